@@ -1,0 +1,1 @@
+//! One-off queries, run by DataFusion.

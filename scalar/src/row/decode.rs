@@ -1,0 +1,152 @@
+//! Exact rows back to columns.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BinaryViewBuilder, BooleanArray, ListArray, PrimitiveArray, StringViewBuilder};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, FieldRef};
+
+use super::PRESENT;
+use super::fixed::{Fixed, with_primitive};
+use crate::SqlType;
+
+/// Reads back exact rows of the given types, ignoring whatever follows those columns.
+///
+/// Panics on bytes that the encoder did not write.
+pub fn decode<'a>(rows: impl IntoIterator<Item = &'a [u8]>, types: &[SqlType]) -> Vec<ArrayRef> {
+    let mut rows: Vec<&[u8]> = rows.into_iter().collect();
+    types.iter().map(|ty| decode_next(&mut rows, ty)).collect()
+}
+
+/// Reads one column off the front of each row.
+pub fn decode_next(rows: &mut [&[u8]], ty: &SqlType) -> ArrayRef {
+    decode_column(rows, &ty.arrow_type())
+}
+
+/// Whether an ascending key of this type is the same bytes as its exact row.
+pub fn key_is_exact(ty: &SqlType) -> bool {
+    match ty {
+        SqlType::Float4 | SqlType::Float8 | SqlType::Interval => false,
+        SqlType::Array(element) => key_is_exact(element),
+        _ => true,
+    }
+}
+
+fn decode_column(rows: &mut [&[u8]], ty: &DataType) -> ArrayRef {
+    macro_rules! primitive {
+        ($type:ty) => {{
+            let (values, nulls) = fixed(rows);
+            Arc::new(PrimitiveArray::<$type>::new(Vec::into(values), nulls).with_data_type(ty.clone()))
+        }};
+    }
+    with_primitive!(ty, primitive,
+        DataType::Boolean => {
+            let (values, nulls) = fixed::<bool>(rows);
+            Arc::new(BooleanArray::new(values.into(), nulls))
+        },
+        DataType::Utf8View => text(rows),
+        DataType::BinaryView => bytes(rows),
+        DataType::List(field) => list(rows, field),
+    )
+}
+
+fn null_buffer(rows: &[&[u8]]) -> Option<NullBuffer> {
+    rows.iter().any(|row| row[0] != PRESENT).then(|| rows.iter().map(|row| row[0] == PRESENT).collect())
+}
+
+fn fixed<T: Fixed>(rows: &mut [&[u8]]) -> (Vec<T>, Option<NullBuffer>) {
+    let nulls = null_buffer(rows);
+    let values = rows.iter_mut().map(|row| {
+        let (value, rest) = row.split_at(1 + size_of::<T::Bytes>());
+        *row = rest;
+        let mut bytes = T::Bytes::default();
+        bytes.as_mut().copy_from_slice(&value[1..]);
+        if value[0] == PRESENT { T::from_bytes(bytes) } else { T::default() }
+    });
+    (values.collect(), nulls)
+}
+
+fn text(rows: &mut [&[u8]]) -> ArrayRef {
+    let mut builder = StringViewBuilder::with_capacity(rows.len());
+    for row in rows {
+        let length = encoded_length(row, &DataType::Utf8View);
+        if row[0] == PRESENT {
+            builder.append_value(simdutf8::basic::from_utf8(&row[1..length - 1]).expect("encoded from text"));
+        } else {
+            builder.append_null();
+        }
+        *row = &row[length..];
+    }
+    Arc::new(builder.finish())
+}
+
+fn bytes(rows: &mut [&[u8]]) -> ArrayRef {
+    let mut builder = BinaryViewBuilder::with_capacity(rows.len());
+    let mut value = Vec::new();
+    for row in rows {
+        let length = encoded_length(row, &DataType::BinaryView);
+        if row[0] == PRESENT {
+            value.clear();
+            let mut escaped = row[1..length - 2].iter();
+            while let Some(&byte) = escaped.next() {
+                value.push(byte);
+                if byte == 0 {
+                    escaped.next();
+                }
+            }
+            builder.append_value(&value);
+        } else {
+            builder.append_null();
+        }
+        *row = &row[length..];
+    }
+    Arc::new(builder.finish())
+}
+
+fn list(rows: &mut [&[u8]], field: &FieldRef) -> ArrayRef {
+    let nulls = null_buffer(rows);
+    let mut elements = Vec::new();
+    let offsets = OffsetBuffer::from_lengths(rows.iter_mut().map(|row| {
+        let before = elements.len();
+        if row[0] == PRESENT {
+            *row = &row[1..];
+            while row[0] != 0 {
+                elements.push(*row);
+                *row = &row[encoded_length(row, field.data_type())..];
+            }
+        }
+        *row = &row[1..];
+        elements.len() - before
+    }));
+    Arc::new(ListArray::new(field.clone(), offsets, decode_column(&mut elements, field.data_type()), nulls))
+}
+
+/// The bytes that the first value in `row` takes.
+#[inline]
+fn encoded_length(row: &[u8], ty: &DataType) -> usize {
+    macro_rules! width {
+        ($type:ty) => {
+            1 + size_of::<<<$type as ArrowPrimitiveType>::Native as Fixed>::Bytes>()
+        };
+    }
+    with_primitive!(ty, width,
+        DataType::Boolean => 2,
+        DataType::Utf8View | DataType::BinaryView | DataType::List(_) => variable_length(row, ty),
+    )
+}
+
+#[inline]
+fn variable_length(row: &[u8], ty: &DataType) -> usize {
+    match ty {
+        _ if row[0] != PRESENT => 1,
+        DataType::Utf8View => memchr::memchr(0, row).expect("text ends with a zero") + 1,
+        DataType::List(field) => {
+            let mut length = 1;
+            while row[length] != 0 {
+                length += encoded_length(&row[length..], field.data_type());
+            }
+            length + 1
+        }
+        _ => memchr::memchr_iter(0, row).find(|&zero| row[zero + 1] == 0).expect("bytes end with two zeros") + 2,
+    }
+}

@@ -1,0 +1,1 @@
+//! A streaming SQL server that speaks the PostgreSQL protocol.

@@ -1,0 +1,1 @@
+//! Tests over the wire against the real binary.

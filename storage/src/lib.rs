@@ -1,0 +1,1 @@
+//! The write-ahead log, stored relations and the catalog store.
