@@ -25,6 +25,7 @@ macro_rules! sql_states {
 sql_states! {
     SuccessfulCompletion = "00000",
     Warning = "01000",
+    ConnectionFailure = "08006",
     ProtocolViolation = "08P01",
     FeatureNotSupported = "0A000",
     CardinalityViolation = "21000",
@@ -64,6 +65,7 @@ sql_states! {
     ReadOnlySqlTransaction = "25006",
     NoActiveSqlTransaction = "25P01",
     InFailedSqlTransaction = "25P02",
+    IdleInTransactionSessionTimeout = "25P03",
     InvalidSqlStatementName = "26000",
     InvalidAuthorizationSpecification = "28000",
     DependentObjectsStillExist = "2BP01",
@@ -133,13 +135,15 @@ pub struct Report {
     pub hint: Option<String>,
     /// Counts characters of the statement's text, from 1.
     pub position: Option<usize>,
+    /// Where in the statement's input it happened, such as a line of `COPY`.
+    pub context: Option<String>,
 }
 
 impl SqlError {
     /// The message is short and lower-case; detail and hint are sentences.
     pub fn new(state: SqlState, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(Report { state, message, detail: None, hint: None, position: None }))
+        Self(Box::new(Report { state, message, detail: None, hint: None, position: None, context: None }))
     }
 
     pub fn unsupported(message: impl Into<String>) -> Self {
@@ -157,6 +161,11 @@ impl SqlError {
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub fn context(mut self, context: impl Into<String>) -> Self {
+        self.0.context = Some(context.into());
         self
     }
 
