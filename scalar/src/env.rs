@@ -1,0 +1,25 @@
+//! What an expression reads besides its row.
+
+/// A time zone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Zone;
+
+impl Zone {
+    pub fn parse(_name: &str) -> crate::SqlResult<Self> {
+        Ok(Self)
+    }
+}
+
+/// The default is UTC, at the start of 1970.
+#[derive(Clone, Debug, Default)]
+pub struct Env {
+    pub zone: Zone,
+    /// Microseconds since 1970-01-01 00:00 UTC.
+    pub now: i64,
+}
+
+impl Env {
+    pub fn new(zone: Zone, now: i64) -> Self {
+        Self { zone, now }
+    }
+}

@@ -1,0 +1,1 @@
+pub(crate) fn register(_: &mut crate::registry::Registry) {}

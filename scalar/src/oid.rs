@@ -1,0 +1,94 @@
+//! How PostgreSQL's protocol and catalogs identify types.
+
+use crate::{Decimal, SqlType};
+
+/// Each type with its OID, the OID of its arrays, its length in bytes and its name in `pg_type`.
+static TYPES: [(SqlType, u32, u32, i16, &str); 21] = [
+    (SqlType::Bool, 16, 1000, 1, "bool"),
+    (SqlType::Bytea, 17, 1001, -1, "bytea"),
+    (SqlType::Int8, 20, 1016, 8, "int8"),
+    (SqlType::Int2, 21, 1005, 2, "int2"),
+    (SqlType::Int4, 23, 1007, 4, "int4"),
+    (SqlType::Text, 25, 1009, -1, "text"),
+    (SqlType::Json, 114, 199, -1, "json"),
+    (SqlType::Cidr, 650, 651, -1, "cidr"),
+    (SqlType::Float4, 700, 1021, 4, "float4"),
+    (SqlType::Float8, 701, 1022, 8, "float8"),
+    (SqlType::Unknown, 705, 1009, -2, "unknown"),
+    (SqlType::Inet, 869, 1041, -1, "inet"),
+    (SqlType::Varchar(None), 1043, 1015, -1, "varchar"),
+    (SqlType::Date, 1082, 1182, 4, "date"),
+    (SqlType::Time, 1083, 1183, 8, "time"),
+    (SqlType::Timestamp(None), 1114, 1115, 8, "timestamp"),
+    (SqlType::TimestampTz(None), 1184, 1185, 8, "timestamptz"),
+    (SqlType::Interval, 1186, 1187, 16, "interval"),
+    (SqlType::Numeric(None), 1700, 1231, -1, "numeric"),
+    (SqlType::Uuid, 2950, 2951, 16, "uuid"),
+    (SqlType::Jsonb, 3802, 3807, -1, "jsonb"),
+];
+
+/// What PostgreSQL adds to the modifier of a type of variable length.
+const HEADER_BYTES: i32 = 4;
+
+impl SqlType {
+    pub fn oid(&self) -> u32 {
+        let (_, oid, array_oid, ..) = self.entry();
+        if matches!(self, Self::Array(_)) { *array_oid } else { *oid }
+    }
+
+    /// `"char"`, `name` and `character` are read as text, and `oid` as `bigint`.
+    pub fn from_oid(oid: u32) -> Option<Self> {
+        match oid {
+            18 | 19 | 1042 => Some(Self::Text),
+            1002 | 1003 | 1014 => Some(Self::Text.array_of()),
+            26 => Some(Self::Int8),
+            1028 => Some(Self::Int8.array_of()),
+            _ => TYPES.iter().find_map(|(ty, own, array, ..)| {
+                (oid == *own).then(|| ty.clone()).or_else(|| (oid == *array).then(|| ty.clone().array_of()))
+            }),
+        }
+    }
+
+    /// The length or precision as `atttypmod` holds it, or −1.
+    pub fn type_modifier(&self) -> i32 {
+        match self {
+            Self::Numeric(Some(Decimal { precision, scale })) => {
+                (i32::from(*precision) << 16 | i32::from(*scale)) + HEADER_BYTES
+            }
+            Self::Varchar(Some(length)) => *length as i32 + HEADER_BYTES,
+            Self::Timestamp(Some(digits)) | Self::TimestampTz(Some(digits)) => i32::from(*digits),
+            Self::Array(element) => element.type_modifier(),
+            _ => -1,
+        }
+    }
+
+    /// The length in bytes; negative where it varies.
+    pub fn type_length(&self) -> i16 {
+        if matches!(self, Self::Array(_)) { -1 } else { self.entry().3 }
+    }
+
+    /// The name in `pg_type`, such as `int4`; for an array, that of its elements.
+    pub fn catalog_name(&self) -> &'static str {
+        self.entry().4
+    }
+
+    /// The type without its length, precision or scale.
+    pub fn unconstrained(&self) -> Self {
+        match self {
+            Self::Array(element) => element.unconstrained().array_of(),
+            Self::Numeric(_) => Self::Numeric(None),
+            Self::Varchar(_) => Self::Varchar(None),
+            Self::Timestamp(_) => Self::Timestamp(None),
+            Self::TimestampTz(_) => Self::TimestampTz(None),
+            other => other.clone(),
+        }
+    }
+
+    fn entry(&self) -> &'static (SqlType, u32, u32, i16, &'static str) {
+        if let Self::Array(element) = self {
+            return element.entry();
+        }
+        let kind = std::mem::discriminant(self);
+        TYPES.iter().find(|(ty, ..)| std::mem::discriminant(ty) == kind).expect("every type is listed")
+    }
+}
