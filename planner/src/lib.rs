@@ -1,1 +1,7 @@
 //! SQL text and a catalog in, statements and plans out.
+
+mod api;
+pub mod catalog;
+pub mod statement;
+
+pub use api::{Arguments, Context, Description, Parameter, Parsed, describe, execute_arguments, parse, plan};

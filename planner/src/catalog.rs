@@ -1,0 +1,229 @@
+//! What the planner needs to know of the catalog, and the definitions that it stores there.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use millrace_incremental::plan::{Plan, RelationId};
+use millrace_scalar::{Column, Expr};
+use serde::{Deserialize, Serialize};
+
+/// One unchanging version of the catalog.
+pub trait Catalog {
+    fn has_schema(&self, schema: &str) -> bool;
+    fn find(&self, name: &Name) -> Option<Arc<Relation>>;
+    fn get(&self, id: RelationId) -> Option<Arc<Relation>>;
+    /// The relations of kind [`Kind::Index`] that are on `id`.
+    fn indexes(&self, id: RelationId) -> Vec<Arc<Relation>>;
+    /// About how many rows the relation holds, if that is known.
+    fn row_count(&self, id: RelationId) -> Option<u64>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Name {
+    pub schema: String,
+    pub name: String,
+}
+
+impl Name {
+    pub fn new(schema: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { schema: schema.into(), name: name.into() }
+    }
+}
+
+/// The name that messages use, which leaves out the schema `public`.
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.schema != "public" {
+            write!(f, "{}.", self.schema)?;
+        }
+        f.write_str(&self.name)
+    }
+}
+
+/// A definition that the catalog has given an id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Relation {
+    pub id: RelationId,
+    pub definition: Definition,
+}
+
+impl std::ops::Deref for Relation {
+    type Target = Definition;
+
+    fn deref(&self) -> &Definition {
+        &self.definition
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub name: Name,
+    /// Empty for an index. For a sink, the columns that it writes.
+    pub columns: Vec<Column>,
+    pub kind: Kind,
+    /// The relations that the statement names, plain views included. A plan scans what lies below those.
+    pub dependencies: Vec<RelationId>,
+    /// The `CREATE` statement, as it was written.
+    pub sql: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Kind {
+    Table(Table),
+    Source(Source),
+    View(View),
+    MaterializedView(MaterializedView),
+    Sink(Sink),
+    Index(Index),
+    /// Read-only rows that the server makes up when a one-off query scans them.
+    System,
+}
+
+/// A [`Kind`] without its contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ObjectType {
+    Table,
+    Source,
+    View,
+    MaterializedView,
+    Sink,
+    Index,
+    System,
+}
+
+impl Kind {
+    pub fn object_type(&self) -> ObjectType {
+        match self {
+            Self::Table(_) => ObjectType::Table,
+            Self::Source(_) => ObjectType::Source,
+            Self::View(_) => ObjectType::View,
+            Self::MaterializedView(_) => ObjectType::MaterializedView,
+            Self::Sink(_) => ObjectType::Sink,
+            Self::Index(_) => ObjectType::Index,
+            Self::System => ObjectType::System,
+        }
+    }
+}
+
+/// In lower case, as messages have it. A command tag has it in upper case.
+impl fmt::Display for ObjectType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Table => "table",
+            Self::Source => "source",
+            Self::View => "view",
+            Self::MaterializedView => "materialized view",
+            Self::Sink => "sink",
+            Self::Index => "index",
+            Self::System => "system relation",
+        })
+    }
+}
+
+/// `WITH (…)` options by lower-case name. A name without a value has the value `true`.
+pub type Options = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    /// One for each column.
+    pub rules: Vec<ColumnRules>,
+    pub primary_key: Option<Key>,
+    pub unique: Vec<Key>,
+    pub checks: Vec<Check>,
+    /// Asked for, or implied by a watermark.
+    pub append_only: bool,
+    pub watermark: Option<Watermark>,
+    /// The zone in which checks and the watermark are evaluated.
+    pub time_zone: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ColumnRules {
+    /// Also set by a primary key and by `serial`.
+    pub not_null: bool,
+    /// Reads no column, and has the column's type.
+    pub default: Option<Expr>,
+    /// The default is the next value of a counter that starts at 1.
+    pub serial: bool,
+}
+
+/// Columns on which no two rows may agree, unless one of them is NULL.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Key {
+    pub name: String,
+    pub columns: Vec<usize>,
+}
+
+/// A row for which the condition is false is refused.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub condition: Expr,
+}
+
+/// A `WATERMARK` clause with the options that govern it. Durations are in microseconds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Watermark {
+    /// A `timestamp` or `timestamptz`.
+    pub column: usize,
+    /// Over the whole row, and of the column's type. Without it, rows do not move the watermark.
+    pub expr: Option<Expr>,
+    pub allowed_lateness: i64,
+    pub max_lead: i64,
+    pub idle_timeout: Option<i64>,
+    /// `on_late = 'error'`.
+    pub fail_on_late: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    /// Columns that are computed, by position. Each expression reads only columns that are decoded.
+    pub generated: Vec<(usize, Expr)>,
+    /// The columns in which a NULL makes the record malformed.
+    pub not_null: Vec<usize>,
+    pub watermark: Option<Watermark>,
+    /// All but the watermark's. The connector checks them.
+    pub options: Options,
+    pub time_zone: String,
+}
+
+/// A plain view, which is bound again wherever it is used, with its names fixed as they were.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    pub query: String,
+    pub references: Vec<Reference>,
+    pub time_zone: String,
+}
+
+/// What a relation's name meant when a view was created.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reference {
+    pub written: Vec<String>,
+    pub relation: RelationId,
+    /// How many columns the relation had.
+    pub width: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MaterializedView {
+    pub plan: Plan,
+    /// `on_error = 'fail'`.
+    pub fail_on_error: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sink {
+    pub plan: Plan,
+    /// The connector checks them.
+    pub options: Options,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Index {
+    /// A table or a materialized view.
+    pub on: RelationId,
+    pub columns: Vec<usize>,
+    /// Only on a table, where it is a constraint named after the index.
+    pub unique: bool,
+}
