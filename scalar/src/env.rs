@@ -1,14 +1,6 @@
 //! What an expression reads besides its row.
 
-/// A time zone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Zone;
-
-impl Zone {
-    pub fn parse(_name: &str) -> crate::SqlResult<Self> {
-        Ok(Self)
-    }
-}
+use crate::Zone;
 
 /// The default is UTC, at the start of 1970.
 #[derive(Clone, Debug, Default)]

@@ -1,24 +1,30 @@
 //! PostgreSQL's types, expressions and functions over Arrow arrays.
 
 pub mod aggregate;
+pub mod array;
 pub mod binary;
 mod builder;
+pub mod datetime;
 mod datum;
 mod env;
 mod error;
 mod eval;
 mod expr;
+pub mod inet;
+pub mod json;
 mod number;
 mod oid;
 pub mod registry;
 pub mod resolve;
 pub mod row;
+pub mod table_function;
 pub mod text;
 mod types;
 
 pub use builder::ColumnBuilder;
+pub use datetime::Zone;
 pub use datum::{Datum, Float, Interval};
-pub use env::{Env, Zone};
+pub use env::Env;
 pub use error::{SqlError, SqlResult, SqlState};
 pub use eval::{Evaluator, evaluate_constant};
 pub use expr::{CastContext, Comparison, Expr, ExprKind};
