@@ -2,6 +2,9 @@
 
 mod api;
 pub mod catalog;
+pub mod explain;
+pub mod logical;
+pub mod optimize;
 pub mod statement;
 
 pub use api::{Arguments, Context, Description, Parameter, Parsed, describe, execute_arguments, parse, plan};
