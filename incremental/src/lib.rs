@@ -3,6 +3,15 @@
 //! This crate sees batches, weights and epochs; never SQL text, a socket or a clock.
 
 mod changes;
+mod engine;
+mod graph;
+mod operators;
 pub mod plan;
+mod pool;
+mod state;
+#[cfg(test)]
+mod testing;
 
 pub use changes::{BATCH_ROWS, Changes, Epoch, Weight};
+pub use engine::{Delivery, Engine, Input, Outcome, StateSize};
+pub use pool::Pool;

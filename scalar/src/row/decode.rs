@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryViewBuilder, BooleanArray, ListArray, PrimitiveArray, StringViewBuilder};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{ArrowPrimitiveType, DataType, FieldRef};
+use arrow::datatypes::{DataType, FieldRef};
 
 use super::PRESENT;
 use super::fixed::{Fixed, with_primitive};

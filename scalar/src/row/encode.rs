@@ -5,7 +5,6 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::ArrowPrimitiveType;
 
 use super::fixed::{Fixed, with_primitive};
 use super::{Form, NULL_FIRST, NULL_LAST, Order, PRESENT, Rows};

@@ -1,0 +1,118 @@
+//! One worker's part of one plan.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use timely::container::CapacityContainerBuilder;
+use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::core::input::Handle;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::{Scope, Stream};
+
+use super::stage::{Report, Stage};
+use super::{Delivery, Outcome, StateSize};
+use crate::Changes;
+use crate::graph::{Graph, Origin};
+use crate::plan::{Op, Plan, RelationId};
+use crate::state::Placement;
+
+/// A dataflow's own time: the number of epochs that have reached it.
+pub(super) type Tick = u64;
+pub(super) type Edge<'scope> = Stream<'scope, Tick, Changes>;
+type InputHandle = Handle<Tick, CapacityContainerBuilder<Changes>>;
+
+pub(super) struct Dataflow {
+    relation: RelationId,
+    /// Each input, with the relation and the columns that feed it.
+    scans: Vec<(InputHandle, RelationId, Vec<usize>)>,
+    /// Carries no rows. It moves time on for the operators that have no input.
+    pulse: InputHandle,
+    stages: Vec<Rc<RefCell<Stage>>>,
+    report: Rc<RefCell<Report>>,
+}
+
+impl Dataflow {
+    pub fn build(timely: &mut timely::worker::Worker, relation: RelationId, plan: &Plan, delivery: Delivery) -> Self {
+        let placement = Placement { worker: timely.index(), workers: timely.peers() };
+        let graph = Graph::build(plan, placement).expect("the engine has built this plan once");
+        let report = Rc::default();
+        let mut dataflow = Self { relation, scans: Vec::new(), pulse: Handle::new(), stages: Vec::new(), report };
+        timely.dataflow(|scope| {
+            let pulse = dataflow.pulse.to_stream(scope);
+            let mut leaves = HashMap::new();
+            for (id, node) in plan.nodes.iter().enumerate() {
+                if let Op::Scan(scan) = &node.op {
+                    let mut input = Handle::new();
+                    leaves.insert(id, input.to_stream(scope));
+                    dataflow.scans.push((input, scan.relation, scan.columns.clone()));
+                }
+            }
+            let mut outputs: Vec<Edge<'_>> = Vec::new();
+            let edge = |outputs: &[_], origin| match origin {
+                Origin::Leaf(node) => leaves[&node].clone(),
+                Origin::Chain(chain) => Edge::clone(&outputs[chain]),
+            };
+            for (chain, inputs) in graph.chains {
+                let mut edges: Vec<_> = inputs.into_iter().map(|link| (edge(&outputs, link.from), link.keys)).collect();
+                if edges.is_empty() {
+                    edges.push((pulse.clone(), None));
+                }
+                let stage = Rc::new(RefCell::new(Stage::new(chain, dataflow.report.clone())));
+                outputs.push(Stage::connect(stage.clone(), scope, edges));
+                dataflow.stages.push(stage);
+            }
+            collect(scope, edge(&outputs, graph.result), delivery, dataflow.report.clone());
+        });
+        dataflow
+    }
+
+    /// Feeds this worker's share of an epoch and closes it.
+    pub fn tick(&mut self, inputs: &HashMap<RelationId, Vec<Changes>>) {
+        let next = self.pulse.time() + 1;
+        for (input, relation, columns) in &mut self.scans {
+            for changes in inputs.get(relation).into_iter().flatten() {
+                input.send_batch(&mut changes.project(columns));
+            }
+            input.advance_to(next);
+        }
+        self.pulse.advance_to(next);
+    }
+
+    /// Whether every worker has finished the last tick.
+    pub fn is_settled(&self) -> bool {
+        self.report.borrow().frontier >= *self.pulse.time()
+    }
+
+    pub fn take_outcome(&self) -> Outcome {
+        let report = &mut *self.report.borrow_mut();
+        Outcome {
+            relation: self.relation,
+            changes: std::mem::take(&mut report.changes),
+            errors: report.errors.drain().collect(),
+            failure: report.failure.clone(),
+        }
+    }
+
+    pub fn state_sizes(&self) -> Vec<StateSize> {
+        let sizes = self.stages.iter().flat_map(|stage| stage.borrow().state_sizes());
+        sizes.map(|(node, size)| StateSize { relation: self.relation, node, rows: size.rows, bytes: size.bytes }).collect()
+    }
+}
+
+fn collect<'scope>(scope: Scope<'scope, Tick>, result: Edge<'scope>, delivery: Delivery, report: Rc<RefCell<Report>>) {
+    let mut builder = OperatorBuilder::new("Collect".to_owned(), scope);
+    let mut input = builder.new_input(result, Pipeline);
+    builder.build(move |_| {
+        move |frontiers| {
+            let report = &mut *report.borrow_mut();
+            input.for_each(|_, changes| {
+                let changes = std::mem::take(changes);
+                if delivery == Delivery::Collect {
+                    report.changes.push(changes);
+                }
+            });
+            report.frontier = frontiers[0].frontier().first().copied().unwrap_or(Tick::MAX);
+        }
+    });
+}

@@ -1,0 +1,208 @@
+//! The workers and their dataflows. Only this module knows timely.
+//!
+//! One epoch is computed at a time. Each view is a dataflow with a clock of its own, which ticks
+//! only in epochs that reach it, so an idle view costs nothing.
+
+mod dataflow;
+mod exchange;
+mod stage;
+mod worker;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use millrace_scalar::{SqlError, SqlResult};
+use timely::communication::WorkerGuards;
+
+use self::worker::{Command, Worker};
+use crate::graph::Graph;
+use crate::plan::{NodeId, Plan, RelationId};
+use crate::state::Placement;
+use crate::{Changes, Pool, Weight};
+
+/// What becomes of a dataflow's result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    Collect,
+    Discard,
+}
+
+/// Changes to a relation, with all its columns. One that nothing scans may be a `NullArray`.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub relation: RelationId,
+    pub changes: Vec<Changes>,
+}
+
+/// What an epoch did to one dataflow.
+#[derive(Debug)]
+pub struct Outcome {
+    pub relation: RelationId,
+    /// Not consolidated: a row may come and go.
+    pub changes: Vec<Changes>,
+    /// The rows that failed, or stopped failing. Each error is here once.
+    pub errors: Vec<(SqlError, Weight)>,
+    /// Set when the dataflow has stopped for good: its result, and all built on it, is no longer right.
+    pub failure: Option<SqlError>,
+}
+
+/// The state of one node of one plan, over all workers.
+#[derive(Clone, Copy, Debug)]
+pub struct StateSize {
+    pub relation: RelationId,
+    pub node: NodeId,
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+pub struct Engine {
+    commands: Vec<Sender<Command>>,
+    pool: Pool,
+    /// What each dataflow scans.
+    scans: HashMap<RelationId, BTreeSet<RelationId>>,
+    /// The attached dataflows that scan each relation.
+    readers: HashMap<RelationId, BTreeSet<RelationId>>,
+    /// The longest chain of dataflows that feeds each attached one.
+    depths: HashMap<RelationId, usize>,
+    /// Joins the workers when dropped.
+    _guards: WorkerGuards<()>,
+}
+
+impl Engine {
+    pub fn start(workers: usize) -> Self {
+        let pool = Pool::new(workers);
+        let (commands, inboxes): (Vec<_>, Vec<_>) = (0..workers).map(|_| unbounded()).unzip();
+        let shared = pool.clone();
+        let _guards = timely::execute(timely::Config::process(workers), move |timely| {
+            let inbox: &Receiver<Command> = &inboxes[timely.index()];
+            Worker::run(timely, inbox.clone(), shared.clone());
+        })
+        .expect("the workers' threads start");
+        Self { commands, pool, scans: HashMap::new(), readers: HashMap::new(), depths: HashMap::new(), _guards }
+    }
+
+    pub fn pool(&self) -> Pool {
+        self.pool.clone()
+    }
+
+    /// Builds a dataflow, which only [`Self::catch_up`] feeds until it is attached.
+    pub fn create(&mut self, relation: RelationId, plan: &Plan, delivery: Delivery) -> SqlResult<()> {
+        // Every worker has to succeed, or their dataflows would differ.
+        Graph::build(plan, Placement::ALONE)?;
+        self.scans.insert(relation, plan.scans().map(|scan| scan.relation).collect());
+        let plan = Arc::new(plan.clone());
+        self.broadcast(|_| Command::Create { relation, plan: plan.clone(), delivery });
+        Ok(())
+    }
+
+    /// Feeds this dataflow alone. The first call also gives its constant rows and empty aggregates.
+    pub fn catch_up(&mut self, relation: RelationId, inputs: Vec<Input>) -> Outcome {
+        self.run(vec![vec![relation]], inputs).remove(0)
+    }
+
+    /// Lets [`Self::step`] feed a dataflow. The views that it scans are attached already.
+    pub fn attach(&mut self, relation: RelationId) {
+        let scans = &self.scans[&relation];
+        let depth = scans.iter().filter_map(|scanned| self.depths.get(scanned)).map(|depth| depth + 1).max();
+        self.depths.insert(relation, depth.unwrap_or(0));
+        for &scanned in scans {
+            self.readers.entry(scanned).or_default().insert(relation);
+        }
+    }
+
+    pub fn remove(&mut self, relation: RelationId) {
+        for scanned in self.scans.remove(&relation).unwrap_or_default() {
+            if self.readers.get_mut(&scanned).is_some_and(|readers| readers.remove(&relation) && readers.is_empty()) {
+                self.readers.remove(&scanned);
+            }
+        }
+        self.depths.remove(&relation);
+        self.broadcast(|_| Command::Remove(relation));
+    }
+
+    /// Runs one epoch through the attached dataflows that the inputs reach. Each outcome comes after
+    /// those of the views that it reads.
+    pub fn step(&mut self, inputs: Vec<Input>) -> Vec<Outcome> {
+        let changed = inputs.iter().filter(|input| input.changes.iter().any(|changes| !changes.is_empty()));
+        let mut unvisited: Vec<_> = changed.map(|input| input.relation).collect();
+        let mut reached: BTreeMap<usize, BTreeSet<RelationId>> = BTreeMap::new();
+        while let Some(relation) = unvisited.pop() {
+            for &reader in self.readers.get(&relation).into_iter().flatten() {
+                if reached.entry(self.depths[&reader]).or_default().insert(reader) {
+                    unvisited.push(reader);
+                }
+            }
+        }
+        if reached.is_empty() {
+            return Vec::new();
+        }
+        self.run(reached.into_values().map(Vec::from_iter).collect(), inputs)
+    }
+
+    pub fn state_sizes(&self) -> Vec<StateSize> {
+        let (reply, replies) = unbounded();
+        self.broadcast(|_| Command::Measure(reply.clone()));
+        let mut totals: BTreeMap<_, StateSize> = BTreeMap::new();
+        for size in replies.iter().take(self.commands.len()).flatten() {
+            let total = totals.entry((size.relation, size.node)).or_insert(StateSize { rows: 0, bytes: 0, ..size });
+            total.rows += size.rows;
+            total.bytes += size.bytes;
+        }
+        totals.into_values().collect()
+    }
+
+    fn run(&mut self, levels: Vec<Vec<RelationId>>, inputs: Vec<Input>) -> Vec<Outcome> {
+        let mut shares = deal(inputs, self.commands.len());
+        let levels = Arc::new(levels);
+        let (reply, replies) = unbounded();
+        self.broadcast(|worker| Command::Run {
+            levels: levels.clone(),
+            inputs: std::mem::take(&mut shares[worker]),
+            reply: reply.clone(),
+        });
+        let mut outcomes = replies.iter().take(self.commands.len()).reduce(merge).expect("there is a worker");
+        for outcome in &mut outcomes {
+            let mut totals: BTreeMap<SqlError, Weight> = BTreeMap::new();
+            outcome.errors.drain(..).for_each(|(error, weight)| *totals.entry(error).or_default() += weight);
+            outcome.errors.extend(totals.into_iter().filter(|&(_, weight)| weight != 0));
+        }
+        outcomes
+    }
+
+    fn broadcast(&self, mut command: impl FnMut(usize) -> Command) {
+        for (worker, commands) in self.commands.iter().enumerate() {
+            commands.send(command(worker)).expect("workers outlive the engine");
+        }
+        self.pool.wake_workers();
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.broadcast(|_| Command::Stop);
+    }
+}
+
+/// Gives each batch to the worker that has the fewest rows so far.
+fn deal(inputs: Vec<Input>, workers: usize) -> Vec<HashMap<RelationId, Vec<Changes>>> {
+    let mut shares = vec![HashMap::<_, Vec<_>>::new(); workers];
+    let mut rows = vec![0; workers];
+    for input in inputs {
+        for changes in input.changes.iter().flat_map(Changes::chunks) {
+            let worker = (0..workers).min_by_key(|&worker| rows[worker]).expect("there is a worker");
+            rows[worker] += changes.len();
+            shares[worker].entry(input.relation).or_default().push(changes);
+        }
+    }
+    shares
+}
+
+fn merge(mut outcomes: Vec<Outcome>, others: Vec<Outcome>) -> Vec<Outcome> {
+    for (outcome, other) in outcomes.iter_mut().zip(others) {
+        outcome.changes.extend(other.changes);
+        outcome.errors.extend(other.errors);
+        outcome.failure = outcome.failure.take().or(other.failure);
+    }
+    outcomes
+}

@@ -1,0 +1,99 @@
+//! One worker's loop: commands in order, and the pool's tasks in between.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+
+use super::dataflow::Dataflow;
+use super::{Delivery, Outcome, StateSize};
+use crate::plan::{Plan, RelationId};
+use crate::{Changes, Pool};
+
+/// Every worker gets the same commands in the same order, as timely requires.
+pub(super) enum Command {
+    Create {
+        relation: RelationId,
+        plan: Arc<Plan>,
+        delivery: Delivery,
+    },
+    Remove(RelationId),
+    /// Ticks the dataflows a level at a time, since a level reads the results of those before it.
+    Run {
+        levels: Arc<Vec<Vec<RelationId>>>,
+        inputs: HashMap<RelationId, Vec<Changes>>,
+        reply: Sender<Vec<Outcome>>,
+    },
+    Measure(Sender<Vec<StateSize>>),
+    Stop,
+}
+
+pub(super) struct Worker<'a> {
+    timely: &'a mut timely::worker::Worker,
+    pool: Pool,
+    dataflows: HashMap<RelationId, Dataflow>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn run(timely: &'a mut timely::worker::Worker, inbox: Receiver<Command>, pool: Pool) {
+        let _guard = ExitOnPanic;
+        pool.register(timely.index());
+        let mut worker = Self { timely, pool, dataflows: HashMap::new() };
+        loop {
+            worker.work_until(|_| !inbox.is_empty());
+            // A reply fails only when the engine has stopped waiting for it.
+            match inbox.recv().unwrap_or(Command::Stop) {
+                Command::Create { relation, plan, delivery } => {
+                    let dataflow = Dataflow::build(worker.timely, relation, &plan, delivery);
+                    worker.dataflows.insert(relation, dataflow);
+                }
+                // Its inputs close, and timely frees it once every worker has seen that.
+                Command::Remove(relation) => drop(worker.dataflows.remove(&relation)),
+                Command::Run { levels, inputs, reply } => drop(reply.send(worker.run_levels(&levels, inputs))),
+                Command::Measure(reply) => {
+                    drop(reply.send(worker.dataflows.values().flat_map(Dataflow::state_sizes).collect()));
+                }
+                Command::Stop => return worker.pool.clear(),
+            }
+        }
+    }
+
+    fn run_levels(&mut self, levels: &[Vec<RelationId>], mut inputs: HashMap<RelationId, Vec<Changes>>) -> Vec<Outcome> {
+        let mut outcomes = Vec::new();
+        for level in levels {
+            for relation in level {
+                self.dataflows.get_mut(relation).expect("created earlier").tick(&inputs);
+            }
+            for relation in level {
+                self.work_until(|worker| worker.dataflows[relation].is_settled());
+                let outcome = self.dataflows[relation].take_outcome();
+                inputs.insert(*relation, outcome.changes.clone());
+                outcomes.push(outcome);
+            }
+        }
+        outcomes
+    }
+
+    /// Dataflows come first, then tasks. With neither, the thread parks until it is woken.
+    fn work_until(&mut self, done: impl Fn(&Self) -> bool) {
+        while !done(self) {
+            self.timely.step();
+            let has_work = self.timely.activations().borrow().empty_for() == Some(Duration::ZERO);
+            if !has_work && !done(self) && !self.pool.run_one() {
+                self.timely.step_or_park(None);
+            }
+        }
+    }
+}
+
+/// The other workers would wait for ever for one that has panicked.
+struct ExitOnPanic;
+
+impl Drop for ExitOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            std::process::exit(101);
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! A plan's operators, fused into chains between the points where rows change workers.
+//!
+//! Within a chain a batch is handed on as soon as it is made, so a join's fan-out is filtered or
+//! counted without ever being held whole.
+
+use millrace_scalar::{Env, SqlError, SqlResult, Zone};
+
+use crate::operators::{self, Operator, Output};
+use crate::plan::{NodeId, Op, Plan};
+use crate::state::{Placement, Size};
+use crate::{Changes, Weight};
+
+/// Where an operator's input comes from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Origin {
+    /// A scan or a step's input.
+    Leaf(NodeId),
+    Chain(usize),
+}
+
+pub(crate) struct Link {
+    pub from: Origin,
+    /// The columns by which rows are exchanged, if they are. With none, all go to one worker.
+    pub keys: Option<Vec<usize>>,
+}
+
+pub(crate) struct Graph {
+    /// Each chain comes after those that feed it.
+    pub chains: Vec<(Chain, Vec<Link>)>,
+    pub result: Origin,
+}
+
+impl Graph {
+    pub fn build(plan: &Plan, placement: Placement) -> SqlResult<Self> {
+        if plan.version != Plan::VERSION {
+            return Err(SqlError::unsupported(format!("cannot run a plan of version {}", plan.version)));
+        }
+        // The planner keeps functions of the clock out of maintained plans.
+        let env = Env::new(Zone::parse(&plan.time_zone)?, 0);
+        let mut readers = vec![0; plan.nodes.len()];
+        plan.nodes.iter().flat_map(|node| &node.inputs).for_each(|&input| readers[input] += 1);
+
+        let mut chains: Vec<(Chain, Vec<Link>)> = Vec::new();
+        let mut origins = Vec::new();
+        for (id, node) in plan.nodes.iter().enumerate() {
+            if matches!(node.op, Op::Scan(_) | Op::StepInput(_)) {
+                origins.push(Origin::Leaf(id));
+                continue;
+            }
+            let operator = (id, operators::build(plan, node, &env, placement)?);
+            let link = |(port, &input): (usize, &NodeId)| Link {
+                from: origins[input],
+                keys: operators::exchange_keys(&node.op, port).filter(|_| placement.workers > 1),
+            };
+            let links: Vec<Link> = node.inputs.iter().enumerate().map(link).collect();
+            match links[..] {
+                [Link { from: Origin::Chain(chain), keys: None }]
+                    if readers[node.inputs[0]] == 1 && chains[chain].0.operators.len() < Chain::MAX_LEN =>
+                {
+                    chains[chain].0.operators.push(operator);
+                    origins.push(Origin::Chain(chain));
+                }
+                _ => {
+                    origins.push(Origin::Chain(chains.len()));
+                    chains.push((Chain { operators: vec![operator] }, links));
+                }
+            }
+        }
+        Ok(Self { chains, result: origins[plan.nodes.len() - 1] })
+    }
+
+    /// Runs a whole epoch on this thread. `leaf` gives the changes of each scan or step input.
+    pub fn run_epoch<'a>(&mut self, leaf: &dyn Fn(NodeId) -> &'a [Changes], output: &mut dyn Output) {
+        let mut results: Vec<Vec<Changes>> = Vec::new();
+        let changes_of = |results: &[Vec<Changes>], origin| match origin {
+            Origin::Leaf(node) => leaf(node).to_vec(),
+            Origin::Chain(chain) => results[chain].clone(),
+        };
+        for (chain, links) in &mut self.chains {
+            let mut result = Buffered { changes: Vec::new(), output };
+            for (port, link) in links.iter().enumerate() {
+                changes_of(&results, link.from).into_iter().for_each(|changes| chain.push(port, changes, &mut result));
+            }
+            chain.close(&mut result);
+            results.push(result.changes);
+        }
+        changes_of(&results, self.result).into_iter().for_each(|changes| output.emit(changes));
+    }
+
+    pub fn state_size(&self) -> Size {
+        self.chains.iter().flat_map(|(chain, _)| chain.state_sizes()).map(|(_, size)| size).sum()
+    }
+}
+
+/// Operators that each feed only the next.
+pub(crate) struct Chain {
+    operators: Vec<(NodeId, Box<dyn Operator>)>,
+}
+
+impl Chain {
+    /// Handing a batch on takes a few stack frames for each operator.
+    const MAX_LEN: usize = 32;
+
+    pub fn push(&mut self, port: usize, changes: Changes, output: &mut dyn Output) {
+        Rest { operators: &mut self.operators, output }.push(port, changes);
+    }
+
+    pub fn close(&mut self, output: &mut dyn Output) {
+        let mut operators = &mut self.operators[..];
+        while let Some(((_, first), rest)) = operators.split_first_mut() {
+            first.close(&mut Rest { operators: rest, output });
+            operators = rest;
+        }
+    }
+
+    pub fn emits_on_close(&self) -> bool {
+        self.operators.iter().any(|(_, operator)| operator.emits_on_close())
+    }
+
+    pub fn state_sizes(&self) -> impl Iterator<Item = (NodeId, Size)> {
+        self.operators.iter().map(|(node, operator)| (*node, operator.state_size()))
+    }
+}
+
+/// The end of a chain, as the output of the operator before it.
+struct Rest<'a> {
+    operators: &'a mut [(NodeId, Box<dyn Operator>)],
+    output: &'a mut dyn Output,
+}
+
+impl Rest<'_> {
+    fn push(&mut self, port: usize, changes: Changes) {
+        match self.operators.split_first_mut() {
+            _ if changes.is_empty() => {}
+            Some(((_, first), operators)) => first.push(port, changes, &mut Rest { operators, output: self.output }),
+            None => self.output.emit(changes),
+        }
+    }
+}
+
+impl Output for Rest<'_> {
+    fn emit(&mut self, changes: Changes) {
+        self.push(0, changes);
+    }
+
+    fn fail(&mut self, error: SqlError, weight: Weight) {
+        self.output.fail(error, weight);
+    }
+
+    fn abort(&mut self, error: SqlError) {
+        self.output.abort(error);
+    }
+}
+
+/// Keeps the rows, and passes failures on.
+pub(crate) struct Buffered<'a> {
+    pub changes: Vec<Changes>,
+    pub output: &'a mut dyn Output,
+}
+
+impl Output for Buffered<'_> {
+    fn emit(&mut self, changes: Changes) {
+        if !changes.is_empty() {
+            self.changes.push(changes);
+        }
+    }
+
+    fn fail(&mut self, error: SqlError, weight: Weight) {
+        self.output.fail(error, weight);
+    }
+
+    fn abort(&mut self, error: SqlError) {
+        self.output.abort(error);
+    }
+}

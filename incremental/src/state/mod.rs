@@ -1,0 +1,68 @@
+//! The keyed state that every operator is built on.
+//!
+//! A key belongs to one of 256 key groups, and a worker owns a range of groups. [`Keyed`] maps the
+//! keys of one worker to dense slots; what an operator keeps for a key is the slot's value, or
+//! lies in vectors indexed by slot.
+
+mod bag;
+mod bytes;
+mod keyed;
+
+use std::iter::Sum;
+use std::ops::Add;
+
+pub(crate) use self::bag::{Bag, Entry, Summariser};
+pub(crate) use self::bytes::Bytes;
+pub(crate) use self::keyed::{Keyed, Slot, Touched};
+
+const KEY_GROUPS: usize = 256;
+
+/// The worker that holds a key's state. The hash must never change: stored state is split by it.
+#[inline]
+pub(crate) fn owner_of(key: &[u8], workers: usize) -> usize {
+    let group = xxhash_rust::xxh3::xxh3_64(key) as usize % KEY_GROUPS;
+    group * workers / KEY_GROUPS
+}
+
+/// Which worker an operator runs on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Placement {
+    pub worker: usize,
+    pub workers: usize,
+}
+
+impl Placement {
+    pub const ALONE: Self = Self { worker: 0, workers: 1 };
+
+    /// Whether this worker gets the rows that have no key, and emits those that need no input.
+    pub fn owns_empty_key(self) -> bool {
+        owner_of(&[], self.workers) == self.worker
+    }
+}
+
+/// How much state there is. The bytes are an estimate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Size {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+impl Size {
+    pub fn of_vec<T>(values: &Vec<T>) -> Self {
+        Self { rows: 0, bytes: values.capacity() * size_of::<T>() }
+    }
+}
+
+impl Add for Size {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { rows: self.rows + other.rows, bytes: self.bytes + other.bytes }
+    }
+}
+
+impl Sum for Size {
+    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
+        sizes.fold(Self::default(), Self::add)
+    }
+}
