@@ -6,6 +6,7 @@
 mod aggregate;
 mod isolate;
 mod join;
+mod sorted;
 mod stateless;
 mod top_n;
 

@@ -1,0 +1,205 @@
+//! `GROUP BY` and `DISTINCT`.
+//!
+//! Algebra: a group whose result changed retracts its old row and emits its new one, once an epoch.
+//! State:   for each group its key, its number of rows, and a slot in each accumulator.
+//! Cost:    per changed row, one lookup and one update of each accumulator.
+
+mod accumulator;
+mod distinct;
+mod linear;
+mod ordered;
+pub(super) mod partial;
+
+use std::borrow::Cow;
+
+use arrow::array::ArrayRef;
+use millrace_scalar::aggregate::AggregateFunction;
+use millrace_scalar::row::{Rows, decode, key_is_exact};
+use millrace_scalar::{Env, SqlError, SqlType};
+
+use self::accumulator::{Accumulator, Update};
+use self::distinct::Distinct;
+use super::isolate::is_true;
+use super::{Operator, Output};
+use crate::plan::{Aggregate, AggregateCall, Node};
+use crate::state::{Keyed, Placement, Size, Slot, Touched};
+use crate::{BATCH_ROWS, Changes, Weight};
+
+pub(super) fn build(
+    aggregate: &Aggregate,
+    input: &Node,
+    types: &[SqlType],
+    env: &Env,
+    placement: Placement,
+) -> Box<dyn Operator> {
+    let (key_types, call_types) = types.split_at(aggregate.keys.len());
+    let inexact_keys: Vec<usize> = (0..key_types.len()).filter(|&key| !key_is_exact(&key_types[key])).collect();
+    let least_form = |&key: &usize| {
+        let args = vec![aggregate.keys[key]];
+        let call = AggregateCall { function: AggregateFunction::Min, args, distinct: false, filter: None, order: vec![] };
+        (call, &key_types[key])
+    };
+    let all_calls = aggregate.calls.iter().cloned().zip(call_types).chain(inexact_keys.iter().map(least_form));
+
+    let (mut calls, mut distincts) = (Vec::new(), Vec::<Distinct>::new());
+    for (index, (call, ty)) in all_calls.enumerate() {
+        let accumulator = accumulator::build(&call, input, ty, env);
+        if call.distinct && !accumulator.handles_distinct() {
+            match distincts.iter_mut().find(|distinct| distinct.args == call.args) {
+                Some(distinct) => distinct.calls.push(index),
+                None => distincts.push(Distinct::new(call.args.clone(), index)),
+            }
+        }
+        calls.push(Call { filter: call.filter, accumulator });
+    }
+    Box::new(GroupBy {
+        keys: aggregate.keys.clone(),
+        key_types: key_types.to_vec(),
+        inexact_keys,
+        calls,
+        distincts,
+        groups: Keyed::default(),
+        touched: Touched::default(),
+        before: Vec::new(),
+        owes_first_row: aggregate.keys.is_empty() && placement.owns_empty_key(),
+    })
+}
+
+struct Call {
+    filter: Option<usize>,
+    accumulator: Box<dyn Accumulator>,
+}
+
+#[derive(Default)]
+struct Group {
+    rows: Weight,
+    /// Whether the output has this group, or an error in its place.
+    shown: bool,
+}
+
+struct GroupBy {
+    keys: Vec<usize>,
+    key_types: Vec<SqlType>,
+    /// Keys such as floats and intervals, whose form comes from one more call each, after the others.
+    inexact_keys: Vec<usize>,
+    calls: Vec<Call>,
+    distincts: Vec<Distinct>,
+    groups: Keyed<Group>,
+    touched: Touched,
+    /// The results of the shown groups that this epoch has touched, from before it did.
+    before: Vec<Results>,
+    /// With no keys, there is a row even before any input.
+    owes_first_row: bool,
+}
+
+/// The calls' values for some groups.
+struct Results {
+    slots: Vec<Slot>,
+    values: Vec<ArrayRef>,
+    /// The first error of each group that has one.
+    errors: Vec<Option<SqlError>>,
+}
+
+impl GroupBy {
+    fn evaluate(&self, slots: Vec<Slot>) -> Results {
+        let mut errors = vec![None; slots.len()];
+        let values = self.calls.iter().map(|call| call.accumulator.evaluate(&slots, &mut errors)).collect();
+        Results { slots, values, errors }
+    }
+
+    fn touch(&mut self, slots: &[Slot]) {
+        self.calls.iter_mut().for_each(|call| call.accumulator.grow(self.groups.slot_bound()));
+        let shown: Vec<Slot> =
+            slots.iter().copied().filter(|&slot| self.touched.insert(slot) && self.groups[slot].shown).collect();
+        if !shown.is_empty() {
+            self.before.push(self.evaluate(shown));
+        }
+    }
+
+    fn should_show(&self, slot: Slot) -> bool {
+        self.groups[slot].rows != 0 || self.keys.is_empty()
+    }
+
+    /// Emits the results of the groups for which `wanted` holds, or their errors.
+    fn emit(&self, results: Results, weight: Weight, wanted: impl Fn(usize) -> bool, output: &mut dyn Output) {
+        let mut rows = Vec::new();
+        for (row, error) in results.errors.into_iter().enumerate().filter(|&(row, _)| wanted(row)) {
+            match error {
+                Some(error) => output.fail(error, weight),
+                None => rows.push(row as u32),
+            }
+        }
+        if rows.is_empty() {
+            return;
+        }
+        let mut columns = decode(rows.iter().map(|&row| self.groups.key(results.slots[row as usize])), &self.key_types);
+        let weights = vec![weight; rows.len()];
+        let all = rows.len() == results.slots.len();
+        let mut values = if all { results.values } else { crate::changes::take_columns(&results.values, rows) };
+        let forms = values.split_off(values.len() - self.inexact_keys.len());
+        self.inexact_keys.iter().zip(forms).for_each(|(&key, form)| columns[key] = form);
+        columns.extend(values);
+        output.emit(Changes::new(columns, weights));
+    }
+}
+
+impl Operator for GroupBy {
+    fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
+        let columns = changes.columns();
+        let slots = self.groups.intern_all(&Rows::keys(self.keys.iter().map(|&key| &columns[key]), changes.len()));
+        self.touch(&slots);
+        slots.iter().zip(changes.weights()).for_each(|(&slot, weight)| self.groups[slot].rows += weight);
+
+        // A row that a call leaves out has the weight zero for that call.
+        let filtered = |call: &Call| match call.filter {
+            Some(filter) => {
+                let passes = is_true(&columns[filter]);
+                changes.weights().iter().zip(&passes).map(|(weight, passes)| weight * Weight::from(passes)).collect()
+            }
+            None => Cow::Borrowed(changes.weights()),
+        };
+        let mut weights: Vec<Cow<'_, [Weight]>> = self.calls.iter().map(filtered).collect();
+        self.distincts.iter_mut().for_each(|distinct| distinct.keep_first_and_last(columns, &slots, &mut weights));
+        for (call, weights) in self.calls.iter_mut().zip(&weights) {
+            call.accumulator.update(Update { columns, slots: &slots, weights });
+        }
+    }
+
+    fn close(&mut self, output: &mut dyn Output) {
+        if std::mem::take(&mut self.owes_first_row) {
+            let slot = self.groups.intern(&[]);
+            self.touch(&[slot]);
+        }
+        for old in std::mem::take(&mut self.before) {
+            let new = self.evaluate(old.slots.clone());
+            let [old_rows, new_rows] = [&old, &new].map(|results| Rows::exact(&results.values, old.slots.len()));
+            let stays: Vec<bool> = old.slots.iter().map(|&slot| self.should_show(slot)).collect();
+            let differs = |row| old_rows.row(row) != new_rows.row(row) || old.errors[row] != new.errors[row];
+            let differs: Vec<bool> = (0..old.slots.len()).map(differs).collect();
+            self.emit(old, -1, |row| differs[row] || !stays[row], output);
+            self.emit(new, 1, |row| differs[row] && stays[row], output);
+        }
+        let mut fresh = Vec::new();
+        for slot in self.touched.take() {
+            if !self.should_show(slot) {
+                self.calls.iter_mut().for_each(|call| call.accumulator.clear(slot));
+                self.groups.remove(slot);
+            } else if !std::mem::replace(&mut self.groups[slot].shown, true) {
+                fresh.push(slot);
+            }
+        }
+        for slots in fresh.chunks(BATCH_ROWS) {
+            self.emit(self.evaluate(slots.to_vec()), 1, |_| true, output);
+        }
+    }
+
+    fn emits_on_close(&self) -> bool {
+        true
+    }
+
+    fn state_size(&self) -> Size {
+        let calls = self.calls.iter().map(|call| call.accumulator.size());
+        let groups = self.groups.size(|group| Size { rows: group.shown.into(), bytes: 0 });
+        groups + calls.sum() + self.distincts.iter().map(Distinct::size).sum()
+    }
+}

@@ -1,0 +1,98 @@
+//! Top-N by row number over input that never retracts.
+//!
+//! Algebra: a row that falls out of the first N can never return.
+//! State:   the first N rows of each partition.
+//! Cost:    one comparison for a row that does not make it, and O(N) for one that does.
+
+use millrace_scalar::row::Rows;
+use smallvec::SmallVec;
+
+use crate::Changes;
+use crate::operators::sorted::{Ranked, Sorter, entries, sort_key};
+use crate::operators::{Operator, Output};
+use crate::plan::TopN;
+use crate::state::{Bytes, Keyed, Size, Touched};
+
+/// One copy of a row.
+struct Kept {
+    entry: Bytes,
+    /// The rank under which the output has it, or 0 if it does not. Without a rank column it is 1.
+    shown_as: i64,
+}
+
+pub(super) struct AppendOnlyTopN {
+    top_n: TopN,
+    sorter: Sorter,
+    capacity: usize,
+    partitions: Keyed<SmallVec<[Kept; 1]>>,
+    touched: Touched,
+    changed: Vec<Ranked>,
+}
+
+impl AppendOnlyTopN {
+    pub fn new(top_n: &TopN, sorter: Sorter, capacity: usize) -> Self {
+        let (partitions, touched, changed) = Default::default();
+        Self { top_n: top_n.clone(), sorter, capacity, partitions, touched, changed }
+    }
+}
+
+impl Operator for AppendOnlyTopN {
+    fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
+        let partition = self.top_n.partition.iter().map(|&column| &changes.columns()[column]);
+        let slots = self.partitions.intern_all(&Rows::keys(partition, changes.len()));
+        let keys = self.sorter.sort_keys(changes.columns(), changes.len());
+
+        // Only a row that could make it is encoded whole.
+        let has_chance = |&row: &u32| {
+            let last = self.partitions[slots[row as usize]].get(self.capacity - 1);
+            last.is_none_or(|last| keys.row(row as usize) <= sort_key(&last.entry))
+        };
+        let rows: Vec<u32> = (0..changes.len() as u32).filter(has_chance).collect();
+        let candidates = if rows.len() == changes.len() { changes } else { changes.take(rows.clone()) };
+        let exact = Rows::exact(candidates.columns(), candidates.len());
+        let entries = entries(rows.iter().map(|&row| keys.row(row as usize)), &exact);
+
+        for ((entry, &row), &copies) in entries.into_iter().zip(&rows).zip(candidates.weights()) {
+            let slot = slots[row as usize];
+            let list = &mut self.partitions[slot];
+            let first = list.partition_point(|kept| kept.entry <= entry);
+            for place in (first..self.capacity).take(copies as usize) {
+                if list.len() == self.capacity
+                    && let Some(Kept { entry, shown_as: rank @ 1.. }) = list.pop()
+                {
+                    self.changed.push(Ranked { entry, rank, weight: -1 });
+                }
+                list.insert(place, Kept { entry: entry.clone(), shown_as: 0 });
+                self.touched.insert(slot);
+            }
+        }
+    }
+
+    fn close(&mut self, output: &mut dyn Output) {
+        for slot in self.touched.take() {
+            // A row's place only grows, so none goes back into the offset.
+            for (place, kept) in self.partitions[slot].iter_mut().enumerate().skip(self.top_n.offset as usize) {
+                let rank = if self.top_n.with_rank { place as i64 + 1 } else { 1 };
+                let shown_as = std::mem::replace(&mut kept.shown_as, rank);
+                if shown_as != rank {
+                    if shown_as != 0 {
+                        self.changed.push(Ranked { entry: kept.entry.clone(), rank: shown_as, weight: -1 });
+                    }
+                    self.changed.push(Ranked { entry: kept.entry.clone(), rank, weight: 1 });
+                }
+            }
+        }
+        self.sorter.emit(&std::mem::take(&mut self.changed), self.top_n.with_rank, output);
+    }
+
+    fn emits_on_close(&self) -> bool {
+        true
+    }
+
+    fn state_size(&self) -> Size {
+        self.partitions.size(|list| {
+            let spilled = if list.spilled() { list.capacity() * size_of::<Kept>() } else { 0 };
+            Size { rows: list.len(), bytes: spilled + list.iter().map(|kept| kept.entry.heap_bytes()).sum::<usize>() }
+        })
+    }
+}

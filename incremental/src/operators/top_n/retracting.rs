@@ -1,0 +1,155 @@
+//! Top-N under any ranking, over input that may retract.
+//!
+//! Algebra: the output is a range of positions in each sorted partition; Δ is new range − old range.
+//! State:   every row, since any may move up. Over append-only input, only those up to the limit.
+//! Cost:    logarithmic for each changed row and each that crosses an end of the range. With a rank
+//!          column, a change inside the range also walks the range from there on.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use millrace_scalar::row::Rows;
+
+use crate::operators::sorted::{Ranked, Sorter, peers, sort_key};
+use crate::operators::{Operator, Output};
+use crate::plan::{Ranking, TopN};
+use crate::state::{Bag, Bytes, Keyed, Size, Slot};
+use crate::{Changes, Weight};
+
+pub(super) struct RetractingTopN {
+    top_n: TopN,
+    sorter: Sorter,
+    append_only: bool,
+    partitions: Keyed<Bag>,
+    pending: Vec<(Slot, Bytes, Weight)>,
+}
+
+/// A partition, and the positions of it that the output has.
+struct Top {
+    rows: Bag,
+    shown: Range<Weight>,
+}
+
+impl Top {
+    fn new(rows: Bag, top_n: &TopN) -> Self {
+        let clamp = |count: u64| count.min(rows.total() as u64) as Weight;
+        let peers_end = |position| rows.at(position).map_or(rows.total(), |entry| peers(&rows, sort_key(entry)).end);
+        let start = clamp(top_n.offset);
+        let end = match top_n.limit.map(|limit| clamp(limit.saturating_add(top_n.offset))) {
+            None => rows.total(),
+            Some(_) if top_n.limit == Some(0) => start,
+            Some(rank) => match top_n.ranking {
+                Ranking::RowNumber => rank,
+                Ranking::Rank => peers_end(rank - 1),
+                Ranking::DenseRank => (0..rank).fold(0, |end, _| peers_end(end)),
+            },
+        };
+        Self { rows, shown: start..end.max(start) }
+    }
+
+    fn copies_shown(&self, entry: &[u8]) -> Weight {
+        let copies = self.rows.range_of(entry);
+        (copies.end.min(self.shown.end) - copies.start.max(self.shown.start)).max(0)
+    }
+
+    /// Visits the shown rows from `first` on, with their ranks and weights.
+    fn for_each_ranked(&self, first: &[u8], ranking: Ranking, mut visit: impl FnMut(&Bytes, i64, Weight)) {
+        let first_peer = peers(&self.rows, sort_key(first)).start;
+        if first_peer >= self.shown.end {
+            return;
+        }
+        let from = if ranking == Ranking::DenseRank { 0 } else { first_peer };
+        let (mut rank, mut previous_key) = (0, None);
+        self.rows.for_each(from..self.shown.end, |entry, copies| {
+            if previous_key.replace(sort_key(entry)) != Some(sort_key(entry)) {
+                rank = if ranking == Ranking::DenseRank { rank + 1 } else { copies.start + 1 };
+            }
+            let copies = copies.start.max(self.shown.start)..copies.end;
+            match ranking {
+                _ if copies.is_empty() => {}
+                Ranking::RowNumber => copies.for_each(|position| visit(entry, position + 1, 1)),
+                _ => visit(entry, rank, copies.end - copies.start),
+            }
+        });
+    }
+}
+
+impl RetractingTopN {
+    pub fn new(top_n: &TopN, sorter: Sorter, append_only: bool) -> Self {
+        Self { top_n: top_n.clone(), sorter, append_only, partitions: Keyed::default(), pending: Vec::new() }
+    }
+}
+
+/// A row's share of the output changes only if the row did, or if an end of the range moved past it.
+fn unranked_difference<'a>(old: &'a Top, new: &'a Top, mut candidates: Vec<&'a Bytes>, out: &mut Vec<Ranked>) {
+    for (old_end, new_end) in [(old.shown.start, new.shown.start), (old.shown.end, new.shown.end)] {
+        let was = old.rows.at(old_end).map_or(new.rows.total()..new.rows.total(), |entry| new.rows.range_of(entry));
+        new.rows.for_each(was.start.min(new_end)..was.end.max(new_end + 1), |entry, _| candidates.push(entry));
+    }
+    candidates.sort();
+    candidates.dedup();
+    for entry in candidates {
+        let weight = new.copies_shown(entry) - old.copies_shown(entry);
+        if weight != 0 {
+            out.push(Ranked { entry: entry.clone(), rank: 0, weight });
+        }
+    }
+}
+
+fn ranked_difference(old: &Top, new: &Top, first_changed: &[u8], ranking: Ranking, out: &mut Vec<Ranked>) {
+    let start = out.len();
+    let mut places = HashMap::new();
+    for (top, sign) in [(old, -1), (new, 1)] {
+        top.for_each_ranked(first_changed, ranking, |entry, rank, weight| {
+            let place = *places.entry((entry.clone(), rank)).or_insert_with(|| {
+                out.push(Ranked { entry: entry.clone(), rank, weight: 0 });
+                out.len() - 1
+            });
+            out[place].weight += sign * weight;
+        });
+    }
+    out.extract_if(start.., |row| row.weight == 0).for_each(drop);
+}
+
+impl Operator for RetractingTopN {
+    fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
+        let partition = self.top_n.partition.iter().map(|&column| &changes.columns()[column]);
+        let slots = self.partitions.intern_all(&Rows::keys(partition, changes.len()));
+        let rows = slots.into_iter().zip(self.sorter.entries(&changes)).zip(changes.weights());
+        self.pending.extend(rows.map(|((slot, entry), &weight)| (slot, entry, weight)));
+    }
+
+    fn close(&mut self, output: &mut dyn Output) {
+        let mut pending = std::mem::take(&mut self.pending);
+        pending.sort_unstable();
+        let mut changed = Vec::new();
+        for changes in pending.chunk_by(|a, b| a.0 == b.0) {
+            let (slot, first, _) = &changes[0];
+            let rows = &mut self.partitions[*slot];
+            let old = Top::new(rows.clone(), &self.top_n);
+            changes.iter().for_each(|(_, entry, weight)| _ = rows.add(entry, *weight));
+            let new = Top::new(rows.clone(), &self.top_n);
+            if self.top_n.with_rank {
+                ranked_difference(&old, &new, first, self.top_n.ranking, &mut changed);
+            } else {
+                unranked_difference(&old, &new, changes.iter().map(|change| &change.1).collect(), &mut changed);
+            }
+            if self.append_only {
+                let beyond = new.shown.end..new.rows.total();
+                new.rows.for_each(beyond, |entry, copies| _ = rows.add(entry, copies.start - copies.end));
+            }
+            if rows.is_empty() {
+                self.partitions.remove(*slot);
+            }
+        }
+        self.sorter.emit(&changed, self.top_n.with_rank, output);
+    }
+
+    fn emits_on_close(&self) -> bool {
+        true
+    }
+
+    fn state_size(&self) -> Size {
+        self.partitions.size(Bag::size)
+    }
+}
