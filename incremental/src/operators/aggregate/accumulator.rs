@@ -1,4 +1,6 @@
 //! One aggregate call's state for all groups, as vectors indexed by slot.
+//!
+//! Retracting all of a group's rows leaves its slot as it was when new, ready for another group.
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{
@@ -8,7 +10,7 @@ use arrow::datatypes::{
 use millrace_scalar::aggregate::AggregateFunction;
 use millrace_scalar::{Datum, Env, SqlError, SqlResult, SqlType};
 
-use super::linear::{Count, Folded, Greatest, Sum};
+use super::linear::{Count, Extreme, Folded, Sum};
 use super::ordered::{Listing, Mode, Quantile};
 use super::partial::Fold;
 use crate::Weight;
@@ -23,9 +25,6 @@ pub(super) trait Accumulator {
 
     /// The groups' values. A group that has none records why, unless an earlier call has.
     fn evaluate(&self, slots: &[Slot], errors: &mut [Option<SqlError>]) -> ArrayRef;
-
-    /// Readies the slot of a group that has no rows left for another.
-    fn clear(&mut self, slot: Slot);
 
     fn size(&self) -> Size;
 
@@ -93,11 +92,11 @@ pub(super) fn build(call: &AggregateCall, input: &Node, result: &SqlType, env: &
         (Function::Min | Function::Max, arrow_type) if input.facts.append_only => {
             let is_max = call.function == Function::Max;
             match arrow_type {
-                DataType::Int32 => Box::new(Greatest::<Int32Type>::new(arg, is_max, result)),
-                DataType::Int64 => Box::new(Greatest::<Int64Type>::new(arg, is_max, result)),
-                DataType::Decimal128(..) => Box::new(Greatest::<Decimal128Type>::new(arg, is_max, result)),
-                DataType::Date32 => Box::new(Greatest::<Date32Type>::new(arg, is_max, result)),
-                DataType::Timestamp(..) => Box::new(Greatest::<TimestampMicrosecondType>::new(arg, is_max, result)),
+                DataType::Int32 => Box::new(Extreme::<Int32Type>::new(arg, is_max, result)),
+                DataType::Int64 => Box::new(Extreme::<Int64Type>::new(arg, is_max, result)),
+                DataType::Decimal128(..) => Box::new(Extreme::<Decimal128Type>::new(arg, is_max, result)),
+                DataType::Date32 => Box::new(Extreme::<Date32Type>::new(arg, is_max, result)),
+                DataType::Timestamp(..) => Box::new(Extreme::<TimestampMicrosecondType>::new(arg, is_max, result)),
                 _ => folded(),
             }
         }

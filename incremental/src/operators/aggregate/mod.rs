@@ -9,6 +9,7 @@ mod distinct;
 mod linear;
 mod ordered;
 pub(super) mod partial;
+mod totals;
 
 use std::borrow::Cow;
 
@@ -182,7 +183,6 @@ impl Operator for GroupBy {
         let mut fresh = Vec::new();
         for slot in self.touched.take() {
             if !self.should_show(slot) {
-                self.calls.iter_mut().for_each(|call| call.accumulator.clear(slot));
                 self.groups.remove(slot);
             } else if !std::mem::replace(&mut self.groups[slot].shown, true) {
                 fresh.push(slot);
