@@ -96,7 +96,9 @@ impl Dataflow {
 
     pub fn state_sizes(&self) -> Vec<StateSize> {
         let sizes = self.stages.iter().flat_map(|stage| stage.borrow().state_sizes());
-        sizes.map(|(node, size)| StateSize { relation: self.relation, node, rows: size.rows, bytes: size.bytes }).collect()
+        sizes
+            .map(|(node, size)| StateSize { relation: self.relation, node, rows: size.rows, bytes: size.bytes })
+            .collect()
     }
 }
 

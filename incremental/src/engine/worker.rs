@@ -59,7 +59,11 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn run_levels(&mut self, levels: &[Vec<RelationId>], mut inputs: HashMap<RelationId, Vec<Changes>>) -> Vec<Outcome> {
+    fn run_levels(
+        &mut self,
+        levels: &[Vec<RelationId>],
+        mut inputs: HashMap<RelationId, Vec<Changes>>,
+    ) -> Vec<Outcome> {
         let mut outcomes = Vec::new();
         for level in levels {
             for relation in level {

@@ -42,10 +42,15 @@ pub(super) fn is_true(values: &dyn Array) -> BooleanBuffer {
 /// The rows that satisfy a predicate. Those on which it fails do not, and are reported.
 pub(super) fn satisfying(predicate: &Evaluator, changes: &Changes, output: &mut dyn Output) -> BooleanBuffer {
     let mut keep = BooleanBufferBuilder::new(changes.len());
-    isolate(changes, output, |part| predicate.evaluate(part.columns(), part.len()), |start, _, values, _| {
-        keep.append_n(start - keep.len(), false);
-        keep.append_buffer(&is_true(&values));
-    });
+    isolate(
+        changes,
+        output,
+        |part| predicate.evaluate(part.columns(), part.len()),
+        |start, _, values, _| {
+            keep.append_n(start - keep.len(), false);
+            keep.append_buffer(&is_true(&values));
+        },
+    );
     keep.append_n(changes.len() - keep.len(), false);
     keep.finish()
 }

@@ -3,7 +3,7 @@
 //! The sum of an operator's output depends only on the sum of its input, never on batches or their
 //! order. So within an epoch a retraction may come before its insertion.
 
-mod aggregate;
+// mod aggregate;
 mod isolate;
 mod join;
 mod sorted;
@@ -55,7 +55,7 @@ pub(crate) fn build(plan: &Plan, node: &Node, env: &Env, placement: Placement) -
         Op::Repeat { count } => Box::new(stateless::Repeat { count: *count }),
         Op::Union => Box::new(stateless::Union),
         Op::Join(join) => join::build(join, [input(0), input(1)], env)?,
-        Op::Aggregate(aggregate) => aggregate::build(aggregate, input(0), &node.types, env, placement),
+        Op::Aggregate(_) => return Err(SqlError::unsupported("cannot maintain an aggregate")),
         Op::TopN(top_n) => top_n::build(top_n, input(0)),
         Op::Window(_) => return Err(SqlError::unsupported("cannot maintain a window function")),
         Op::Recursive(_) => return Err(SqlError::unsupported("cannot maintain a recursive query")),

@@ -58,9 +58,14 @@ impl Project {
 impl Operator for Project {
     fn push(&mut self, _: usize, changes: Changes, output: &mut dyn Output) {
         let mut parts = Vec::new();
-        isolate(&changes, output, |part| evaluate_all(&self.0, part), |_, part, columns, _| {
-            parts.push(part.with_columns(columns));
-        });
+        isolate(
+            &changes,
+            output,
+            |part| evaluate_all(&self.0, part),
+            |_, part, columns, _| {
+                parts.push(part.with_columns(columns));
+            },
+        );
         if !parts.is_empty() {
             output.emit(Changes::concat(&parts));
         }
@@ -97,7 +102,8 @@ pub(super) struct Repeat {
 impl Operator for Repeat {
     fn push(&mut self, _: usize, changes: Changes, output: &mut dyn Output) {
         let counts = changes.columns()[self.count].as_primitive::<Int64Type>().iter();
-        let weights = counts.zip(changes.weights()).map(|(count, &weight)| multiply(count.unwrap_or(0), weight, output));
+        let weights =
+            counts.zip(changes.weights()).map(|(count, &weight)| multiply(count.unwrap_or(0), weight, output));
         let repeated = changes.with_weights(weights.collect());
         output.emit(repeated.without_zeros());
     }
@@ -118,7 +124,8 @@ impl Expand {
     }
 
     fn expand(&self, changes: &Changes) -> SqlResult<Changes> {
-        let call = |(function, args): &(TableFunction, Vec<_>)| function.expand(&evaluate_all(args, changes)?, changes.len());
+        let call =
+            |(function, args): &(TableFunction, Vec<_>)| function.expand(&evaluate_all(args, changes)?, changes.len());
         let expansions: Vec<Expansion> = self.calls.iter().map(call).collect::<SqlResult<_>>()?;
         let longest = |row: usize| expansions.iter().map(|expansion| expansion.counts[row]).max().unwrap_or(0);
         let counts: Vec<usize> = (0..changes.len()).map(longest).collect();
@@ -157,10 +164,15 @@ impl Operator for Expand {
         while start < changes.len() {
             let slice = changes.slice(start, step.min(changes.len() - start));
             let mut made = 0;
-            isolate(&slice, output, |part| self.expand(part), |_, _, expanded, output| {
-                made += expanded.len();
-                expanded.chunks().for_each(|chunk| output.emit(chunk));
-            });
+            isolate(
+                &slice,
+                output,
+                |part| self.expand(part),
+                |_, _, expanded, output| {
+                    made += expanded.len();
+                    expanded.chunks().for_each(|chunk| output.emit(chunk));
+                },
+            );
             start += slice.len();
             step = if made < BATCH_ROWS { step * 2 } else { step.div_ceil(2) };
         }

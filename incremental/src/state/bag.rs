@@ -256,7 +256,8 @@ impl<S> Node<S> {
     }
 
     fn size(&self) -> Size {
-        let own = Size::of_vec(&self.entries) + Size::of_vec(&self.children) + Size { rows: 0, bytes: size_of::<Self>() };
+        let own =
+            Size::of_vec(&self.entries) + Size::of_vec(&self.children) + Size { rows: 0, bytes: size_of::<Self>() };
         let row = |entry: &Entry| Size { rows: 1, bytes: entry.bytes.heap_bytes() };
         if self.is_leaf() {
             own + self.entries.iter().map(row).sum()

@@ -83,7 +83,8 @@ impl<V> Keyed<V> {
 
     /// The keys, and their values as `size_of_value` measures what lies behind them.
     pub fn size(&self, size_of_value: impl Fn(&V) -> Size) -> Size {
-        let behind = self.slots.iter().map(|(key, value)| size_of_value(value) + Size { rows: 0, bytes: key.heap_bytes() });
+        let behind =
+            self.slots.iter().map(|(key, value)| size_of_value(value) + Size { rows: 0, bytes: key.heap_bytes() });
         behind.sum::<Size>() + Size::of_vec(&self.slots) + Size { rows: 0, bytes: self.table.allocation_size() }
     }
 

@@ -65,7 +65,8 @@ impl PairJoin {
             JoinKind::Full => [Alone::Unmatched, Alone::Unmatched],
             JoinKind::Semi => [Alone::Matched, Alone::Never],
         };
-        let side = |port| Side { keys: KeyColumns::of(join, port), alone: alone[port], store: RowStore::new(inputs[port]) };
+        let side =
+            |port| Side { keys: KeyColumns::of(join, port), alone: alone[port], store: RowStore::new(inputs[port]) };
         Ok(Self {
             sides: [LEFT, RIGHT].map(side),
             lists: Keyed::default(),
@@ -75,7 +76,14 @@ impl PairJoin {
     }
 
     /// Emits the candidates that match, and counts them for the rows on both sides.
-    fn resolve(&mut self, port: usize, changes: &Changes, pairs: Candidates, matches: &mut [Weight], output: &mut dyn Output) {
+    fn resolve(
+        &mut self,
+        port: usize,
+        changes: &Changes,
+        pairs: Candidates,
+        matches: &mut [Weight],
+        output: &mut dyn Output,
+    ) {
         let other = &self.sides[1 - port];
         let weight_of = |(&row, &id): (&u32, &RowId)| {
             multiply(changes.weights()[row as usize], other.store.rows[id as usize].weight, output)
@@ -165,7 +173,11 @@ impl Operator for PairJoin {
             self.resolve(port, &changes, pairs, &mut matches, output);
         }
         if alone != Alone::Never {
-            self.emit_alone(port, changes.filter(&matches.iter().map(|&count| Some(alone.shows(count))).collect()), output);
+            self.emit_alone(
+                port,
+                changes.filter(&matches.iter().map(|&count| Some(alone.shows(count))).collect()),
+                output,
+            );
         }
 
         let rows = Rows::exact(changes.columns(), changes.len());
