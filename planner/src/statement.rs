@@ -190,8 +190,12 @@ pub struct Create {
 #[derive(Clone, Debug)]
 pub enum SessionStatement {
     Begin(TransactionModes),
-    Commit { chain: bool },
-    Rollback { chain: bool },
+    Commit {
+        chain: bool,
+    },
+    Rollback {
+        chain: bool,
+    },
     Savepoint(String),
     Release(String),
     RollbackTo(String),
@@ -199,19 +203,39 @@ pub enum SessionStatement {
     /// `SET SESSION CHARACTERISTICS AS TRANSACTION`.
     SetDefaultTransaction(TransactionModes),
     /// The name is in lower case; `SET TIME ZONE` sets `timezone`. No values means `DEFAULT`.
-    Set { name: String, values: Vec<String>, local: bool },
+    Set {
+        name: String,
+        values: Vec<String>,
+        local: bool,
+    },
     /// `None` is `ALL`, here and below.
     Reset(Option<String>),
     Show(Option<String>),
-    Prepare { name: String, types: Vec<SqlType>, statement: Box<Parsed> },
+    Prepare {
+        name: String,
+        types: Vec<SqlType>,
+        statement: Box<Parsed>,
+    },
     /// [`crate::execute_arguments`] gives the values.
-    Execute { name: String, arguments: crate::Arguments },
+    Execute {
+        name: String,
+        arguments: crate::Arguments,
+    },
     Deallocate(Option<String>),
     Discard(Discard),
     /// The statement is a query or a `SUBSCRIBE`, planned with the parameters of the `DECLARE`.
-    Declare { name: String, hold: bool, statement: Box<Parsed> },
+    Declare {
+        name: String,
+        hold: bool,
+        statement: Box<Parsed>,
+    },
     /// `count` is `None` for `ALL`. `MOVE` skips the rows.
-    Fetch { name: String, count: Option<u64>, timeout: Option<Duration>, skip: bool },
+    Fetch {
+        name: String,
+        count: Option<u64>,
+        timeout: Option<Duration>,
+        skip: bool,
+    },
     Close(Option<String>),
 }
 

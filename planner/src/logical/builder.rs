@@ -1,17 +1,18 @@
 //! Numbers a statement's columns and holds its shared subplans.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use millrace_scalar::{Expr, SqlType};
 
-use super::{ColumnId, Query, Recursive, Rel, SharedId, StoredRelation, without_repeats};
+use super::{ColumnId, Facts, Query, Recursive, Rel, SharedId, StoredRelation, without_repeats};
 
 /// All the [`Rel`]s of one statement come from one builder.
 #[derive(Clone, Debug, Default)]
 pub struct Builder {
     types: Vec<SqlType>,
     pub(crate) shared: Vec<Query>,
+    pub(super) shared_facts: Vec<OnceLock<Facts>>,
     recursions: usize,
 }
 
@@ -23,6 +24,10 @@ impl Builder {
 
     pub fn type_of(&self, column: ColumnId) -> &SqlType {
         &self.types[column]
+    }
+
+    pub(crate) fn column_count(&self) -> usize {
+        self.types.len()
     }
 
     /// An expression that reads `column`.
@@ -84,6 +89,7 @@ impl Builder {
     /// Keeps `query`, such as a CTE, to be read any number of times and computed at most once.
     pub fn share(&mut self, query: Query) -> SharedId {
         self.shared.push(query);
+        self.shared_facts.push(OnceLock::new());
         self.shared.len() - 1
     }
 

@@ -8,7 +8,9 @@
 //! [`ExprKind::Column`]: millrace_scalar::ExprKind::Column
 
 mod builder;
+mod facts;
 mod grouping_sets;
+pub(crate) mod predicates;
 mod set_operations;
 mod walk;
 
@@ -19,6 +21,7 @@ use millrace_incremental::plan::{AggregateCall, JoinKind, Ranking, RelationId, S
 use millrace_scalar::{Expr, SqlType};
 
 pub use builder::Builder;
+pub(crate) use facts::Facts;
 pub use grouping_sets::GroupingSets;
 pub use set_operations::SetOperator;
 

@@ -1,9 +1,28 @@
-//! From a bound query to a plan.
+//! From a bound query to a plan: the rewrites, in order, and then lowering.
+//!
+//! Top-N and window operators break ties on their whole input row. So that a view equals the same
+//! one-off query, the columns that reach them never depend on the [`Purpose`].
+
+mod bound_ranks;
+mod decorrelate;
+mod fold_constants;
+mod inline_shared;
+mod lower;
+mod order_joins;
+mod prune_columns;
+mod push_predicates;
+mod read_indexes;
+mod remove_distinct;
 
 use millrace_incremental::plan::Plan;
-use millrace_scalar::{Env, SqlResult};
+use millrace_scalar::{Env, SqlError, SqlResult, SqlState};
 
-use crate::logical::{Builder, Query};
+use crate::logical::{Builder, Query, Rel, SharedId};
+
+/// The most operators that a bound query may have on one path from its result to a leaf.
+const MAX_DEPTH: usize = 1000;
+/// The rewrites recurse, and decorrelation turns one level into several.
+const STACK_BYTES_PER_LEVEL: usize = 96 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -14,6 +33,81 @@ pub enum Purpose {
 
 /// The plan's result has the query's columns, in order. `env` gives the plan its time zone.
 pub fn optimize(builder: Builder, query: Query, purpose: Purpose, env: &Env) -> SqlResult<Plan> {
-    let _ = (builder, query, purpose, env);
-    unimplemented!()
+    let depth = depth(&builder, &query.rel);
+    if depth > MAX_DEPTH {
+        return Err(too_complex().detail(format!("It has a chain of more than {MAX_DEPTH} operators.")));
+    }
+    let stack_bytes = depth * STACK_BYTES_PER_LEVEL;
+    stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || rewrite(Forest { builder, result: query }, purpose, env))
+}
+
+fn rewrite(mut forest: Forest, purpose: Purpose, env: &Env) -> SqlResult<Plan> {
+    let simplify = |forest: &mut Forest| {
+        inline_shared::inline_shared(forest);
+        forest.rewrite_each(|_, rel| fold_constants::fold_constants(rel, purpose, env));
+        prune_columns::prune_columns(forest);
+        forest.rewrite_each(push_predicates::push_predicates);
+    };
+    simplify(&mut forest);
+    decorrelate::decorrelate(&mut forest)?;
+    simplify(&mut forest);
+    forest.rewrite_each(|builder, rel| {
+        order_joins::order_joins(builder, rel);
+        remove_distinct::remove_distinct(builder, rel);
+    });
+    prune_columns::prune_columns(&mut forest);
+    Ok(lower::lower(&forest, purpose, env))
+}
+
+fn too_complex() -> SqlError {
+    SqlError::new(SqlState::StatementTooComplex, "query is too complex to plan")
+        .hint("Compute a part of it in a materialized view.")
+}
+
+fn depth(builder: &Builder, result: &Rel) -> usize {
+    // The binder shares a query before anything can read it, so one pass in order is enough.
+    let mut depths: Vec<usize> = Vec::new();
+    for root in builder.shared.iter().map(|query| &query.rel).chain([result]) {
+        let (mut pending, mut deepest) = (vec![(root, 1)], 0);
+        while let Some((rel, depth)) = pending.pop() {
+            deepest = deepest.max(depth + if let Rel::Shared { id, .. } = rel { depths[*id] } else { 0 });
+            pending.extend(rel.inputs().into_iter().map(|input| (input, depth + 1)));
+        }
+        depths.push(deepest);
+    }
+    depths[builder.shared.len()]
+}
+
+/// A statement's result and the shared subplans that it reads.
+struct Forest {
+    builder: Builder,
+    result: Query,
+}
+
+impl Forest {
+    /// The shared subplans in use, each after those that it reads.
+    fn shared_in_use(&self) -> Vec<SharedId> {
+        fn collect(builder: &Builder, root: &Rel, seen: &mut [bool], order: &mut Vec<SharedId>) {
+            for rel in root.nodes() {
+                if let Rel::Shared { id, .. } = rel
+                    && !std::mem::replace(&mut seen[*id], true)
+                {
+                    collect(builder, &builder.shared[*id].rel, seen, order);
+                    order.push(*id);
+                }
+            }
+        }
+        let mut order = Vec::new();
+        collect(&self.builder, &self.result.rel, &mut vec![false; self.builder.shared.len()], &mut order);
+        order
+    }
+
+    fn rewrite_each(&mut self, mut rewrite: impl FnMut(&mut Builder, &mut Rel)) {
+        for id in self.shared_in_use() {
+            let mut rel = std::mem::take(&mut self.builder.shared[id].rel);
+            rewrite(&mut self.builder, &mut rel);
+            self.builder.shared[id].rel = rel;
+        }
+        rewrite(&mut self.builder, &mut self.result.rel);
+    }
 }

@@ -1,0 +1,85 @@
+//! Splits a join's conditions into keys, which become columns of its inputs, and the rest.
+
+use millrace_incremental::plan::{Join, JoinKey, JoinKind, Node, Op};
+use millrace_scalar::{Comparison, Expr};
+
+use super::{Lowered, Lowering, plan_facts, positional};
+use crate::logical::predicates::{Split, is_volatile, reads_any, reads_only};
+use crate::logical::{ColumnId, ColumnSet, Rel};
+
+/// Stands in a layout for a computed key, which no expression reads.
+const KEY_ONLY: ColumnId = ColumnId::MAX;
+
+impl Lowering<'_> {
+    pub(super) fn join(
+        &mut self,
+        rel: &Rel,
+        kind: JoinKind,
+        sides: [&Rel; 2],
+        on: &[Expr],
+        needed: &ColumnSet,
+    ) -> Lowered {
+        let columns = sides.map(Rel::columns);
+        let (mut key_exprs, mut nulls_match, mut residual) = ([Vec::new(), Vec::new()], Vec::new(), Vec::new());
+        for condition in on {
+            match Split::equality(condition, &columns[0]).filter(|split| reads_any(split.other, &columns[1])) {
+                Some(split) => {
+                    key_exprs[0].push(protected(split.own, &residual, &columns[0]));
+                    key_exprs[1].push(protected(split.other, &residual, &columns[1]));
+                    nulls_match.push(split.op == Comparison::NotDistinct);
+                }
+                None => residual.push(condition.clone()),
+            }
+        }
+        let kept: ColumnSet = needed.iter().copied().chain(residual.iter().flat_map(Expr::columns)).collect();
+        let [(left, left_keys), (right, right_keys)] =
+            [0, 1].map(|side| self.side(sides[side], &kept, &key_exprs[side]));
+
+        let key = |((left, right), nulls_match)| JoinKey { left, right, nulls_match };
+        let keys = left_keys.into_iter().zip(right_keys).zip(nulls_match).map(key).collect();
+        let mut layout = [&left.layout[..], &right.layout].concat();
+        let residual = (!residual.is_empty()).then(|| positional(&Expr::and(residual), &layout));
+        if matches!(kind, JoinKind::Semi | JoinKind::Anti) {
+            layout.truncate(left.layout.len());
+        }
+        let inputs = vec![left.node, right.node];
+        let types =
+            inputs.iter().flat_map(|&input| &self.nodes.all()[input].types).take(layout.len()).cloned().collect();
+        let facts = self.builder.node_facts(rel, vec![left.facts, right.facts]);
+        let op = Op::Join(Join { kind, keys, residual });
+        let node = self.nodes.add(Node { op, inputs, types, facts: plan_facts(&facts, &layout) });
+        Lowered { node, layout, facts }
+    }
+
+    /// One input with its `kept` columns and its keys, and the positions of those keys.
+    fn side(&mut self, rel: &Rel, kept: &ColumnSet, keys: &[Expr]) -> (Lowered, Vec<usize>) {
+        let input = self.rel(rel, &kept.iter().copied().chain(keys.iter().flat_map(Expr::columns)).collect());
+        let is_kept =
+            |column: &ColumnId| kept.contains(column) || keys.iter().any(|key| key.as_column() == Some(*column));
+        let mut layout: Vec<ColumnId> =
+            input.layout.iter().copied().filter(is_kept).collect::<ColumnSet>().into_iter().collect();
+        let mut exprs: Vec<Expr> = layout.iter().map(|&column| input.expr(&self.builder.read(column))).collect();
+        let place = |key: &Expr| match key.as_column() {
+            Some(column) => super::position(&layout, column),
+            None => {
+                exprs.push(input.expr(key));
+                exprs.len() - 1
+            }
+        };
+        let positions = keys.iter().map(place).collect();
+        layout.resize(exprs.len(), KEY_ONLY);
+        let (types, facts) = (exprs.iter().map(|expr| expr.ty.clone()).collect(), plan_facts(&input.facts, &layout));
+        let node = self.nodes.add(Node { op: Op::Project(exprs), inputs: vec![input.node], types, facts });
+        (Lowered { node, layout, facts: input.facts }, positions)
+    }
+}
+
+/// Keeps a key from failing on a row that `earlier` conditions on its own side reject.
+fn protected(key: &Expr, earlier: &[Expr], columns: &ColumnSet) -> Expr {
+    let guards: Vec<Expr> =
+        earlier.iter().filter(|guard| reads_only(guard, columns) && !is_volatile(guard)).cloned().collect();
+    if guards.is_empty() || !key.can_fail() {
+        return key.clone();
+    }
+    Expr::case(vec![(Expr::and(guards), key.clone())], Expr::null(key.ty.clone()))
+}
