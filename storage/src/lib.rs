@@ -1,1 +1,14 @@
 //! The write-ahead log, stored relations and the catalog store.
+//!
+//! This crate sees bytes and batches. What a log record or a catalog entry means is the server's business.
+
+mod catalog_store;
+mod directory;
+pub mod disk;
+mod log;
+mod row_set;
+
+pub use catalog_store::CatalogStore;
+pub use directory::DataDirectory;
+pub use log::{Log, LogPosition, LogSync};
+pub use row_set::{Conflict, Index, Matches, Overlay, RowSet, Sign};

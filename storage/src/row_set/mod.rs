@@ -1,0 +1,163 @@
+//! Rows with weights, as an immutable value: what a relation holds at an epoch, or a change to it.
+//!
+//! State: one tree for each index, and each holds whole rows, so a read by index needs no second look-up.
+//! Cost:  a clone is constant; a write or a read by key is logarithmic, with a base of about thirty.
+
+mod overlay;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use millrace_incremental::{BATCH_ROWS, Changes, Weight};
+use millrace_scalar::SqlType;
+use millrace_scalar::row::{Form, Order, Rows, decode};
+pub use overlay::{Conflict, Matches, Overlay};
+pub use scan::Sign;
+use tree::{Entry, Tree};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Index {
+    pub columns: Vec<usize>,
+    /// No two rows agree on the columns, unless one of them is NULL.
+    pub unique: bool,
+}
+
+#[derive(Clone)]
+pub struct RowSet {
+    types: Arc<[SqlType]>,
+    /// At least one. The first gives the order of a scan.
+    indexes: Arc<[Index]>,
+    trees: Arc<[Tree]>,
+    total: Weight,
+}
+
+impl RowSet {
+    /// An empty set without indexes.
+    pub fn new(types: impl Into<Arc<[SqlType]>>) -> Self {
+        Self { types: types.into(), indexes: [Index::default()].into(), trees: [Tree::default()].into(), total: 0 }
+    }
+
+    pub fn types(&self) -> &[SqlType] {
+        &self.types
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.trees[0].is_empty()
+    }
+
+    /// The sum of the weights.
+    pub fn total(&self) -> Weight {
+        self.total
+    }
+
+    /// About how much memory the set holds. It visits every row.
+    pub fn measure_bytes(&self) -> usize {
+        self.entries().map(Entry::size).sum::<usize>() * self.trees.len()
+    }
+
+    /// No rows, with the same types and indexes.
+    pub fn emptied(&self) -> Self {
+        Self { trees: self.indexes.iter().map(|_| Tree::default()).collect(), total: 0, ..self.clone() }
+    }
+
+    /// The sum of the batches, with this set's types and indexes but none of its rows.
+    pub fn encode(&self, batches: &[Changes]) -> Self {
+        Self {
+            trees: self.indexes.iter().map(|index| build_tree(index, batches.iter().cloned())).collect(),
+            total: batches.iter().flat_map(Changes::weights).fold(0, |sum, &weight| sum.wrapping_add(weight)),
+            ..self.clone()
+        }
+    }
+
+    pub fn add(&mut self, changes: &Self) {
+        let changes = changes.with_indexes(&self.indexes);
+        Arc::make_mut(&mut self.trees).iter_mut().zip(&*changes.trees).for_each(|(tree, changes)| tree.add(changes));
+        self.total = self.total.wrapping_add(changes.total);
+    }
+
+    pub fn negated(&self) -> Self {
+        let negate = |tree: &Tree| {
+            Tree::from_sorted(&tree.iter().map(|entry| Entry { weight: -entry.weight, ..entry }).collect::<Vec<_>>())
+        };
+        Self { trees: self.trees.iter().map(negate).collect(), total: -self.total, ..self.clone() }
+    }
+
+    /// The same rows under other indexes, of which only the new ones are built. With none, rows sort as a whole.
+    pub fn with_indexes(&self, indexes: &[Index]) -> Self {
+        if *self.indexes == *indexes {
+            return self.clone();
+        }
+        let indexes: Arc<[Index]> = if indexes.is_empty() { [Index::default()].into() } else { indexes.into() };
+        let tree = |index: &Index| match self.position(&index.columns) {
+            Some(position) => self.trees[position].clone(),
+            None => build_tree(index, self.batches(Sign::Any)),
+        };
+        Self { trees: indexes.iter().map(tree).collect(), indexes, ..self.clone() }
+    }
+
+    /// The rows as the log keeps them: for each, its weight, its length and its exact encoding.
+    pub fn pack(&self) -> Vec<u8> {
+        let mut packed = Vec::new();
+        for entry in self.entries() {
+            packed.extend(entry.weight.to_le_bytes());
+            packed.extend((entry.row().len() as u32).to_le_bytes());
+            packed.extend(entry.row());
+        }
+        packed
+    }
+
+    /// Adds what one or more calls of [`RowSet::pack`] gave.
+    pub fn add_packed(&mut self, mut packed: &[u8]) {
+        let rows = std::iter::from_fn(|| {
+            let (weight, rest) = packed.split_first_chunk()?;
+            let (length, rest) = rest.split_first_chunk()?;
+            let row;
+            (row, packed) = rest.split_at(u32::from_le_bytes(*length) as usize);
+            Some((row, Weight::from_le_bytes(*weight)))
+        });
+        let batch = |rows: &[(&[u8], Weight)]| {
+            let weights: Vec<Weight> = rows.iter().map(|row| row.1).collect();
+            Changes::new(decode(rows.iter().map(|row| row.0), &self.types), weights)
+        };
+        let batches: Vec<Changes> = rows.collect::<Vec<_>>().chunks(BATCH_ROWS).map(batch).collect();
+        self.add(&self.encode(&batches));
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.trees[0].iter()
+    }
+
+    fn position(&self, columns: &[usize]) -> Option<usize> {
+        self.indexes.iter().position(|index| index.columns == columns)
+    }
+}
+
+fn build_tree(index: &Index, batches: impl Iterator<Item = Changes>) -> Tree {
+    let encode = |batch: Changes| {
+        let key: Vec<&ArrayRef> = index.columns.iter().map(|&column| &batch.columns()[column]).collect();
+        let key_forms = key.iter().map(|&column| (column, Form::Key(Order::default())));
+        let forms: Vec<_> = key_forms.chain(batch.columns().iter().map(|column| (column, Form::Row))).collect();
+        (Rows::encode(&forms, batch.len()), Rows::keys(key, batch.len()), batch.weights().to_vec())
+    };
+    let encoded: Vec<_> = batches.map(encode).collect();
+    let mut entries = Vec::with_capacity(encoded.iter().map(|(rows, ..)| rows.len()).sum());
+    for (rows, keys, weights) in &encoded {
+        let entry = |((bytes, key), &weight)| Entry { bytes, key_len: <[u8]>::len(key) as u32, weight };
+        entries.extend(rows.iter().zip(keys.iter()).zip(weights).map(entry));
+    }
+    // A stable sort is fastest on input that arrives in sorted runs, as keys often do.
+    entries.sort_by(|left, right| left.bytes.cmp(right.bytes));
+    entries.dedup_by(|next, kept| {
+        let same = next.bytes == kept.bytes;
+        if same {
+            kept.weight += next.weight;
+        }
+        same
+    });
+    entries.retain(|entry| entry.weight != 0);
+    Tree::from_sorted(&entries)
+}

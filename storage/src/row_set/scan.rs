@@ -1,0 +1,125 @@
+//! Reading rows back as batches. A scan owns its version, so it may outlive any number of writes.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, NullArray};
+use millrace_incremental::plan::IndexRead;
+use millrace_incremental::{BATCH_ROWS, Changes, Weight};
+use millrace_scalar::row::{Rows, decode_next};
+use millrace_scalar::{Datum, SqlType};
+
+use super::tree::{Entry, merge};
+use super::{Overlay, RowSet};
+
+/// Which rows of a change to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sign {
+    Any,
+    Negative,
+    Positive,
+}
+
+/// The entries from `start` and before `end`.
+#[derive(Default)]
+struct Span {
+    start: Vec<u8>,
+    end: Option<Vec<u8>>,
+}
+
+struct Scan {
+    rows: Overlay,
+    index: usize,
+    /// What is left to read, last first.
+    spans: Vec<Span>,
+    wanted: Vec<bool>,
+    sign: Sign,
+}
+
+impl RowSet {
+    /// Whole rows.
+    pub fn batches(&self, sign: Sign) -> impl Iterator<Item = Changes> + Send + use<> {
+        let wanted = vec![true; self.types.len()];
+        Scan { rows: self.clone().into(), index: 0, spans: vec![Span::default()], wanted, sign }
+    }
+}
+
+impl Overlay {
+    /// Every row, or at least those that `read` names. A column that is not wanted is a `NullArray`.
+    pub fn scan(self, wanted: &[bool], read: Option<&IndexRead>) -> impl Iterator<Item = Changes> + Send + use<> {
+        // An index may have been dropped since the query was planned.
+        let indexed = read.and_then(|read| Some((self.base.position(&read.columns)?, spans(read, &self.base.types))));
+        let (index, spans) = indexed.unwrap_or_else(|| (0, vec![Span::default()]));
+        Scan { rows: self, index, spans, wanted: wanted.to_vec(), sign: Sign::Any }
+    }
+}
+
+impl Iterator for Scan {
+    type Item = Changes;
+
+    fn next(&mut self) -> Option<Changes> {
+        let (mut rows, mut weights) = (Vec::new(), Vec::<Weight>::new());
+        while rows.len() < BATCH_ROWS
+            && let Some(Span { start, end }) = self.spans.pop()
+        {
+            let within = |entry: &Entry| end.as_deref().is_none_or(|end| entry.bytes < end);
+            let [base, pending] =
+                [&self.rows.base, &self.rows.pending].map(|set| set.trees[self.index].seek(&start).take_while(within));
+            let mut entries = merge(base, pending).filter(|entry| match self.sign {
+                Sign::Any => true,
+                Sign::Negative => entry.weight < 0,
+                Sign::Positive => entry.weight > 0,
+            });
+            for entry in entries.by_ref().take(BATCH_ROWS - rows.len()) {
+                rows.push(entry.row());
+                weights.push(entry.weight);
+            }
+            let rest = entries.next().map(|next| Span { start: next.bytes.to_vec(), end: end.clone() });
+            self.spans.extend(rest);
+        }
+        let last_wanted = self.wanted.iter().rposition(|&wanted| wanted);
+        let column = |(index, ty)| -> ArrayRef {
+            let decoded = (Some(index) <= last_wanted).then(|| decode_next(&mut rows, ty));
+            decoded.filter(|_| self.wanted[index]).unwrap_or_else(|| Arc::new(NullArray::new(weights.len())))
+        };
+        if weights.is_empty() {
+            return None;
+        }
+        let columns = self.rows.base.types.iter().enumerate().map(column).collect();
+        Some(Changes::new(columns, weights))
+    }
+}
+
+fn spans(read: &IndexRead, types: &[SqlType]) -> Vec<Span> {
+    let span = |equal: &Vec<Datum>| {
+        let key = |last: Option<&Datum>| {
+            let values = equal.iter().chain(last).zip(&read.columns);
+            let columns: Vec<_> = values.map(|(value, &column)| Datum::to_array([value], &types[column])).collect();
+            Rows::keys(&columns, 1).row(0).to_vec()
+        };
+        let start = match &read.lower {
+            Bound::Unbounded => key(None),
+            Bound::Included(value) => key(Some(value)),
+            Bound::Excluded(value) => past(key(Some(value)))?,
+        };
+        let end = match &read.upper {
+            Bound::Unbounded => past(key(None)),
+            Bound::Included(value) => past(key(Some(value))),
+            Bound::Excluded(value) => Some(key(Some(value))),
+        };
+        Some(Span { start, end })
+    };
+    let mut spans: Vec<Span> = read.equal.iter().filter_map(span).collect();
+    // Different values, such as −0 and 0, can be the same key.
+    spans.sort_by(|left, right| right.start.cmp(&left.start));
+    spans.dedup_by(|left, right| left.start == right.start);
+    spans
+}
+
+/// The least string above all that start with `prefix`.
+fn past(mut prefix: Vec<u8>) -> Option<Vec<u8>> {
+    let last = prefix.iter().rposition(|&byte| byte != u8::MAX)?;
+    prefix.truncate(last + 1);
+    prefix[last] += 1;
+    Some(prefix)
+}

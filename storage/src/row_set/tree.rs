@@ -1,0 +1,277 @@
+//! An immutable B+ tree of byte strings with weights.
+//!
+//! Algebra: `apply` adds weights; an entry whose weight reaches zero leaves.
+//! State:   leaves of a few kilobytes, each packed into one buffer, shared between versions.
+//! Cost:    a sorted batch copies each leaf that it touches once, and the branches above them.
+
+use std::sync::Arc;
+
+use millrace_incremental::Weight;
+
+const LEAF_BYTES: usize = 4096;
+const BRANCH_CHILDREN: usize = 32;
+
+/// Entries sort by their bytes, which are a key and then a row.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub bytes: &'a [u8],
+    pub key_len: u32,
+    pub weight: Weight,
+}
+
+impl<'a> Entry<'a> {
+    pub fn key(self) -> &'a [u8] {
+        &self.bytes[..self.key_len as usize]
+    }
+
+    pub fn row(self) -> &'a [u8] {
+        &self.bytes[self.key_len as usize..]
+    }
+
+    pub fn size(self) -> usize {
+        self.bytes.len() + size_of::<Slot>()
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Tree(Option<Arc<Node>>);
+
+/// Never empty. All leaves are at one depth.
+enum Node {
+    Leaf(Leaf),
+    Branch { first: Arc<Node>, children: Vec<Arc<Node>> },
+}
+
+struct Leaf {
+    bytes: Vec<u8>,
+    slots: Vec<Slot>,
+}
+
+struct Slot {
+    start: u32,
+    key_len: u32,
+    weight: Weight,
+}
+
+impl Leaf {
+    fn entry(&self, index: usize) -> Entry<'_> {
+        let slot = &self.slots[index];
+        let end = self.slots.get(index + 1).map_or(self.bytes.len(), |next| next.start as usize);
+        Entry { bytes: &self.bytes[slot.start as usize..end], key_len: slot.key_len, weight: slot.weight }
+    }
+
+    fn all(&self) -> impl Iterator<Item = Entry<'_>> {
+        (0..self.slots.len()).map(|index| self.entry(index))
+    }
+
+    /// The position of the first entry that is not below `bytes`.
+    fn seek(&self, bytes: &[u8]) -> usize {
+        let (mut low, mut high) = (0, self.slots.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.entry(middle).bytes < bytes { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+}
+
+impl Node {
+    fn leaf(entries: &[Entry]) -> Arc<Self> {
+        let mut bytes = Vec::with_capacity(entries.iter().map(|entry| entry.bytes.len()).sum());
+        let slot = |entry: &Entry| {
+            let start = bytes.len() as u32;
+            bytes.extend_from_slice(entry.bytes);
+            Slot { start, key_len: entry.key_len, weight: entry.weight }
+        };
+        let slots = entries.iter().map(slot).collect();
+        Arc::new(Self::Leaf(Leaf { bytes, slots }))
+    }
+
+    fn branch(children: Vec<Arc<Self>>) -> Arc<Self> {
+        let first = match &*children[0] {
+            Self::Leaf(_) => children[0].clone(),
+            Self::Branch { first, .. } => first.clone(),
+        };
+        Arc::new(Self::Branch { first, children })
+    }
+
+    fn least(&self) -> &[u8] {
+        match self {
+            Self::Leaf(leaf) => leaf.entry(0).bytes,
+            Self::Branch { first, .. } => first.least(),
+        }
+    }
+
+    /// Adds the nodes that replace this one to `out`.
+    fn apply(&self, mut changes: &[Entry], out: &mut Vec<Arc<Self>>) {
+        match self {
+            Self::Leaf(leaf) => {
+                let mut merged = Vec::with_capacity(leaf.slots.len() + changes.len());
+                merged.extend(merge(leaf.all(), changes.iter().copied()));
+                pack_leaves(&merged, out);
+            }
+            Self::Branch { children, .. } => {
+                let (mut rebuilt, mut rest) = (Vec::with_capacity(children.len() + 1), &children[..]);
+                while let Some(next) = changes.first() {
+                    let index = child_for(rest, next.bytes);
+                    let limit = rest.get(index + 1).map(|sibling| sibling.least());
+                    let count = limit.map_or(changes.len(), |limit| changes.partition_point(|it| it.bytes < limit));
+                    rebuilt.extend_from_slice(&rest[..index]);
+                    rest[index].apply(&changes[..count], &mut rebuilt);
+                    join_last_two_if_small(&mut rebuilt);
+                    (rest, changes) = (&rest[index + 1..], &changes[count..]);
+                }
+                rebuilt.extend_from_slice(rest);
+                pack_branches(rebuilt, out);
+            }
+        }
+    }
+}
+
+fn child_for(children: &[Arc<Node>], bytes: &[u8]) -> usize {
+    children[1..].partition_point(|child| child.least() <= bytes)
+}
+
+/// Makes leaves of even size, so that a split leaves room on both sides.
+fn pack_leaves(mut entries: &[Entry], out: &mut Vec<Arc<Node>>) {
+    let total: usize = entries.iter().map(|entry| entry.size()).sum();
+    let target = total.div_ceil(total.div_ceil(LEAF_BYTES).max(1));
+    while !entries.is_empty() {
+        let mut size = 0;
+        let fills = |entry: &Entry| {
+            size += entry.size();
+            size >= target
+        };
+        let (leaf, rest) = entries.split_at(entries.iter().position(fills).map_or(entries.len(), |last| last + 1));
+        out.push(Node::leaf(leaf));
+        entries = rest;
+    }
+}
+
+fn pack_branches(children: Vec<Arc<Node>>, out: &mut Vec<Arc<Node>>) {
+    match children.len().div_ceil(BRANCH_CHILDREN) {
+        0 => {}
+        1 => out.push(Node::branch(children)),
+        count => out.extend(children.chunks(children.len().div_ceil(count)).map(|part| Node::branch(part.to_vec()))),
+    }
+}
+
+/// Keeps deletions from leaving a tree of nearly empty nodes.
+fn join_last_two_if_small(nodes: &mut Vec<Arc<Node>>) {
+    let [.., left, right] = &nodes[..] else { return };
+    let joined = match (&**left, &**right) {
+        (Node::Leaf(left), Node::Leaf(right)) if left.bytes.len() + right.bytes.len() < LEAF_BYTES / 4 => {
+            Node::leaf(&left.all().chain(right.all()).collect::<Vec<_>>())
+        }
+        (Node::Branch { children: left, .. }, Node::Branch { children: right, .. })
+            if left.len() + right.len() < BRANCH_CHILDREN / 2 =>
+        {
+            Node::branch([&left[..], right].concat())
+        }
+        _ => return,
+    };
+    nodes.truncate(nodes.len() - 2);
+    nodes.push(joined);
+}
+
+/// The sum of two sorted sequences.
+pub fn merge<'a>(
+    left: impl Iterator<Item = Entry<'a>>,
+    right: impl Iterator<Item = Entry<'a>>,
+) -> impl Iterator<Item = Entry<'a>> {
+    let (mut left, mut right) = (left.peekable(), right.peekable());
+    let next = move || match (left.peek(), right.peek()) {
+        (Some(first), Some(second)) => match first.bytes.cmp(second.bytes) {
+            std::cmp::Ordering::Less => left.next(),
+            std::cmp::Ordering::Greater => right.next(),
+            std::cmp::Ordering::Equal => Some(Entry { weight: first.weight + right.next()?.weight, ..left.next()? }),
+        },
+        (Some(_), None) => left.next(),
+        (None, _) => right.next(),
+    };
+    std::iter::from_fn(next).filter(|entry| entry.weight != 0)
+}
+
+impl Tree {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// The entries are distinct, and have no weight of zero.
+    pub fn from_sorted(entries: &[Entry]) -> Self {
+        let mut tree = Self::default();
+        tree.apply(entries);
+        tree
+    }
+
+    fn apply(&mut self, changes: &[Entry]) {
+        let mut level = Vec::new();
+        match &self.0 {
+            _ if changes.is_empty() => return,
+            Some(root) => root.apply(changes, &mut level),
+            None => pack_leaves(changes, &mut level),
+        }
+        while level.len() > 1 {
+            pack_branches(std::mem::take(&mut level), &mut level);
+        }
+        self.0 = level.pop();
+        while let Some(Node::Branch { children, .. }) = self.0.as_deref()
+            && let [only] = &children[..]
+        {
+            self.0 = Some(only.clone());
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        if self.is_empty() { self.clone_from(other) } else { self.apply(&other.iter().collect::<Vec<_>>()) }
+    }
+
+    pub fn iter(&self) -> Cursor<'_> {
+        self.seek(&[])
+    }
+
+    /// The entries from the first that is not below `bytes`.
+    pub fn seek(&self, bytes: &[u8]) -> Cursor<'_> {
+        let mut cursor = Cursor { ahead: Vec::new(), leaf: None, position: 0 };
+        if let Some(root) = &self.0 {
+            cursor.descend(root, bytes);
+        }
+        cursor
+    }
+}
+
+pub struct Cursor<'a> {
+    /// For each level, the siblings still to visit.
+    ahead: Vec<std::slice::Iter<'a, Arc<Node>>>,
+    leaf: Option<&'a Leaf>,
+    position: usize,
+}
+
+impl<'a> Cursor<'a> {
+    fn descend(&mut self, node: &'a Node, bytes: &[u8]) {
+        match node {
+            Node::Leaf(leaf) => (self.leaf, self.position) = (Some(leaf), leaf.seek(bytes)),
+            Node::Branch { children, .. } => {
+                let index = child_for(children, bytes);
+                self.ahead.push(children[index + 1..].iter());
+                self.descend(&children[index], bytes);
+            }
+        }
+    }
+}
+
+impl<'a> Iterator for Cursor<'a> {
+    type Item = Entry<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        while self.position == self.leaf?.slots.len() {
+            match self.ahead.last_mut()?.next() {
+                Some(sibling) => self.descend(sibling, &[]),
+                None => drop(self.ahead.pop()),
+            }
+        }
+        self.position += 1;
+        Some(self.leaf?.entry(self.position - 1))
+    }
+}
