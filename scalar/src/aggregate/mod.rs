@@ -1,8 +1,17 @@
 //! Aggregate functions.
 
+mod compute;
+mod exact;
+mod moments;
+mod sum;
+
 use serde::{Deserialize, Serialize};
 
-use crate::Float;
+pub use compute::{compute, interpolate};
+pub use moments::Moments;
+pub use sum::{FloatSum, Sum};
+
+use crate::{Decimal, Float, SqlType};
 
 /// The aggregates that operators know. The planner writes the others in terms of these: `avg` as a
 /// sum over a count, `bool_and` as `Min`, `json_agg` as a conversion of `ArrayAgg`.
@@ -32,6 +41,31 @@ pub enum AggregateFunction {
     Mode {
         descending: bool,
     },
+}
+
+impl AggregateFunction {
+    /// `None` if the function does not take exactly these types.
+    pub fn result_type(&self, args: &[SqlType]) -> Option<SqlType> {
+        use SqlType::*;
+        let widest = |scale| Numeric(Some(Decimal { precision: Decimal::MAX_PRECISION, scale }));
+        Some(match (self, args) {
+            (Self::Count, [] | [_]) => Int8,
+            (Self::Sum, [Int2 | Int4]) => Int8,
+            (Self::Sum, [Int8]) => widest(0),
+            (Self::Sum, [Numeric(Some(decimal))]) => widest(decimal.scale),
+            (Self::Sum, [ty @ (Numeric(None) | Float4 | Float8 | Interval)]) => ty.clone(),
+            (Self::Min | Self::Max, [Varchar(_)]) => Text,
+            (Self::Min | Self::Max | Self::PercentileDisc { .. } | Self::Mode { .. }, [ty]) => ty.clone(),
+            (Self::Spread(_), [Int2 | Int4 | Int8 | Numeric(_)]) => Numeric(None),
+            (Self::Spread(_), [Float4 | Float8]) => Float8,
+            (Self::StringAgg, [Text | Varchar(_), Text | Varchar(_)]) => Text,
+            (Self::StringAgg, [Bytea, Bytea]) => Bytea,
+            (Self::ArrayAgg, [ty]) if !matches!(ty, Array(_)) => ty.clone().array_of(),
+            (Self::JsonObjectAgg, [_, ty @ (Json | Jsonb)]) => ty.clone(),
+            (Self::PercentileCont { .. }, [ty @ (Float8 | Interval)]) => ty.clone(),
+            _ => return None,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,0 +1,90 @@
+//! `WITH RECURSIVE`, a round at a time, so that a `LIMIT` above can end one that has no end.
+
+use std::sync::Arc;
+
+use arrow::array::Int64Array;
+use millrace_incremental::Changes;
+use millrace_incremental::plan::{Op, Recursive};
+use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
+
+use crate::keys::Groups;
+use crate::{Batches, Context, lower, stream};
+
+const MAX_ROUNDS: i64 = 1_000_000;
+
+pub(crate) fn recursive(
+    mut inputs: Vec<Batches>,
+    spec: &Recursive,
+    types: &[SqlType],
+    context: &Context,
+) -> SqlResult<Batches> {
+    let mut recursion = Recursion {
+        rows: inputs.remove(0),
+        round: 0,
+        working: Vec::new(),
+        unread_inputs: inputs,
+        inputs: Vec::new(),
+        seen: spec.distinct.then(|| Groups::new(types)).transpose()?,
+        columns: (0..types.len()).collect(),
+        spec: spec.clone(),
+        context: context.clone(),
+    };
+    Ok(stream::from_fn(move || recursion.next()))
+}
+
+struct Recursion {
+    /// What is left of this round.
+    rows: Batches,
+    round: i64,
+    /// The rows that this round has given, each with the round's number.
+    working: Vec<Changes>,
+    unread_inputs: Vec<Batches>,
+    /// What the step reads besides the working table, once the first step has needed it.
+    inputs: Vec<Vec<Changes>>,
+    seen: Option<Groups>,
+    columns: Vec<usize>,
+    spec: Recursive,
+    context: Context,
+}
+
+impl Recursion {
+    fn next(&mut self) -> SqlResult<Option<Changes>> {
+        loop {
+            match self.rows.next().transpose()? {
+                Some(batch) => return self.admit(batch.project(&self.columns)).map(Some),
+                None if self.working.is_empty() => return Ok(None),
+                None => self.start_round()?,
+            }
+        }
+    }
+
+    fn admit(&mut self, mut batch: Changes) -> SqlResult<Changes> {
+        if let Some(seen) = &mut self.seen {
+            batch = batch.filter(&seen.first_seen(&batch)?);
+        }
+        if !batch.is_empty() {
+            let round = Arc::new(Int64Array::from_value(self.round, batch.len()));
+            self.working.push(batch.with_columns([batch.columns(), &[round]].concat()));
+        }
+        Ok(batch)
+    }
+
+    fn start_round(&mut self) -> SqlResult<()> {
+        self.round += 1;
+        if self.round > MAX_ROUNDS {
+            let message = format!("recursive query did not finish in {MAX_ROUNDS} rounds");
+            return Err(SqlError::new(SqlState::ProgramLimitExceeded, message)
+                .hint("Add a condition that ends it, or use UNION in place of UNION ALL if the data has a cycle."));
+        }
+        for input in self.unread_inputs.drain(..) {
+            self.inputs.push(input.collect::<SqlResult<_>>()?);
+        }
+        let working = Changes::concat(&std::mem::take(&mut self.working));
+        self.rows = lower::lower(&self.spec.step, &self.context, &|leaf| match leaf {
+            Op::StepInput(0) => Ok(stream::chunked(working.clone())),
+            Op::StepInput(index) => Ok(stream::of(self.inputs[index - 1].clone())),
+            _ => Err(SqlError::internal("a recursion's step reads a relation by itself")),
+        })?;
+        Ok(())
+    }
+}
