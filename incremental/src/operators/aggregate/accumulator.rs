@@ -56,7 +56,7 @@ impl Update<'_> {
 }
 
 /// Builds a column from each group's value or error.
-pub(super) fn collect_values(
+pub(in crate::operators) fn collect_values(
     values: impl Iterator<Item = SqlResult<Datum>>,
     ty: &SqlType,
     errors: &mut [Option<SqlError>],

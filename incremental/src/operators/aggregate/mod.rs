@@ -18,6 +18,7 @@ use millrace_scalar::aggregate::AggregateFunction;
 use millrace_scalar::row::{Rows, decode, key_is_exact};
 use millrace_scalar::{Env, SqlError, SqlType};
 
+pub(super) use self::accumulator::collect_values;
 use self::accumulator::{Accumulator, Update};
 use self::distinct::Distinct;
 use super::isolate::is_true;

@@ -90,13 +90,7 @@ impl Total<f64> for FloatSum {
 
 impl Finish for FloatSum {
     fn finish(&self, ty: &SqlType) -> SqlResult<Datum> {
-        let sum = self.value()?;
-        match ty {
-            SqlType::Float4 if sum.is_finite() && (sum as f32).is_infinite() => {
-                Err(out_of_range("value out of range: overflow"))
-            }
-            _ => Ok(Datum::float(sum)),
-        }
+        if *ty == SqlType::Float4 { self.real().map(f64::from) } else { self.value() }.map(Datum::float)
     }
 }
 

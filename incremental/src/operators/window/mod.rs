@@ -1,0 +1,177 @@
+//! Window functions.
+//!
+//! Algebra: Δ = results(new partition) − results(old partition), over only the rows that changed
+//!          or that a change can reach.
+//! State:   every row, sorted within its partition, with cached aggregates of runs of rows.
+//! Cost:    logarithmic for each changed row and each whose result it can alter.
+
+mod aggregates;
+mod evaluate;
+mod frames;
+mod reach;
+
+use millrace_scalar::row::Rows;
+use millrace_scalar::{Env, Evaluator, SqlResult, SqlType};
+
+use super::aggregate::partial::{Fold, Partial};
+use super::sorted::{Sorter, peers, sort_key};
+use super::{Operator, Output};
+use crate::plan::{FrameBound, FrameUnit, Node, Ranking, Window, WindowCall, WindowFunction};
+use crate::state::{Bag, Bytes, Keyed, Size, Slot};
+use crate::{BATCH_ROWS, Changes, Weight};
+
+#[derive(Clone, Default)]
+struct Partition {
+    /// The summary has a partial result for each of [`Functions::folds`].
+    rows: Bag<Vec<Partial>>,
+    /// Each distinct sort key once. It is empty unless a call counts peer groups.
+    groups: Bag,
+}
+
+/// One copy of one row, in one version of its partition.
+#[derive(Clone, Copy)]
+struct Site<'a> {
+    partition: &'a Partition,
+    position: Weight,
+    entry: &'a Bytes,
+}
+
+struct Call {
+    spec: WindowCall,
+    result: SqlType,
+    /// For a frame whose start or end is a value.
+    bounds: [Option<Evaluator>; 2],
+    /// A position in [`Functions::folds`].
+    fold: Option<usize>,
+}
+
+/// The calls over one window: all that is fixed by the plan.
+struct Functions {
+    sorter: Sorter,
+    calls: Vec<Call>,
+    /// The aggregates that have partial results, each with the position of its call.
+    folds: Vec<(usize, Fold)>,
+    env: Env,
+}
+
+pub(super) struct Windows {
+    partition_by: Vec<usize>,
+    functions: Functions,
+    counts_groups: bool,
+    partitions: Keyed<Partition>,
+    pending: Vec<(Slot, Bytes, Weight)>,
+}
+
+impl Windows {
+    pub fn new(window: &Window, input: &Node, types: &[SqlType], env: &Env) -> SqlResult<Self> {
+        let (mut calls, mut folds) = (Vec::new(), Vec::new());
+        for (spec, result) in window.calls.iter().zip(&types[input.types.len()..]) {
+            let bound = |bound: &FrameBound| match bound {
+                FrameBound::Value(value) => Evaluator::new(value, env).map(Some),
+                _ => Ok(None),
+            };
+            let mut position = None;
+            if let WindowFunction::Aggregate(function) = &spec.function
+                && let Some(fold) = Fold::new(function, spec.args.first().map(|&arg| &input.types[arg]), result)
+            {
+                position = Some(folds.len());
+                folds.push((calls.len(), fold));
+            }
+            let bounds = [bound(&spec.frame.start)?, bound(&spec.frame.end)?];
+            calls.push(Call { spec: spec.clone(), result: result.clone(), bounds, fold: position });
+        }
+        let counts_groups = |call: &WindowCall| {
+            call.frame.unit == FrameUnit::Groups || call.function == WindowFunction::Rank(Ranking::DenseRank)
+        };
+        let sorter = Sorter { order: window.order.clone(), types: input.types.clone() };
+        Ok(Self {
+            partition_by: window.partition.clone(),
+            functions: Functions { sorter, calls, folds, env: env.clone() },
+            counts_groups: window.calls.iter().any(counts_groups),
+            partitions: Keyed::default(),
+            pending: Vec::new(),
+        })
+    }
+
+    /// This epoch's changes, sorted by partition and row, with none that cancel.
+    fn net_changes(&mut self) -> Vec<(Slot, Bytes, Weight)> {
+        let mut pending = std::mem::take(&mut self.pending);
+        pending.sort_unstable();
+        let mut net = Vec::new();
+        for partition in pending.chunk_by(|a, b| a.0 == b.0) {
+            let (slot, before) = (partition[0].0, net.len());
+            for copies in partition.chunk_by(|a, b| a.1 == b.1) {
+                let weight: Weight = copies.iter().map(|copy| copy.2).sum();
+                net.extend((weight != 0).then(|| (slot, copies[0].1.clone(), weight)));
+            }
+            if net.len() == before && self.partitions[slot].rows.is_empty() {
+                self.partitions.remove(slot);
+            }
+        }
+        net
+    }
+
+    /// Returns the partition as it was.
+    fn apply(&mut self, changes: &[(Slot, Bytes, Weight)]) -> Partition {
+        let partition = &mut self.partitions[changes[0].0];
+        let old = partition.clone();
+        changes.iter().for_each(|(_, entry, weight)| _ = partition.rows.add(entry, *weight));
+        if self.counts_groups {
+            for group in changes.chunk_by(|a, b| sort_key(&a.1) == sort_key(&b.1)) {
+                let key = sort_key(&group[0].1);
+                let [was, is] = [&old.rows, &partition.rows].map(|rows| Weight::from(!peers(rows, key).is_empty()));
+                partition.groups.add(&Bytes::new(key), is - was);
+            }
+        }
+        old
+    }
+}
+
+impl Operator for Windows {
+    fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
+        let partition = self.partition_by.iter().map(|&column| &changes.columns()[column]);
+        let slots = self.partitions.intern_all(&Rows::keys(partition, changes.len()));
+        let rows = slots.into_iter().zip(self.functions.sorter.entries(&changes)).zip(changes.weights());
+        self.pending.extend(rows.map(|((slot, entry), &weight)| (slot, entry, weight)));
+    }
+
+    fn close(&mut self, output: &mut dyn Output) {
+        let net = self.net_changes();
+        let changed: Vec<_> = net.chunk_by(|a, b| a.0 == b.0).map(|changes| (changes, self.apply(changes))).collect();
+
+        let mut sites = [Vec::new(), Vec::new()];
+        for (changes, old) in &changed {
+            let versions = [old, &self.partitions[changes[0].0]];
+            let reached = reach::reached(&self.functions, versions, changes.iter().map(|change| &change.1));
+            for ((partition, ranges), sites) in versions.into_iter().zip(reached).zip(&mut sites) {
+                for range in ranges {
+                    partition.rows.for_each(range, |entry, copies| {
+                        sites.extend(copies.map(|position| Site { partition, position, entry }));
+                    });
+                }
+            }
+        }
+        let mut results = Vec::new();
+        for (sites, weight) in sites.iter().zip([-1, 1]) {
+            results.extend(sites.chunks(BATCH_ROWS).map(|sites| self.functions.evaluate(sites, weight, output)));
+        }
+        if sites.iter().all(|sites| !sites.is_empty()) {
+            results = Changes::concat(&results).consolidated().chunks().collect();
+        }
+        results.into_iter().for_each(|changes| output.emit(changes));
+
+        for (changes, _) in changed {
+            if self.partitions[changes[0].0].rows.is_empty() {
+                self.partitions.remove(changes[0].0);
+            }
+        }
+    }
+
+    fn emits_on_close(&self) -> bool {
+        true
+    }
+
+    fn state_size(&self) -> Size {
+        self.partitions.size(|partition| partition.rows.size() + Size { rows: 0, ..partition.groups.size() })
+    }
+}
