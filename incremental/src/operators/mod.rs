@@ -3,12 +3,13 @@
 //! The sum of an operator's output depends only on the sum of its input, never on batches or their
 //! order. So within an epoch a retraction may come before its insertion.
 
-// mod aggregate;
+mod aggregate;
 mod isolate;
 mod join;
 mod sorted;
 mod stateless;
 mod top_n;
+mod window;
 
 use millrace_scalar::{Env, SqlError, SqlResult};
 
@@ -55,9 +56,9 @@ pub(crate) fn build(plan: &Plan, node: &Node, env: &Env, placement: Placement) -
         Op::Repeat { count } => Box::new(stateless::Repeat { count: *count }),
         Op::Union => Box::new(stateless::Union),
         Op::Join(join) => join::build(join, [input(0), input(1)], env)?,
-        Op::Aggregate(_) => return Err(SqlError::unsupported("cannot maintain an aggregate")),
+        Op::Aggregate(aggregate) => aggregate::build(aggregate, input(0), &node.types, env, placement),
         Op::TopN(top_n) => top_n::build(top_n, input(0)),
-        Op::Window(_) => return Err(SqlError::unsupported("cannot maintain a window function")),
+        Op::Window(window) => Box::new(window::Windows::new(window, input(0), &node.types, env)?),
         Op::Recursive(_) => return Err(SqlError::unsupported("cannot maintain a recursive query")),
     })
 }

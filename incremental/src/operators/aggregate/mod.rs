@@ -10,6 +10,8 @@ mod linear;
 mod ordered;
 pub(super) mod partial;
 mod totals;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 

@@ -3,6 +3,8 @@
 mod existence;
 mod pairs;
 mod rows;
+#[cfg(test)]
+mod tests;
 
 use arrow::buffer::NullBuffer;
 use millrace_scalar::row::Rows;

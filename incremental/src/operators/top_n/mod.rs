@@ -2,6 +2,8 @@
 
 mod append_only;
 mod retracting;
+#[cfg(test)]
+mod tests;
 
 use super::Operator;
 use super::sorted::Sorter;

@@ -9,6 +9,8 @@ mod aggregates;
 mod evaluate;
 mod frames;
 mod reach;
+#[cfg(test)]
+mod tests;
 
 use millrace_scalar::row::Rows;
 use millrace_scalar::{Env, Evaluator, SqlResult, SqlType};

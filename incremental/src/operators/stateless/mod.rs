@@ -4,6 +4,9 @@
 //! State:   none.
 //! Cost:    per changed row, its expressions and its output.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, UInt32Array};

@@ -1,0 +1,58 @@
+use millrace_scalar::{Comparison, Expr, SqlType};
+
+use crate::plan::{Join, JoinKey, JoinKind, Op, Plan};
+use crate::testing::{append_only, bigints, check, check_against_recomputation, plan};
+
+const ON_FIRST: JoinKey = JoinKey { left: 0, right: 0, nulls_match: false };
+
+fn join(kind: JoinKind, key: Option<JoinKey>, residual: Option<Expr>) -> Plan {
+    let width = if matches!(kind, JoinKind::Semi | JoinKind::Anti) { 2 } else { 4 };
+    plan(Op::Join(Join { kind, keys: Vec::from_iter(key), residual }), 2, 2, bigints(width))
+}
+
+fn left_is_less() -> Option<Expr> {
+    Some(Expr::compare(Comparison::Lt, Expr::column(1, SqlType::Int8), Expr::column(3, SqlType::Int8)))
+}
+
+#[test]
+fn an_inner_join_multiplies_copies() {
+    let changelog = "
+        +(1, 5) +(1, 5) r+(1, 7)    =>  +(1, 5, 1, 7) +(1, 5, 1, 7)
+        +(null, 0) r+(null, 0)      =>                                  # NULL matches nothing
+        -(1, 5) r-(1, 7) r+(1, 8)   =>  -(1, 5, 1, 7) -(1, 5, 1, 7) +(1, 5, 1, 8)";
+    check(join(JoinKind::Inner, Some(ON_FIRST), None), changelog);
+}
+
+#[test]
+fn an_outer_join_pads_a_row_until_its_first_match_and_after_its_last() {
+    let changelog = "
+        +(1, 5) r+(1, 3)    =>  +(1, 5, null, null) +(null, null, 1, 3)   # the residual fails
+        r+(1, 7) r+(1, 8)   =>  -(1, 5, null, null) +(1, 5, 1, 7) +(1, 5, 1, 8)
+        r-(1, 7)            =>  -(1, 5, 1, 7)
+        r-(1, 8)            =>  -(1, 5, 1, 8) +(1, 5, null, null)";
+    check(join(JoinKind::Full, Some(ON_FIRST), left_is_less()), changelog);
+}
+
+#[test]
+fn an_anti_join_shows_rows_without_a_match() {
+    let changelog = "
+        +(1, 5) +(null, 6)  =>  +(1, 5) +(null, 6)
+        r+(1, 0) r+(1, 1)   =>  -(1, 5)
+        r-(1, 0)            =>
+        r-(1, 1)            =>  +(1, 5)";
+    check(join(JoinKind::Anti, Some(ON_FIRST), None), changelog);
+}
+
+#[test]
+fn every_join_equals_its_recomputation() {
+    use JoinKind::{Anti, Full, Inner, Left, Right, Semi};
+    let mut seeds = 0..;
+    for kind in [Inner, Left, Right, Full, Semi, Anti] {
+        for key in [Some(ON_FIRST), Some(JoinKey { left: 1, right: 1, nulls_match: true }), None] {
+            for plan in [join(kind, key, None), join(kind, key, left_is_less())] {
+                let seed = seeds.next().unwrap();
+                check_against_recomputation(&if seed % 5 == 0 { append_only(plan) } else { plan }, seed);
+            }
+        }
+    }
+}
