@@ -44,7 +44,8 @@ impl Distinct {
                 *weight = Weight::from(*copies > 0) - Weight::from(was_present);
             }
         }
-        let is_unused = |&value: &Slot| self.copies[value as usize * width..][..width].iter().all(|&copies| copies == 0);
+        let is_unused =
+            |&value: &Slot| self.copies[value as usize * width..][..width].iter().all(|&copies| copies == 0);
         let mut unused: Vec<Slot> = values.into_iter().filter(is_unused).collect();
         unused.sort_unstable();
         unused.dedup();

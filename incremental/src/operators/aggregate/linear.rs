@@ -34,7 +34,9 @@ impl Accumulator for Count {
     fn update(&mut self, update: Update<'_>) {
         match self.arg {
             Some(arg) => update.for_each_present(arg, |_, slot, weight| self.counts[slot] += weight),
-            None => update.slots.iter().zip(update.weights).for_each(|(&slot, weight)| self.counts[slot as usize] += weight),
+            None => {
+                update.slots.iter().zip(update.weights).for_each(|(&slot, weight)| self.counts[slot as usize] += weight)
+            }
         }
     }
 

@@ -9,9 +9,9 @@ mod distinct;
 mod linear;
 mod ordered;
 pub(super) mod partial;
-mod totals;
 #[cfg(test)]
 mod tests;
+mod totals;
 
 use std::borrow::Cow;
 
@@ -40,7 +40,8 @@ pub(super) fn build(
     let inexact_keys: Vec<usize> = (0..key_types.len()).filter(|&key| !key_is_exact(&key_types[key])).collect();
     let least_form = |&key: &usize| {
         let args = vec![aggregate.keys[key]];
-        let call = AggregateCall { function: AggregateFunction::Min, args, distinct: false, filter: None, order: vec![] };
+        let call =
+            AggregateCall { function: AggregateFunction::Min, args, distinct: false, filter: None, order: vec![] };
         (call, &key_types[key])
     };
     let all_calls = aggregate.calls.iter().cloned().zip(call_types).chain(inexact_keys.iter().map(least_form));

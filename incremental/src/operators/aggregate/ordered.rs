@@ -54,7 +54,9 @@ impl Accumulator for Quantile {
 
     fn update(&mut self, update: Update<'_>) {
         let rows = Rows::exact([&update.columns[self.arg]], update.slots.len());
-        update.for_each_present(self.arg, |row, slot, weight| _ = self.values[slot].add(&Bytes::new(rows.row(row)), weight));
+        update.for_each_present(self.arg, |row, slot, weight| {
+            _ = self.values[slot].add(&Bytes::new(rows.row(row)), weight)
+        });
     }
 
     fn evaluate(&self, slots: &[Slot], errors: &mut [Option<SqlError>]) -> ArrayRef {
@@ -67,8 +69,13 @@ impl Accumulator for Quantile {
                 let low = self.pick(slots, descending, |count| place(count).floor() as Weight);
                 let high = self.pick(slots, descending, |count| place(count).ceil() as Weight);
                 let between = |(row, &slot): (usize, &Slot)| {
-                    let (low, beyond) = (Datum::from_array(&low, row), place(self.values[slot as usize].total()).fract());
-                    if low.is_null() || beyond == 0.0 { Ok(low) } else { interpolate(&low, &Datum::from_array(&high, row), beyond) }
+                    let (low, beyond) =
+                        (Datum::from_array(&low, row), place(self.values[slot as usize].total()).fract());
+                    if low.is_null() || beyond == 0.0 {
+                        Ok(low)
+                    } else {
+                        interpolate(&low, &Datum::from_array(&high, row), beyond)
+                    }
                 };
                 collect_values(slots.iter().enumerate().map(between), &self.result, errors)
             }
@@ -147,7 +154,10 @@ pub(super) struct Listing {
 
 impl Listing {
     pub fn new(call: &AggregateCall, input: &Node, result: SqlType, env: &Env) -> Self {
-        let sorter = Sorter { order: call.order.clone(), types: call.args.iter().map(|&arg| input.types[arg].clone()).collect() };
+        let sorter = Sorter {
+            order: call.order.clone(),
+            types: call.args.iter().map(|&arg| input.types[arg].clone()).collect(),
+        };
         Self { call: call.clone(), sorter, result, env: env.clone(), rows: Vec::new() }
     }
 

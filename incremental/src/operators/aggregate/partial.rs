@@ -25,7 +25,10 @@ enum State {
     Interval(IntervalSum),
     Moments(Box<Moments>, Spread),
     /// In the exact encoding, which sorts like the values.
-    Extreme { best: Option<Bytes>, is_max: bool },
+    Extreme {
+        best: Option<Bytes>,
+        is_max: bool,
+    },
 }
 
 /// How to make, feed and read the partial results of one call.

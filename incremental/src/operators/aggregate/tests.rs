@@ -51,7 +51,9 @@ fn every_aggregate_equals_its_recomputation() {
         calls.extend([false, true].map(|distinct| call(function.clone(), distinct)));
     }
     for descending in [false, true] {
-        calls.extend([Mode { descending }, PercentileDisc { fraction, descending }].map(|function| call(function, false)));
+        calls.extend(
+            [Mode { descending }, PercentileDisc { fraction, descending }].map(|function| call(function, false)),
+        );
     }
     calls.push(AggregateCall { args: Vec::new(), ..call(Count, false) });
     calls.push(AggregateCall { order: vec![descending(0)], ..call(ArrayAgg, false) });

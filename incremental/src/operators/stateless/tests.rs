@@ -12,7 +12,10 @@ fn quotient() -> Expr {
 }
 
 fn series_up_to(end: usize) -> TableCall {
-    TableCall { name: "generate_series".to_owned(), args: vec![Expr::literal(Datum::Int(1), SqlType::Int8), column(end)] }
+    TableCall {
+        name: "generate_series".to_owned(),
+        args: vec![Expr::literal(Datum::Int(1), SqlType::Int8), column(end)],
+    }
 }
 
 #[test]

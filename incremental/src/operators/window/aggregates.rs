@@ -86,13 +86,17 @@ impl Functions {
             cuts.sort_unstable();
             cuts.dedup();
             let segment_at = |cut: Weight| segments.len() + cuts.partition_point(|&other| other < cut);
-            let run = |piece: Range<Weight>| if piece.is_empty() { 0..0 } else { segment_at(piece.start)..segment_at(piece.end) };
+            let run = |piece: Range<Weight>| {
+                if piece.is_empty() { 0..0 } else { segment_at(piece.start)..segment_at(piece.end) }
+            };
             runs.extend(frames.iter().map(|pieces| pieces.clone().map(run)));
             for segment in cuts.windows(2).map(|ends| ends[0]..ends[1]) {
                 if segment.end - segment.start > SHORT_SEGMENT {
                     segments.push(rows.summary(segment, self).swap_remove(fold));
                 } else {
-                    rows.for_each(segment, |entry, copies| loose.push((entry, segments.len(), copies.end - copies.start)));
+                    rows.for_each(segment, |entry, copies| {
+                        loose.push((entry, segments.len(), copies.end - copies.start))
+                    });
                     segments.push(self.folds[fold].1.empty());
                 }
             }
@@ -104,7 +108,13 @@ impl Functions {
     }
 
     /// For a function whose result is as large as its frame.
-    fn list(&self, call: &Call, function: &AggregateFunction, site: Site<'_>, frame: &[Range<Weight>; 3]) -> SqlResult<Datum> {
+    fn list(
+        &self,
+        call: &Call,
+        function: &AggregateFunction,
+        site: Site<'_>,
+        frame: &[Range<Weight>; 3],
+    ) -> SqlResult<Datum> {
         let mut entries = Vec::new();
         for piece in frame {
             site.partition.rows.for_each(piece.clone(), |entry, copies| entries.extend(copies.map(|_| entry)));

@@ -25,7 +25,13 @@ impl Functions {
         Changes::new(columns, vec![weight; sites.len()]).filter(&succeeded)
     }
 
-    fn evaluate_call(&self, call: &Call, sites: &[Site<'_>], columns: &[ArrayRef], errors: &mut [Option<SqlError>]) -> ArrayRef {
+    fn evaluate_call(
+        &self,
+        call: &Call,
+        sites: &[Site<'_>],
+        columns: &[ArrayRef],
+        errors: &mut [Option<SqlError>],
+    ) -> ArrayRef {
         let fractions = |fraction: &dyn Fn(&Site<'_>) -> (i64, i64)| -> ArrayRef {
             let divide = |(part, whole): (i64, i64)| part as f64 / whole.max(1) as f64;
             Arc::new(Float64Array::from_iter_values(sites.iter().map(fraction).map(divide)))

@@ -45,7 +45,8 @@ impl Site<'_> {
             FrameExclusion::Group => (self.peers(), 0..0),
             FrameExclusion::Ties => (self.peers(), own),
         };
-        [0..excluded.start, kept, excluded.end..frame.end].map(|piece| piece.start.max(frame.start)..piece.end.min(frame.end))
+        [0..excluded.start, kept, excluded.end..frame.end]
+            .map(|piece| piece.start.max(frame.start)..piece.end.min(frame.end))
     }
 
     /// The rows that a counted bound names: a frame starts at their start, or ends at their end.
@@ -84,7 +85,12 @@ impl Functions {
         starts.into_iter().zip(ends).map(|(start, end)| start.start..end.end).collect()
     }
 
-    fn rows_at_value(&self, value: &Evaluator, sites: &[Site<'_>], errors: &mut [Option<SqlError>]) -> Vec<Range<Weight>> {
+    fn rows_at_value(
+        &self,
+        value: &Evaluator,
+        sites: &[Site<'_>],
+        errors: &mut [Option<SqlError>],
+    ) -> Vec<Range<Weight>> {
         let key = self.sorter.order[0];
         let column: ArrayRef = self.sorter.decode(sites.iter().map(|site| site.entry)).swap_remove(key.column);
         match (value.evaluate(&[column], sites.len()), sites) {
@@ -99,7 +105,8 @@ impl Functions {
             (Err(_), _) => {
                 let ((first, second), (first_errors, second_errors)) =
                     (sites.split_at(sites.len() / 2), errors.split_at_mut(sites.len() / 2));
-                [self.rows_at_value(value, first, first_errors), self.rows_at_value(value, second, second_errors)].concat()
+                [self.rows_at_value(value, first, first_errors), self.rows_at_value(value, second, second_errors)]
+                    .concat()
             }
         }
     }

@@ -143,11 +143,13 @@ impl Stretch<'_> {
         }
         match (&call.spec.function, call.fold) {
             (&WindowFunction::NthValue(place), _) => {
-                place <= least_rows as u64 && self.picks_same(call, map_ends(starts, |start| start + place as Weight - 1))
+                place <= least_rows as u64
+                    && self.picks_same(call, map_ends(starts, |start| start + place as Weight - 1))
             }
             (WindowFunction::LastValue, _) => least_rows > 0 && self.picks_same(call, map_ends(ends, |end| end - 1)),
             (_, Some(fold)) => {
-                let [old, new] = [0, 1].map(|version| self.versions[version].rows.summary(cores[version].clone(), self.functions));
+                let [old, new] =
+                    [0, 1].map(|version| self.versions[version].rows.summary(cores[version].clone(), self.functions));
                 old[fold].is_interchangeable(&new[fold])
             }
             _ => false,

@@ -2,7 +2,9 @@ use millrace_scalar::aggregate::AggregateFunction;
 use millrace_scalar::{Datum, Env, Expr, SqlType, resolve};
 
 use super::{Windows, reach};
-use crate::plan::{Frame, FrameBound, FrameExclusion, FrameUnit, Op, Plan, Ranking, Window, WindowCall, WindowFunction};
+use crate::plan::{
+    Frame, FrameBound, FrameExclusion, FrameUnit, Op, Plan, Ranking, Window, WindowCall, WindowFunction,
+};
 use crate::testing::{ascending, bigints, check, check_against_recomputation, plan};
 use crate::{Changes, Weight};
 use FrameBound::{Offset, Unbounded};
