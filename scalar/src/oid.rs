@@ -72,6 +72,18 @@ impl SqlType {
         self.entry().4
     }
 
+    pub fn from_catalog_name(name: &str) -> Option<Self> {
+        TYPES.iter().find(|(ty, .., own)| *own == name && *ty != Self::Unknown).map(|(ty, ..)| ty.clone())
+    }
+
+    /// Whether the types differ at most in length, precision or scale.
+    pub fn same_kind(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Array(own), Self::Array(other)) => own.same_kind(other),
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
+
     /// The type without its length, precision or scale.
     pub fn unconstrained(&self) -> Self {
         match self {
@@ -88,7 +100,6 @@ impl SqlType {
         if let Self::Array(element) = self {
             return element.entry();
         }
-        let kind = std::mem::discriminant(self);
-        TYPES.iter().find(|(ty, ..)| std::mem::discriminant(ty) == kind).expect("every type is listed")
+        TYPES.iter().find(|(ty, ..)| ty.same_kind(self)).expect("every type is listed")
     }
 }

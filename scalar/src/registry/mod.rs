@@ -22,7 +22,7 @@ pub use args::{Args, Operand};
 pub use param::Param;
 pub use values::{Elements, Input, Output, Reader};
 
-use crate::{Datum, Env, SqlResult, SqlType};
+use crate::{Datum, Env, Expr, SqlResult, SqlType};
 
 /// How far a result can change while the arguments do not. A view keeps its time zone, so depending
 /// on that is still immutable.
@@ -76,11 +76,11 @@ enum Body {
 pub struct Overload {
     pub(crate) params: Vec<Param>,
     pub(crate) result: Param,
-    pub(crate) derive_result: Option<fn(&[crate::Expr]) -> SqlType>,
+    pub(crate) derive_result: Option<fn(&[Expr]) -> SqlType>,
     pub(crate) variadic: bool,
     pub(crate) volatility: Volatility,
     pub(crate) strict: bool,
-    pub(crate) can_fail: bool,
+    pub(crate) infallible: fn(&[Expr]) -> bool,
     body: Body,
 }
 
@@ -104,12 +104,17 @@ impl Overload {
 
     /// No arguments make it fail, so it may run on rows whose result is not needed.
     pub fn infallible(&mut self) -> &mut Self {
-        self.can_fail = false;
+        self.infallible_if(|_| true)
+    }
+
+    /// It cannot fail on arguments that pass this test, such as a literal divisor.
+    pub fn infallible_if(&mut self, test: fn(&[Expr]) -> bool) -> &mut Self {
+        self.infallible = test;
         self
     }
 
     /// Takes the result's length, precision or scale from the arguments, after they are converted.
-    pub fn derive_result(&mut self, derive: fn(&[crate::Expr]) -> SqlType) -> &mut Self {
+    pub fn derive_result(&mut self, derive: fn(&[Expr]) -> SqlType) -> &mut Self {
         self.derive_result = Some(derive);
         self
     }
@@ -167,7 +172,7 @@ impl Registry {
             variadic: false,
             volatility: Volatility::Immutable,
             strict: true,
-            can_fail: true,
+            infallible: |_| false,
             body,
         })
     }
@@ -175,6 +180,7 @@ impl Registry {
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let mut registry = Registry::default();
+    crate::general::register(&mut registry);
     crate::number::register(&mut registry);
     registry
 });

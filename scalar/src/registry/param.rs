@@ -36,6 +36,10 @@ pub enum Param {
 }
 
 impl Param {
+    pub(crate) fn is_polymorphic(self) -> bool {
+        matches!(self, Self::AnyElement | Self::AnyNonArray | Self::AnyArray)
+    }
+
     /// The type, unless this is a pattern.
     pub(crate) fn concrete(self) -> Option<SqlType> {
         Some(match self {

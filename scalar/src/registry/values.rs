@@ -36,6 +36,10 @@ pub trait Input<'a>: Sized {
     type Source: Copy;
     fn source(array: &'a dyn Array) -> Self::Source;
     fn read(source: Self::Source, index: usize) -> Self;
+
+    fn at(array: &'a dyn Array, index: usize) -> Self {
+        Self::read(Self::source(array), index)
+    }
 }
 
 /// A value from which an array can be built.
