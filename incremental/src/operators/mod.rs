@@ -6,6 +6,7 @@
 mod aggregate;
 mod isolate;
 mod join;
+mod recursive;
 mod sorted;
 mod stateless;
 mod top_n;
@@ -59,7 +60,7 @@ pub(crate) fn build(plan: &Plan, node: &Node, env: &Env, placement: Placement) -
         Op::Aggregate(aggregate) => aggregate::build(aggregate, input(0), &node.types, env, placement),
         Op::TopN(top_n) => top_n::build(top_n, input(0)),
         Op::Window(window) => Box::new(window::Windows::new(window, input(0), &node.types, env)?),
-        Op::Recursive(_) => return Err(SqlError::unsupported("cannot maintain a recursive query")),
+        Op::Recursive(recursive) => Box::new(recursive::Fixpoint::new(recursive, node, placement)?),
     })
 }
 

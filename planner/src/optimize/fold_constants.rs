@@ -4,7 +4,7 @@
 
 use std::mem::take;
 
-use millrace_scalar::{Comparison, Env, Expr, ExprKind, SqlType, Volatility, evaluate_constant};
+use millrace_scalar::{Comparison, Env, Expr, ExprKind, IN_TIME_ZONE, SqlType, Volatility, evaluate_constant};
 
 use super::Purpose;
 use crate::logical::predicates::{conjuncts, is_bool, is_harmless};
@@ -14,7 +14,7 @@ pub(super) fn fold_constants(root: &mut Rel, purpose: Purpose, env: &Env) {
     let constant = if purpose == Purpose::OneOff { Volatility::Stable } else { Volatility::Immutable };
     root.visit_mut(&mut |rel| {
         for expr in rel.expressions_mut() {
-            expr.rewrite(&mut |expr| fold(expr, constant, env));
+            fold(expr, constant, env);
         }
         if let Rel::Filter { predicates, .. }
         | Rel::Join { on: predicates, .. }
@@ -25,8 +25,12 @@ pub(super) fn fold_constants(root: &mut Rel, purpose: Purpose, env: &Env) {
     });
 }
 
-/// Folds one node whose children are already folded.
 fn fold(expr: &mut Expr, constant: Volatility, env: &Env) {
+    // Its operand is evaluated in another time zone than that of `env`.
+    if matches!(&expr.kind, ExprKind::Call { name, .. } if name == IN_TIME_ZONE) {
+        return;
+    }
+    expr.children_mut().into_iter().for_each(|child| fold(child, constant, env));
     match &mut expr.kind {
         ExprKind::Column(_) | ExprKind::Literal(_) | ExprKind::Parameter(_) | ExprKind::Raise(_) => {}
         ExprKind::And(operands) => *expr = conjunction(take(operands)),

@@ -77,14 +77,6 @@ impl IndexedColumn<'_> {
                 let present = list.iter().filter(|item| item.as_literal() != Some(&Datum::Null));
                 present.map(|item| self.nearest(value, item)).collect::<Option<_>>().filter(|_| self.is_read_by(value))
             }
-            ExprKind::Call { name, args } if name == "= any" => {
-                let [value, Expr { kind: ExprKind::Literal(Datum::Array(items)), .. }] = &args[..] else { return None };
-                let list = items.iter().map(|item| Expr::literal(item.clone(), value.ty.clone())).collect();
-                self.points(&Expr {
-                    kind: ExprKind::InList { value: Box::new(value.clone()), list },
-                    ty: SqlType::Bool,
-                })
-            }
             _ => {
                 let split = Split::equality(predicate, &ColumnSet::from([self.id]))?;
                 Some(vec![self.nearest(split.own, split.other)?])

@@ -1,0 +1,86 @@
+//! What `EXPLAIN` says of an operator's state, its cost, and the facts about its rows.
+
+use millrace_incremental::plan::{Aggregate, AggregateCall, JoinKind, Node, Op, Plan, Ranking};
+use millrace_scalar::aggregate::AggregateFunction;
+
+use super::{list, rows};
+
+pub(super) fn facts(node: &Node, names: &[String]) -> Option<String> {
+    let key = |key: &Vec<usize>| match key.is_empty() {
+        true => "at most one row".into(),
+        false => format!("unique ({})", list(key, names)),
+    };
+    let append_only = node.facts.append_only.then(|| "append-only".to_string());
+    let facts: Vec<String> = append_only.into_iter().chain(node.facts.unique_keys.first().map(key)).collect();
+    (!facts.is_empty() && !matches!(node.op, Op::Values(_))).then(|| format!("[{}]", facts.join(", ")))
+}
+
+/// `names` are those of the input at `port`.
+pub(super) fn exchange(op: &Op, port: usize, names: &[String]) -> Option<String> {
+    let keys = match op {
+        Op::Join(join) => join.keys.iter().map(|key| [key.left, key.right][port]).collect(),
+        Op::Aggregate(aggregate) => aggregate.keys.clone(),
+        Op::TopN(top) => top.partition.clone(),
+        Op::Window(window) => window.partition.clone(),
+        Op::Recursive(_) => Vec::new(),
+        _ => return None,
+    };
+    Some(if keys.is_empty() { "Exchange to one worker".into() } else { format!("Exchange by {}", list(&keys, names)) })
+}
+
+/// `inputs` has each input with the names of its columns.
+pub(super) fn kept(op: &Op, inputs: &[(&Node, &[String])]) -> Option<String> {
+    let &(input, names) = inputs.first()?;
+    let per = |keys: &[usize]| if keys.is_empty() { String::new() } else { format!(" per {}", list(keys, names)) };
+    Some(match op {
+        Op::Join(join) => match (join.kind, &join.residual) {
+            (JoinKind::Semi | JoinKind::Anti, None) => "the left rows, and a count of the right rows per key".into(),
+            _ => "the rows of both inputs".into(),
+        },
+        Op::Aggregate(aggregate) if aggregate.calls.is_empty() => format!("a count{}", per(&aggregate.keys)),
+        Op::Aggregate(aggregate) => group_state(aggregate, input, names) + &per(&aggregate.keys),
+        Op::TopN(top) => match top.limit.filter(|_| input.facts.append_only) {
+            Some(limit) if top.ranking == Ranking::RowNumber => {
+                rows(limit.saturating_add(top.offset)) + &per(&top.partition)
+            }
+            Some(limit) => format!("the rows up to rank {}{}", limit.saturating_add(top.offset), per(&top.partition)),
+            None => "every input row".into(),
+        },
+        Op::Window(_) => "every input row".into(),
+        Op::Recursive(recursive) if recursive.distinct => "each row with the rounds that derive it".into(),
+        _ => return None,
+    })
+}
+
+fn group_state(aggregate: &Aggregate, input: &Node, names: &[String]) -> String {
+    use AggregateFunction::{ArrayAgg, Count, JsonObjectAgg, Max, Min, Spread, StringAgg, Sum};
+    let values_kept = |call: &AggregateCall| match call.function {
+        Min | Max if input.facts.append_only => None,
+        Count | Sum | Spread(_) if !call.distinct => None,
+        StringAgg | ArrayAgg | JsonObjectAgg => Some(format!("every {}", list(&call.args[..1], names))),
+        _ => Some(format!("each distinct {}", list(&call.args, names))),
+    };
+    let mut parts = match aggregate.calls.iter().filter(|call| values_kept(call).is_none()).count() {
+        0 => Vec::new(),
+        1 => vec!["one value".to_string()],
+        count => vec![format!("{count} values")],
+    };
+    for part in aggregate.calls.iter().filter_map(values_kept) {
+        if !parts.contains(&part) {
+            parts.push(part);
+        }
+    }
+    parts.join(" and ")
+}
+
+/// What a join without a key costs.
+pub(super) fn keyless_cost(plan: &Plan, node: &Node) -> Option<&'static str> {
+    let Op::Join(join) = &node.op else { return None };
+    let has_one_row = |&input: &usize| plan.nodes[input].facts.unique_keys.iter().any(Vec::is_empty);
+    match (join.kind, &join.residual) {
+        _ if !join.keys.is_empty() => None,
+        (JoinKind::Semi | JoinKind::Anti, None) => Some("asks only whether the right input has a row"),
+        _ if node.inputs.iter().any(has_one_row) => Some("compares every row with the one row of the other input"),
+        _ => Some("compares every pair of rows"),
+    }
+}
