@@ -1,1 +1,20 @@
 //! Sources, sinks and their formats.
+//!
+//! A source is a position in somebody else's log. Reading one yields rows and the extents that they came from;
+//! replaying those extents yields the same rows, or an error that says what has changed.
+
+mod chunk;
+mod event_time;
+mod file;
+mod file_access;
+mod format;
+mod isolate;
+mod options;
+mod schema;
+mod sink;
+mod source;
+
+pub use event_time::{EventTime, Refusal, Watermark};
+pub use file_access::FileAccess;
+pub use sink::Sink;
+pub use source::{Slices, Source, SourceDefinition};

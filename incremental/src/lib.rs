@@ -8,6 +8,7 @@ mod graph;
 mod operators;
 pub mod plan;
 mod pool;
+pub mod source;
 mod state;
 #[cfg(test)]
 mod testing;

@@ -1,0 +1,149 @@
+//! Which rows a watermarked relation accepts.
+//!
+//! A partition's watermark is the greatest value of the watermark's expression among the rows it accepted earlier.
+//! It is taken row by row, so the verdicts do not depend on where batches end.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use arrow::array::{Array, ArrayRef, AsArray, TimestampMicrosecondArray};
+use millrace_incremental::source::Reason;
+use millrace_scalar::{Datum, Env, Expr, SqlResult, SqlType, text};
+use serde::{Deserialize, Serialize};
+
+use crate::isolate::{Failures, IsolatingEvaluator};
+
+/// `WATERMARK FOR column [AS expr]`, where both are timestamps. Durations are in microseconds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Watermark {
+    pub column: usize,
+    pub expr: Option<Expr>,
+    /// How far a row may be behind the watermark.
+    pub allowed_lateness: i64,
+    /// How far a row may be ahead of the machine's clock.
+    pub max_lead: i64,
+}
+
+/// A row that is not accepted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub row: usize,
+    pub reason: Reason,
+    pub detail: String,
+}
+
+pub struct EventTime {
+    watermark: Watermark,
+    evaluator: Option<IsolatingEvaluator>,
+}
+
+/// All that can be known of a batch without the watermark before it, and so can be computed in parallel.
+pub(crate) struct Times {
+    events: TimestampMicrosecondArray,
+    /// The watermark's expression.
+    proposals: Option<TimestampMicrosecondArray>,
+    failures: Failures,
+}
+
+impl Times {
+    /// The greatest watermark that these rows could give.
+    pub fn reach(&self) -> Option<i64> {
+        arrow::compute::max(self.proposals.as_ref()?)
+    }
+}
+
+impl EventTime {
+    pub fn new(watermark: &Watermark, env: &Env) -> SqlResult<Self> {
+        let evaluator = watermark.expr.as_ref().map(|expr| IsolatingEvaluator::new(expr, env)).transpose()?;
+        Ok(Self { watermark: watermark.clone(), evaluator })
+    }
+
+    /// Judges rows in order, and moves `watermark` past those accepted. `clock` is the machine's, in microseconds.
+    pub fn judge(&self, columns: &[ArrayRef], len: usize, watermark: &mut Option<i64>, clock: i64) -> Vec<Refusal> {
+        self.judge_times(&self.times(columns, len), watermark, clock)
+    }
+
+    pub(crate) fn columns(&self) -> impl Iterator<Item = usize> {
+        self.watermark.expr.iter().flat_map(Expr::columns).chain([self.watermark.column])
+    }
+
+    pub(crate) fn times(&self, columns: &[ArrayRef], len: usize) -> Times {
+        let (proposals, failures) = self.evaluator.as_ref().map(|evaluator| evaluator.evaluate(columns, len)).unzip();
+        Times {
+            events: columns[self.watermark.column].as_primitive().clone(),
+            proposals: proposals.map(|values| values.as_primitive().clone()),
+            failures: failures.unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn judge_times(&self, times: &Times, watermark: &mut Option<i64>, clock: i64) -> Vec<Refusal> {
+        let Watermark { allowed_lateness, max_lead, .. } = self.watermark;
+        let latest = clock.saturating_add(max_lead);
+        let mut current = watermark.unwrap_or(i64::MIN);
+        let mut failures = times.failures.iter().peekable();
+        let mut refusals = Vec::new();
+        for (row, &time) in times.events.values().iter().enumerate() {
+            let earliest = current.saturating_sub(allowed_lateness);
+            let (reason, detail) = if let Some((_, error)) = failures.next_if(|failure| failure.0 == row) {
+                (Reason::Malformed, format!("the watermark cannot be computed: {error}"))
+            } else if times.events.is_null(row) {
+                (Reason::Malformed, "the event time is NULL".to_owned())
+            } else if time < earliest {
+                (Reason::Late, late(time, earliest))
+            } else if time > latest {
+                (Reason::Future, future(time, latest))
+            } else {
+                if let Some(proposals) = times.proposals.as_ref().filter(|proposals| proposals.is_valid(row)) {
+                    current = current.max(proposals.value(row));
+                }
+                continue;
+            };
+            refusals.push(Refusal { row, reason, detail });
+        }
+        *watermark = Some(current).filter(|&current| current > i64::MIN);
+        refusals
+    }
+}
+
+#[cold]
+fn late(time: i64, earliest: i64) -> String {
+    format!("event time {} is before {}, the watermark less allowed_lateness", show(time), show(earliest))
+}
+
+#[cold]
+fn future(time: i64, latest: i64) -> String {
+    format!("event time {} is after {}, the clock plus max_lead", show(time), show(latest))
+}
+
+fn show(time: i64) -> String {
+    text::format_datum(&Datum::Int(time), &SqlType::Timestamp(None), &Env::default()).unwrap_or_default()
+}
+
+/// Microseconds since 1970.
+pub(crate) fn machine_clock() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_micros() as i64)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn verdicts_do_not_depend_on_where_batches_end() {
+        let expr = Some(Expr::column(0, SqlType::Timestamp(None)));
+        let watermark = Watermark { column: 0, expr, allowed_lateness: 5, max_lead: 100 };
+        let rule = EventTime::new(&watermark, &Env::default()).unwrap();
+        let times = [Some(20), Some(15), Some(14), None, Some(101), Some(16), Some(100), Some(94)];
+        for batch_rows in 1..=times.len() {
+            let (mut watermark, mut verdicts) = (None, Vec::new());
+            for (index, batch) in times.chunks(batch_rows).enumerate() {
+                let column: ArrayRef = Arc::new(TimestampMicrosecondArray::from(batch.to_vec()));
+                let refusals = rule.judge(&[column], batch.len(), &mut watermark, 0);
+                verdicts.extend(refusals.iter().map(|refusal| (index * batch_rows + refusal.row, refusal.reason)));
+            }
+            assert_eq!(verdicts, [(2, Reason::Late), (3, Reason::Malformed), (4, Reason::Future), (7, Reason::Late)]);
+            assert_eq!(watermark, Some(100));
+        }
+    }
+}

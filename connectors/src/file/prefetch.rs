@@ -1,0 +1,264 @@
+//! Reading ahead on the workers.
+//!
+//! One task at a time reads a chunk, because only that tells where the next one starts. It then starts the next
+//! task and decodes its own chunk while that is in the cache. Results queue in the order of reading, up to two
+//! slices of them: the workers decode the next slice while the coordinator finishes an epoch.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use arrow::buffer::Buffer;
+use millrace_incremental::Pool;
+use millrace_incremental::source::Waker;
+use millrace_scalar::{SqlResult, SqlState};
+use parking_lot::Mutex;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::fetch::{Body, Cursor, Fetched, OpenFile, changed};
+use super::{FileSource, contain_panic, cost, slice_cost};
+use crate::chunk::Chunk;
+
+/// The outcome of one read.
+pub(super) struct Piece {
+    pub partition: usize,
+    /// The partition's version when the read began.
+    pub version: u64,
+    pub content: Content,
+    pub next: Cursor,
+    pub is_exhausted: bool,
+}
+
+pub(super) enum Content {
+    Nothing,
+    Records { chunk: Box<Chunk>, checksum: u64 },
+    Oversized(Buffer),
+}
+
+/// How far a partition has been read ahead.
+#[derive(Clone)]
+struct Lane {
+    name: Arc<str>,
+    cursor: Cursor,
+    version: u64,
+    /// The length that it was last seen to have.
+    len: u64,
+    /// Its greatest event time so far.
+    reach: Option<i64>,
+}
+
+struct Slot {
+    cost: usize,
+    /// Nothing else was waiting to be read, so a slice need not wait to fill.
+    is_last: bool,
+    piece: Option<SqlResult<Piece>>,
+}
+
+struct State {
+    lanes: Vec<Lane>,
+    /// The lanes that may have unread records, the one that is furthest behind in event time first.
+    due: BTreeSet<(Option<i64>, usize)>,
+    queue: VecDeque<Slot>,
+    /// The number of the slot at the front. A task whose slot is before it has been abandoned.
+    first_slot: u64,
+    queued_cost: usize,
+    is_fetching: bool,
+    built: Arc<[bool]>,
+}
+
+pub(super) struct Prefetch {
+    source: Arc<FileSource>,
+    pool: Pool,
+    waker: Waker,
+    state: Mutex<State>,
+}
+
+impl State {
+    fn slot(&mut self, number: u64) -> Option<&mut Slot> {
+        self.queue.get_mut(number.checked_sub(self.first_slot)? as usize)
+    }
+
+    fn make_due(&mut self, partition: usize) {
+        self.due.insert((self.lanes[partition].reach, partition));
+    }
+
+    /// How many slots at the front make a slice; none if it is better to wait for more.
+    fn ready(&self, slice_cost: usize) -> usize {
+        let (mut cost, mut ready) = (0, 0);
+        for (index, slot) in self.queue.iter().take_while(|slot| slot.piece.is_some()).enumerate() {
+            cost += slot.cost;
+            if cost >= slice_cost {
+                return index + 1;
+            }
+            if slot.is_last {
+                ready = index + 1;
+            }
+        }
+        ready
+    }
+}
+
+impl Prefetch {
+    pub fn new(source: Arc<FileSource>, built: &[bool], pool: &Pool, waker: Waker) -> Arc<Self> {
+        let state = State {
+            lanes: Vec::new(),
+            due: BTreeSet::new(),
+            queue: VecDeque::new(),
+            first_slot: 0,
+            queued_cost: 0,
+            is_fetching: false,
+            built: built.into(),
+        };
+        Arc::new(Self { source, pool: pool.clone(), waker, state: Mutex::new(state) })
+    }
+
+    /// Partitions are numbered in the order of these calls.
+    pub fn add(&self, name: Arc<str>, cursor: Cursor, reach: Option<i64>) {
+        self.state.lock().lanes.push(Lane { name, len: cursor.bytes, cursor, version: 0, reach });
+    }
+
+    pub fn cursor(&self, partition: usize) -> Cursor {
+        self.state.lock().lanes[partition].cursor.clone()
+    }
+
+    /// Has a partition read up to `len`, once [`Self::start`] is called.
+    pub fn request(&self, partition: usize, version: u64, len: u64) {
+        let mut state = self.state.lock();
+        let lane = &mut state.lanes[partition];
+        (lane.version, lane.len) = (version, len);
+        state.make_due(partition);
+    }
+
+    pub fn start(self: &Arc<Self>) {
+        self.start_next(&mut self.state.lock());
+    }
+
+    /// Builds these columns from now on. Tells whether that is more than what has been read ahead has.
+    pub fn build(&self, built: &[bool]) -> bool {
+        let before = std::mem::replace(&mut self.state.lock().built, built.into());
+        built.iter().zip(before.iter()).any(|(&now, &before)| now && !before)
+    }
+
+    /// Forgets all requests and what has been read ahead, and moves each partition back to its cursor.
+    pub fn rewind<'a>(&self, cursors: impl Iterator<Item = &'a Cursor>) {
+        let mut state = self.state.lock();
+        state.first_slot += state.queue.len() as u64;
+        state.queue.clear();
+        state.due.clear();
+        (state.queued_cost, state.is_fetching) = (0, false);
+        state.lanes.iter_mut().zip(cursors).for_each(|(lane, cursor)| lane.cursor = cursor.clone());
+    }
+
+    /// The pieces of the next slice, if it is ready. Those before an error are delivered first.
+    pub fn take(self: &Arc<Self>) -> SqlResult<Vec<Piece>> {
+        let mut state = self.state.lock();
+        let mut pieces = Vec::new();
+        for _ in 0..state.ready(slice_cost(&self.pool)) {
+            match &state.queue[0].piece {
+                Some(Err(error)) if pieces.is_empty() => return Err(error.clone()),
+                Some(Err(_)) => break,
+                _ => {}
+            }
+            let slot = state.queue.pop_front().expect("a ready slot");
+            state.first_slot += 1;
+            state.queued_cost -= slot.cost;
+            pieces.extend(slot.piece.transpose()?);
+        }
+        self.start_next(&mut state);
+        let has_more = state.ready(slice_cost(&self.pool)) > 0;
+        drop(state);
+        if has_more {
+            (self.waker)();
+        }
+        Ok(pieces)
+    }
+
+    fn start_next(self: &Arc<Self>, state: &mut State) {
+        if state.is_fetching || state.queued_cost >= 2 * slice_cost(&self.pool) {
+            return;
+        }
+        let Some((_, partition)) = state.due.pop_first() else { return };
+        let slot = state.first_slot + state.queue.len() as u64;
+        state.queue.push_back(Slot { cost: 0, is_last: false, piece: None });
+        state.is_fetching = true;
+        let (this, lane, built) = (self.clone(), state.lanes[partition].clone(), state.built.clone());
+        self.pool.spawn(move || this.finish(slot, contain_panic(|| this.read(slot, partition, &lane, &built))));
+    }
+
+    fn read(self: &Arc<Self>, slot: u64, partition: usize, lane: &Lane, built: &[bool]) -> SqlResult<Piece> {
+        let Fetched { body, next, is_exhausted } = self.fetch(lane)?;
+        self.hand_on(
+            slot,
+            partition,
+            &next,
+            is_exhausted,
+            if let Body::Records(bytes, _) = &body { bytes.len() } else { 0 },
+        );
+        let content = match body {
+            Body::Nothing => Content::Nothing,
+            Body::Oversized(excerpt) => Content::Oversized(excerpt),
+            Body::Records(bytes, layout) => {
+                let checksum = xxh3_64(&bytes);
+                let chunk = Chunk::decode(bytes, lane.cursor.bytes == 0, &layout, &self.source.schema, built);
+                Content::Records { chunk: Box::new(chunk), checksum }
+            }
+        };
+        Ok(Piece { partition, version: lane.version, content, next, is_exhausted })
+    }
+
+    fn fetch(&self, lane: &Lane) -> SqlResult<Fetched> {
+        match OpenFile::new(&self.source, &lane.name) {
+            Ok(mut file) => {
+                file.limit(lane.len.max(lane.cursor.bytes));
+                file.fetch(&lane.cursor)
+            }
+            Err(error) if error.state != SqlState::UndefinedFile => Err(error),
+            // A file that was read to its end, or not at all, leaves no gap when it goes.
+            Err(_) if lane.cursor.bytes == 0 || lane.cursor.bytes >= lane.len => {
+                Ok(Fetched { body: Body::Nothing, next: lane.cursor.clone(), is_exhausted: true })
+            }
+            Err(_) => Err(changed(&lane.name, "was removed before it had been read")),
+        }
+    }
+
+    /// Lets the next task begin.
+    fn hand_on(self: &Arc<Self>, number: u64, partition: usize, next: &Cursor, is_exhausted: bool, bytes: usize) {
+        let mut state = self.state.lock();
+        let is_last = is_exhausted && state.due.is_empty();
+        let Some(slot) = state.slot(number) else { return };
+        (slot.cost, slot.is_last) = (cost(bytes, 0), is_last);
+        state.queued_cost += cost(bytes, 0);
+        state.lanes[partition].cursor = next.clone();
+        if !is_exhausted {
+            state.make_due(partition);
+        }
+        state.is_fetching = false;
+        self.start_next(&mut state);
+    }
+
+    fn finish(&self, number: u64, piece: SqlResult<Piece>) {
+        let mut state = self.state.lock();
+        if state.slot(number).is_none() {
+            return;
+        }
+        let was_ready = state.ready(slice_cost(&self.pool)) > 0;
+        let mut records_cost = 0;
+        if let Ok(Piece { partition, content: Content::Records { chunk, .. }, .. }) = &piece {
+            records_cost = cost(0, chunk.records());
+            let before = state.lanes[*partition].reach;
+            state.lanes[*partition].reach = before.max(chunk.reach());
+            if state.due.remove(&(before, *partition)) {
+                state.make_due(*partition);
+            }
+        }
+        state.queued_cost += records_cost;
+        let slot = state.slot(number).expect("a slot stays until it is filled");
+        slot.cost += records_cost;
+        slot.is_last |= piece.is_err();
+        slot.piece = Some(piece);
+        let is_news = !was_ready && state.ready(slice_cost(&self.pool)) > 0;
+        drop(state);
+        if is_news {
+            (self.waker)();
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Formats: where records end, and how they become columns.
+//!
+//! Decoding is a function of a file's first lines and of a run of whole records, so it gives the same rows on any
+//! worker and at any later time.
+
+mod csv;
+mod encoding;
+mod fields;
+mod header;
+mod json;
+mod lines;
+mod numbers;
+mod timestamps;
+mod views;
+
+use std::ops::Range;
+
+use arrow::array::ArrayRef;
+use arrow::buffer::Buffer;
+use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
+
+use self::csv::Dialect;
+use self::encoding::Charset;
+use self::fields::Records;
+use self::header::CsvOptions;
+use crate::options::{Options, invalid, invalid_value};
+use crate::schema::Schema;
+
+/// Where a record is in the text of its chunk.
+pub(crate) type Span = Range<u32>;
+
+pub(crate) struct Format {
+    kind: Kind,
+    encoding: Option<&'static encoding_rs::Encoding>,
+}
+
+enum Kind {
+    Json,
+    Csv(CsvOptions),
+    Text,
+}
+
+/// What the first lines of one file say about the rest.
+pub(crate) struct Layout {
+    charset: Charset,
+    /// The byte that ends a line.
+    terminator: u8,
+    /// The bytes of the byte-order mark and the header.
+    pub data_start: usize,
+    syntax: Syntax,
+}
+
+enum Syntax {
+    Json,
+    Csv(Dialect),
+    Text,
+}
+
+/// A run of records, decoded.
+pub(crate) struct Decoded {
+    /// The input in UTF-8, with a NUL in place of each invalid sequence.
+    pub text: Buffer,
+    pub terminator: u8,
+    pub lines: usize,
+    /// All the source's columns; a `NullArray` where one is generated or not wanted.
+    pub columns: Vec<ArrayRef>,
+    /// One for each row.
+    pub spans: Vec<Span>,
+    pub malformed: Vec<(Span, String)>,
+}
+
+impl Format {
+    /// The names of the options that the chosen format takes.
+    pub fn option_names(&self) -> &'static [&'static str] {
+        match self.kind {
+            Kind::Csv(_) => &["format", "encoding", "header", "delimiter", "null"],
+            Kind::Json | Kind::Text => &["format", "encoding"],
+        }
+    }
+
+    pub fn new(options: Options, schema: &Schema) -> SqlResult<Self> {
+        let name = options.require("format", "json")?;
+        let kind = match name.to_ascii_lowercase().as_str() {
+            "json" => Kind::Json,
+            "csv" => Kind::Csv(CsvOptions::new(options)?),
+            "text" if schema.fields().count() == 1 => Kind::Text,
+            "text" => {
+                return Err(invalid("a source in the text format must have exactly one column that is not generated")
+                    .hint(format!("Declare one column of type {}, which gets each line.", SqlType::Text)));
+            }
+            "parquet" | "avro" | "protobuf" => {
+                return Err(SqlError::unsupported(format!("the {name} format is not supported")).hint(FORMATS));
+            }
+            _ => return Err(invalid_value("format", name).hint(FORMATS)),
+        };
+        Ok(Self { kind, encoding: options.get("encoding").map(encoding::by_name).transpose()? })
+    }
+
+    /// Works out a file's layout from its first bytes, or gives `None` if that takes more of them. More bytes never
+    /// change an answer. `is_whole` says that no more will come.
+    pub fn layout(&self, head: &[u8], is_whole: bool, schema: &Schema) -> SqlResult<Option<Layout>> {
+        if let Some((_, kind)) = BINARY_SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)) {
+            return Err(SqlError::new(SqlState::BadCopyFileFormat, format!("it is {kind}, not text")));
+        }
+        if head.is_empty() || (head.len() < 4 && !is_whole && !matches!(head, [0x01..=0x7f, .., b'\n'] | b"\n")) {
+            return Ok(None);
+        }
+        let charset = Charset::detect(head, self.encoding, matches!(self.kind, Kind::Csv(_)));
+        let plain = |syntax| Layout { charset, terminator: b'\n', data_start: charset.mark_len, syntax };
+        match &self.kind {
+            Kind::Json => Ok(Some(plain(Syntax::Json))),
+            Kind::Text => Ok(Some(plain(Syntax::Text))),
+            Kind::Csv(options) => options.layout(&head[charset.mark_len..], is_whole, charset, schema),
+        }
+    }
+}
+
+const FORMATS: &str = "The formats are json, csv and text.";
+
+const BINARY_SIGNATURES: [(&[u8], &str); 4] = [
+    (b"\x1f\x8b", "compressed with gzip"),
+    (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
+    (b"PK\x03\x04", "a zip archive or a spreadsheet"),
+    (b"PAR1\x15", "a Parquet file"),
+];
+
+impl Layout {
+    /// The length of the whole records in `bytes`, which start with a record.
+    pub fn whole_records(&self, bytes: &[u8]) -> usize {
+        let units = self.charset.units(bytes);
+        let lines = memchr::memrchr(self.terminator, &units).map_or(0, |last| last + 1);
+        let whole = match &self.syntax {
+            Syntax::Csv(dialect) => dialect.separators.whole_records(&units[..lines]),
+            Syntax::Json | Syntax::Text => lines,
+        };
+        whole * self.charset.unit_len()
+    }
+
+    /// The length of the first line, if it ends.
+    pub fn first_line(&self, bytes: &[u8]) -> Option<usize> {
+        memchr::memchr(self.terminator, &self.charset.units(bytes)).map(|end| (end + 1) * self.charset.unit_len())
+    }
+
+    /// The text of some bytes that are not whole records.
+    pub fn excerpt(&self, bytes: &[u8]) -> Buffer {
+        self.charset.transcode(bytes, self.terminator).into_bytes().into()
+    }
+
+    /// Decodes whole records. `at_start` says that they are the file's first bytes.
+    pub fn decode(&self, bytes: Vec<u8>, at_start: bool, schema: &Schema, wanted: &[bool]) -> Decoded {
+        let bytes = Buffer::from_vec(bytes).slice(if at_start { self.charset.mark_len } else { 0 });
+        let transcoded;
+        let input = match self.charset.is_utf8().then(|| views::Input::new(&bytes)).flatten() {
+            Some(input) => input,
+            None => {
+                transcoded = self.excerpt(&bytes);
+                views::Input::new(&transcoded).expect("transcoding gives UTF-8")
+            }
+        };
+        let mut records = Records::new(input, self.terminator, schema, wanted);
+        match &self.syntax {
+            Syntax::Json => json::decode(&mut records),
+            Syntax::Csv(dialect) => dialect.decode(&mut records, at_start),
+            Syntax::Text => lines::decode(&mut records),
+        }
+        records.finish()
+    }
+}

@@ -1,0 +1,61 @@
+//! The options of a `WITH` clause.
+
+use std::collections::BTreeMap;
+
+use millrace_scalar::{SqlError, SqlResult, SqlState};
+
+/// Connectors that have a name in SQL but no implementation.
+const UNBUILT_CONNECTORS: [&str; 4] = ["kafka", "postgres", "webhook", "generator"];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Options<'a>(pub &'a BTreeMap<String, String>);
+
+impl<'a> Options<'a> {
+    pub fn allow_only(self, known: &[&str]) -> SqlResult<()> {
+        match self.0.keys().find(|name| !known.contains(&name.as_str())) {
+            None => Ok(()),
+            Some(name) => Err(invalid(format!("unrecognized option \"{name}\""))
+                .hint(format!("Valid options here are: {}.", known.join(", ")))),
+        }
+    }
+
+    pub fn get(self, name: &str) -> Option<&'a str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn require(self, name: &str, example: &str) -> SqlResult<&'a str> {
+        self.get(name).ok_or_else(|| {
+            invalid(format!("option \"{name}\" is required")).hint(format!("Add, for example, {name} = '{example}'."))
+        })
+    }
+
+    pub fn flag(self, name: &str) -> SqlResult<Option<bool>> {
+        let parse = |value: &str| match value.to_ascii_lowercase().as_str() {
+            "true" | "on" | "yes" | "1" => Ok(true),
+            "false" | "off" | "no" | "0" => Ok(false),
+            _ => Err(invalid_value(name, value).hint("Use true or false.")),
+        };
+        self.get(name).map(parse).transpose()
+    }
+
+    /// Checks that the connector is `built`, the one that a `role` (source or sink) can have.
+    pub fn require_connector(self, role: &str, built: &str, also_unbuilt: &[&str]) -> SqlResult<()> {
+        let connector = self.require("connector", built)?.to_ascii_lowercase();
+        let error = if connector == built {
+            return Ok(());
+        } else if UNBUILT_CONNECTORS.iter().chain(also_unbuilt).any(|name| *name == connector) {
+            SqlError::unsupported(format!("the {connector} connector is not supported for a {role}"))
+        } else {
+            invalid(format!("unrecognized connector \"{connector}\" for a {role}"))
+        };
+        Err(error.hint(format!("A {role} can use connector = '{built}'.")))
+    }
+}
+
+pub(crate) fn invalid(message: impl Into<String>) -> SqlError {
+    SqlError::new(SqlState::InvalidParameterValue, message)
+}
+
+pub(crate) fn invalid_value(name: &str, value: &str) -> SqlError {
+    invalid(format!("invalid value for option \"{name}\": \"{value}\""))
+}

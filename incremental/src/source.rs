@@ -1,0 +1,124 @@
+//! What the coordinator asks of a source: slices of somebody else's log, and enough about each to read it again.
+
+use std::sync::Arc;
+
+use millrace_scalar::SqlResult;
+use serde::{Deserialize, Serialize};
+
+use crate::Changes;
+
+/// Called, from any thread, when [`SourceReader::read`] may have something new to say. It must not block.
+pub type Waker = Arc<dyn Fn() + Send + Sync>;
+
+/// A position that moves forward through a source.
+pub trait SourceReader: Send {
+    /// The next slice, if it is ready. It does not wait for input or for decoding: the waker is called when it is
+    /// worth asking again. An error is final.
+    fn read(&mut self) -> SqlResult<Option<Slice>>;
+
+    /// Says which columns later slices must hold. The others are still validated, but may be `NullArray`s.
+    fn build_columns(&mut self, wanted: &[bool]);
+
+    /// Marks the end of every whole record that the source holds now.
+    fn mark(&mut self) -> SqlResult<Mark>;
+
+    /// Whether the slices returned so far reach the mark. Any call of `read` can make this true, even one that
+    /// returns nothing.
+    fn has_reached(&self, mark: &Mark) -> bool;
+
+    /// Whether a bounded source has returned its last slice.
+    fn is_finished(&self) -> bool;
+
+    /// The relation's watermark after the slices returned so far; `i64::MAX` once it is finished.
+    fn watermark(&self) -> Option<i64>;
+}
+
+/// One epoch's worth of a source.
+#[derive(Clone, Debug, Default)]
+pub struct Slice {
+    pub changes: Vec<Changes>,
+    pub rejected: Vec<Rejected>,
+    /// What the log keeps in place of the rows.
+    pub extents: Vec<Extent>,
+}
+
+impl Slice {
+    pub fn rows(&self) -> usize {
+        self.changes.iter().map(Changes::len).sum()
+    }
+}
+
+/// A run of whole records in one partition, with all that decided which of them were accepted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extent {
+    pub partition: String,
+    pub start: Offset,
+    pub end: Offset,
+    pub kind: ExtentKind,
+    pub checksum: u64,
+    /// Lets a reader that resumes at `end` tell cheaply whether it faces the same partition.
+    pub fingerprint: u64,
+    /// The partition's watermark before the first record, and after the last.
+    pub floor: Option<i64>,
+    pub watermark: Option<i64>,
+    /// The relation's watermark after the slice that held this extent.
+    pub relation_watermark: Option<i64>,
+    /// The machine's clock, in microseconds since 1970, by which rows were too far in the future.
+    pub clock: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExtentKind {
+    #[default]
+    Records,
+    /// A record past the limit on size, which was rejected without being read.
+    Oversized,
+    /// The end of a bounded source. It names no partition.
+    End,
+}
+
+/// How much of a partition comes before some point.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offset {
+    pub bytes: u64,
+    pub lines: u64,
+}
+
+/// What each partition held at some moment. It means something only to the reader that made it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mark(pub Vec<PartitionMark>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PartitionMark {
+    /// How often the reader had seen the partition change.
+    pub version: u64,
+    pub bytes: u64,
+}
+
+/// A record that was not accepted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rejected {
+    /// Where a person finds it, such as `bids/0.json:17`.
+    pub position: String,
+    pub reason: Reason,
+    pub detail: String,
+    /// The record, cut short if it is long.
+    pub raw: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    Malformed,
+    Late,
+    Future,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Malformed => "malformed",
+            Self::Late => "late",
+            Self::Future => "future",
+        }
+    }
+}
