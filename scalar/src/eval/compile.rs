@@ -8,22 +8,23 @@ use arrow::array::AsArray;
 use arrow::compute::{is_null, not};
 
 use super::membership::Members;
+use super::shared::Slots;
 use super::{Batch, IN_TIME_ZONE, Node, Operation, compare};
 use crate::registry::{Call, Kernel, Operand};
 use crate::resolve::overload_of;
 use crate::{Datum, Env, Expr, ExprKind, SqlError, SqlResult, SqlState, SqlType, Volatility, Zone, cast};
 
-pub(super) fn compile(expr: &Expr, env: &Env) -> SqlResult<Node> {
+pub(super) fn compile(expr: &Expr, slots: &Slots, env: &Env) -> SqlResult<Node> {
     match &expr.kind {
-        ExprKind::InList { value, list } => return compile_in_list(value, list, env),
+        ExprKind::InList { value, list } => return compile_in_list(value, list, slots, env),
         ExprKind::Call { name, args } if name == IN_TIME_ZONE => return compile_in_zone(args, env),
         _ => {}
     }
     let mut operands = Vec::new();
     for child in expr.children() {
-        operands.push(compile(child, env)?);
+        operands.push(compile(child, slots, env)?);
     }
-    compile_node(expr, operands, env)
+    compile_node(expr, operands, env).map(|node| node.shared(slots.get(&std::ptr::from_ref(expr))))
 }
 
 /// Kept apart from the recursion, whose frames must be small.
@@ -84,14 +85,14 @@ fn compile_call(name: &str, args: &[Expr], operands: Vec<Node>, ty: &SqlType, en
     Ok(if overload.volatility == Volatility::Volatile { node } else { node.folded(env) })
 }
 
-fn compile_in_list(value: &Expr, list: &[Expr], env: &Env) -> SqlResult<Node> {
-    let (mut operands, mut constants) = (vec![compile(value, env)?], Vec::new());
+fn compile_in_list(value: &Expr, list: &[Expr], slots: &Slots, env: &Env) -> SqlResult<Node> {
+    let (mut operands, mut constants) = (vec![compile(value, slots, env)?], Vec::new());
     for member in list {
         if let Some(constant) = member.as_literal() {
             constants.push(constant.clone());
             continue;
         }
-        let member = compile(member, env)?;
+        let member = compile(member, slots, env)?;
         match member.constant_value() {
             Some(constant) => constants.push(constant),
             None => operands.push(member),
@@ -106,7 +107,8 @@ fn compile_in_zone(args: &[Expr], env: &Env) -> SqlResult<Node> {
         return Err(SqlError::internal(format!("{IN_TIME_ZONE} takes a literal zone and a value")));
     };
     let env = Env::new(Zone::parse(zone)?, env.now);
-    Ok(Node::new(Operation::Within(env.clone()), vec![compile(value, &env)?], &value.ty, true).folded(&env))
+    Ok(Node::new(Operation::Within(env.clone()), vec![compile(value, &Slots::new(), &env)?], &value.ty, true)
+        .folded(&env))
 }
 
 fn is_fixed_width(ty: &SqlType) -> bool {
@@ -143,6 +145,16 @@ impl Node {
         }
     }
 
+    fn shared(self, slot: Option<&usize>) -> Self {
+        match (slot, &self.operation) {
+            (Some(slot), Operation::Apply { .. }) => {
+                let ty = self.ty.clone();
+                Self::new(Operation::Shared(*slot), vec![self], &ty, true)
+            }
+            _ => self,
+        }
+    }
+
     fn folded(self, env: &Env) -> Self {
         if !self
             .operands
@@ -151,7 +163,7 @@ impl Node {
         {
             return self;
         }
-        match self.evaluate(&Batch { columns: &[], selection: None, len: 1, env }) {
+        match self.evaluate(&Batch { columns: &[], shared: &[], selection: None, len: 1, env }) {
             Ok(value) => Self::leaf(Operation::Constant(Operand { constant: true, ..value }), &self.ty),
             Err(error) => Self::raise(error, &self.ty),
         }

@@ -8,8 +8,11 @@ mod compile;
 mod lazy;
 mod membership;
 mod properties;
+mod shared;
 #[cfg(test)]
 mod tests;
+
+use std::cell::OnceCell;
 
 use arrow::array::{ArrayRef, UInt32Array, new_empty_array};
 use arrow::buffer::BooleanBuffer;
@@ -26,12 +29,15 @@ pub const IN_TIME_ZONE: &str = "in_time_zone";
 /// An expression, ready to run: its overloads are found and its constant parts worked out.
 pub struct Evaluator {
     root: Node,
+    repeated_calls: usize,
     env: Env,
 }
 
 impl Evaluator {
     pub fn new(expr: &Expr, env: &Env) -> SqlResult<Self> {
-        Ok(Self { root: compile::compile(expr, env)?, env: env.clone() })
+        let slots = shared::repeated_calls(expr);
+        let repeated_calls = slots.values().max().map_or(0, |last| last + 1);
+        Ok(Self { root: compile::compile(expr, &slots, env)?, repeated_calls, env: env.clone() })
     }
 
     /// Fails if any of the `len` rows does. Columns that the expression does not read are not touched.
@@ -39,7 +45,8 @@ impl Evaluator {
         if len == 0 {
             return Ok(new_empty_array(&self.root.ty.arrow_type()));
         }
-        self.root.evaluate(&Batch { columns, selection: None, len, env: &self.env })?.broadcast(len)
+        let shared = &vec![OnceCell::new(); self.repeated_calls];
+        self.root.evaluate(&Batch { columns, shared, selection: None, len, env: &self.env })?.broadcast(len)
     }
 }
 
@@ -82,11 +89,14 @@ enum Operation {
     Coalesce,
     /// Evaluates its operand in another environment.
     Within(Env),
+    /// Its operand, whose values for the whole batch are kept in this slot once they are known.
+    Shared(usize),
 }
 
 /// The rows to evaluate, of which there is at least one.
 struct Batch<'a> {
     columns: &'a [ArrayRef],
+    shared: &'a [OnceCell<ArrayRef>],
     /// Their positions in `columns`, unless they are all of them.
     selection: Option<UInt32Array>,
     len: usize,
@@ -103,7 +113,18 @@ impl Batch<'_> {
     }
 
     fn column(&self, index: usize) -> SqlResult<ArrayRef> {
-        let column = self.columns.get(index).ok_or_else(|| SqlError::internal(format!("no input column {index}")))?;
+        self.selected(self.columns.get(index).ok_or_else(|| SqlError::internal(format!("no input column {index}")))?)
+    }
+
+    fn shared(&self, slot: usize, call: &Node) -> SqlResult<ArrayRef> {
+        if let Some(known) = self.shared[slot].get() {
+            return self.selected(known);
+        }
+        let values = call.evaluate(self)?.broadcast(self.len)?;
+        Ok(if self.selection.is_none() { self.shared[slot].get_or_init(|| values).clone() } else { values })
+    }
+
+    fn selected(&self, column: &ArrayRef) -> SqlResult<ArrayRef> {
         Ok(match &self.selection {
             Some(selection) => take(column, selection, None)?,
             None => column.clone(),
@@ -120,6 +141,7 @@ impl Node {
                 return self.operands[0].evaluate(&Batch { env, selection: batch.selection.clone(), ..*batch });
             }
             Operation::Column(index) => batch.column(*index),
+            Operation::Shared(slot) => batch.shared(*slot, &self.operands[0]),
             Operation::Apply { kernel, types } => self.apply(kernel, types, batch),
             Operation::Connective { decisive } => lazy::connective(&self.operands, *decisive, batch),
             Operation::Case => lazy::case(&self.operands, batch),
