@@ -1,1 +1,3 @@
 //! A streaming SQL server that speaks the PostgreSQL protocol.
+
+pub mod database;

@@ -1,0 +1,174 @@
+//! Schemas and definitions, as an immutable value.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+use millrace_incremental::plan::{Plan, RelationId};
+use millrace_planner::catalog::{Definition, Key, Kind, Name, Relation};
+use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
+use serde::{Deserialize, Serialize};
+
+use super::system;
+
+/// Smaller ids are for system relations.
+pub(super) const FIRST_USER_ID: u64 = 16384;
+
+#[derive(Clone)]
+pub struct Catalog {
+    schemas: OrdSet<String>,
+    relations: OrdMap<RelationId, Arc<Relation>>,
+    names: OrdMap<Name, RelationId>,
+    /// A relation, and then one that needs it.
+    edges: OrdSet<(RelationId, RelationId)>,
+}
+
+/// One step of DDL, as the log keeps it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum CatalogChange {
+    CreateSchema(String),
+    DropSchema(String),
+    /// Also replaces the plain view that has this id.
+    Create(Arc<Relation>),
+    Drop(RelationId),
+}
+
+impl CatalogChange {
+    /// The key that this sets or removes in the catalog store.
+    pub fn stored_entry(&self) -> (String, Option<Vec<u8>>) {
+        match self {
+            Self::CreateSchema(name) => (format!("schema/{name}"), Some(Vec::new())),
+            Self::DropSchema(name) => (format!("schema/{name}"), None),
+            Self::Create(relation) => {
+                let definition = serde_json::to_vec(relation).expect("a definition is plain data");
+                (format!("relation/{}", relation.id.0), Some(definition))
+            }
+            Self::Drop(id) => (format!("relation/{}", id.0), None),
+        }
+    }
+}
+
+impl Catalog {
+    /// The catalog of a new database.
+    pub(super) fn new() -> Self {
+        let schemas = ["public", system::SCHEMA].into_iter().collect();
+        let mut catalog = Self { schemas, relations: OrdMap::new(), names: OrdMap::new(), edges: OrdSet::new() };
+        system::definitions().for_each(|relation| catalog.apply(&CatalogChange::Create(Arc::new(relation))));
+        catalog
+    }
+
+    /// In order of creation.
+    pub fn relations(&self) -> impl Iterator<Item = &Arc<Relation>> {
+        self.relations.values()
+    }
+
+    pub(super) fn has_schema(&self, schema: &str) -> bool {
+        self.schemas.contains(schema)
+    }
+
+    pub(super) fn find(&self, name: &Name) -> Option<&Arc<Relation>> {
+        self.get(*self.names.get(name)?)
+    }
+
+    pub(super) fn get(&self, id: RelationId) -> Option<&Arc<Relation>> {
+        self.relations.get(&id)
+    }
+
+    /// A relation that existed when the statement was planned.
+    pub(super) fn require(&self, id: RelationId) -> SqlResult<&Arc<Relation>> {
+        self.get(id).ok_or_else(concurrently_dropped)
+    }
+
+    /// The relations that need this one directly, its indexes included.
+    pub(super) fn dependants(&self, id: RelationId) -> impl Iterator<Item = &Arc<Relation>> {
+        self.edges.range((id, RelationId(0))..=(id, RelationId(u64::MAX))).map(|edge| &self.relations[&edge.1])
+    }
+
+    /// The relations themselves, and all that they are built on.
+    pub(super) fn upstream(&self, roots: &[RelationId]) -> BTreeSet<RelationId> {
+        closure(roots, |id| self.get(id).map(|relation| needs(relation)).unwrap_or_default())
+    }
+
+    /// The relations themselves, and all that is built on them.
+    pub(super) fn downstream(&self, roots: &[RelationId]) -> BTreeSet<RelationId> {
+        closure(roots, |id| self.dependants(id).map(|dependant| dependant.id).collect())
+    }
+
+    /// The relation's keys and indexes, its primary key first, and whether each is unique.
+    pub(super) fn keys(&self, relation: &Relation) -> Vec<(Key, bool)> {
+        let mut keys = Vec::new();
+        if let Kind::Table(table) = &relation.kind {
+            keys.extend(table.primary_key.iter().chain(&table.unique).map(|key| (key.clone(), true)));
+        }
+        for dependant in self.dependants(relation.id) {
+            if let Kind::Index(index) = &dependant.kind {
+                keys.push((Key { name: dependant.name.name.clone(), columns: index.columns.clone() }, index.unique));
+            }
+        }
+        keys
+    }
+
+    pub(super) fn apply(&mut self, change: &CatalogChange) {
+        match change {
+            CatalogChange::CreateSchema(name) => drop(self.schemas.insert(name.clone())),
+            CatalogChange::DropSchema(name) => drop(self.schemas.remove(name)),
+            CatalogChange::Create(relation) => {
+                self.remove(relation.id);
+                self.edges.extend(needs(relation).into_iter().map(|needed| (needed, relation.id)));
+                self.names.insert(relation.name.clone(), relation.id);
+                self.relations.insert(relation.id, relation.clone());
+            }
+            CatalogChange::Drop(id) => self.remove(*id),
+        }
+    }
+
+    fn remove(&mut self, id: RelationId) {
+        if let Some(relation) = self.relations.remove(&id) {
+            self.names.remove(&relation.name);
+            for needed in needs(&relation) {
+                self.edges.remove(&(needed, id));
+            }
+        }
+    }
+}
+
+fn closure(roots: &[RelationId], neighbours: impl Fn(RelationId) -> Vec<RelationId>) -> BTreeSet<RelationId> {
+    let (mut found, mut unvisited) = (BTreeSet::new(), roots.to_vec());
+    while let Some(id) = unvisited.pop() {
+        if found.insert(id) {
+            unvisited.extend(neighbours(id));
+        }
+    }
+    found
+}
+
+/// The relations that a definition cannot do without.
+pub(super) fn needs(definition: &Definition) -> Vec<RelationId> {
+    let mut needed = definition.dependencies.clone();
+    if let Kind::Index(index) = &definition.kind {
+        needed.push(index.on);
+    }
+    needed
+}
+
+/// The plan that is kept running for a materialized view or a sink.
+pub(super) fn maintained_plan(definition: &Definition) -> Option<&Plan> {
+    match &definition.kind {
+        Kind::MaterializedView(view) => Some(&view.plan),
+        Kind::Sink(sink) => Some(&sink.plan),
+        _ => None,
+    }
+}
+
+pub(super) fn column_types(definition: &Definition) -> Vec<SqlType> {
+    definition.columns.iter().map(|column| column.ty.clone()).collect()
+}
+
+/// As in `materialized view totals`.
+pub(super) fn describe(definition: &Definition) -> String {
+    format!("{} {}", definition.kind.object_type(), definition.name)
+}
+
+pub(super) fn concurrently_dropped() -> SqlError {
+    SqlError::new(SqlState::UndefinedTable, "a relation that the statement uses has been dropped")
+}

@@ -1,0 +1,113 @@
+//! One epoch: the waiting commits and a slice of each source, logged and then run through the dataflows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use millrace_incremental::Input;
+use millrace_incremental::plan::RelationId;
+use millrace_planner::catalog::Relation;
+use millrace_scalar::SqlResult;
+use millrace_storage::{Conflict, Overlay, RowSet};
+
+use super::{Coordinator, Reply};
+use crate::database::record::{Record, TableRecord, keep_newest};
+use crate::database::staged::Staged;
+
+pub struct Commit {
+    pub writes: BTreeMap<RelationId, Staged>,
+    pub reply: Reply<Verdict>,
+}
+
+pub enum Verdict {
+    Committed,
+    Conflict(Arc<Relation>, Conflict),
+    /// The table's watermark has passed some of the rows.
+    Overtaken(Arc<Relation>),
+}
+
+/// A table as the commits admitted so far leave it.
+struct TableUpdate {
+    rows: RowSet,
+    /// Their sum.
+    staged: Staged,
+}
+
+type Updates = BTreeMap<RelationId, TableUpdate>;
+
+impl Coordinator {
+    pub(super) fn run_epoch(&mut self, commits: Vec<Commit>) {
+        let mut updates = Updates::new();
+        let verdicts: Vec<_> =
+            commits.into_iter().map(|commit| (self.admit(commit.writes, &mut updates), commit.reply)).collect();
+        let (sources, source_inputs) = self.read_sources();
+        let (tables, rows): (Vec<_>, Vec<_>) =
+            updates.iter_mut().map(|(&id, update)| self.describe(id, update)).unzip();
+        let record = Record { tables, sources, ..Record::default() };
+        let has_read = !record.sources.is_empty();
+        let logged = if record.is_empty() { Ok(()) } else { self.open_epoch(record, &rows) };
+        drop(rows);
+        match &logged {
+            Ok(()) => {
+                let table_inputs = updates.into_iter().filter_map(|(id, update)| self.install(id, update));
+                let inputs = table_inputs.chain(source_inputs).collect();
+                self.step(inputs);
+            }
+            Err(error) if has_read => self.stall_sources(error),
+            Err(_) => {}
+        }
+        self.settle_sources();
+        for (verdict, reply) in verdicts {
+            self.answer(reply, logged.clone().and(verdict));
+        }
+    }
+
+    /// Adds a commit's writes to the epoch, all or none.
+    fn admit(&self, writes: BTreeMap<RelationId, Staged>, updates: &mut Updates) -> SqlResult<Verdict> {
+        let mut results = Vec::new();
+        for (id, staged) in &writes {
+            let (table, earlier) = (self.head.catalog.require(*id)?, updates.get(id));
+            let watermark = self.head.table(*id)?.watermark.max(earlier.and_then(|update| update.staged.watermark));
+            if staged.is_overtaken(table, watermark) {
+                return Ok(Verdict::Overtaken(table.clone()));
+            }
+            let rows = earlier.map_or(self.head.stored(*id)?, |update| &update.rows);
+            match Overlay::new(rows, &staged.changes).commit() {
+                Ok(rows) => results.push(rows),
+                Err(conflict) => return Ok(Verdict::Conflict(table.clone(), conflict)),
+            }
+        }
+        for ((id, mut staged), rows) in writes.into_iter().zip(results) {
+            if let Some(earlier) = updates.remove(&id) {
+                staged = earlier.staged.followed_by(staged);
+            }
+            updates.insert(id, TableUpdate { rows, staged });
+        }
+        Ok(Verdict::Committed)
+    }
+
+    fn describe(&self, table: RelationId, update: &mut TableUpdate) -> (TableRecord, Vec<u8>) {
+        let Staged { changes, watermark, rejected, serials, .. } = &mut update.staged;
+        let rows = changes.pack();
+        let serials = serials.clone().unwrap_or_else(|| self.head.tables[&table].shared.serials.lock().clone());
+        keep_newest(rejected);
+        let record = TableRecord {
+            table,
+            row_bytes: rows.len(),
+            watermark: *watermark,
+            serials: serials.into_iter().collect(),
+            rejected: std::mem::take(rejected),
+        };
+        (record, rows)
+    }
+
+    /// Gives the table's changes as input, if a dataflow reads it.
+    fn install(&mut self, table: RelationId, TableUpdate { rows, staged }: TableUpdate) -> Option<Input> {
+        self.head.rows.insert(table, Arc::new(rows));
+        if let Some(restarted) = staged.serials {
+            *self.head.tables[&table].shared.serials.lock() = restarted;
+        }
+        self.deliver(table, &staged.changes);
+        let wanted = self.dataflows.wanted(table)?;
+        Some(Input { relation: table, changes: Overlay::from(staged.changes).scan(wanted, None).collect() })
+    }
+}

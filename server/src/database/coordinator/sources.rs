@@ -1,0 +1,185 @@
+//! The live readers of sources, and the statements that wait for them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use millrace_incremental::Input;
+use millrace_incremental::plan::RelationId;
+use millrace_incremental::source::{Mark, Slice, SourceReader};
+use millrace_scalar::{SqlError, SqlResult};
+
+use super::{Coordinator, Reply, Request};
+use crate::database::record::{Record, SourceRead, SourceRecord, keep_newest};
+use crate::database::source::{SourceStatus, connect};
+
+/// How long sources rest after the log has refused a record.
+const STALL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Sources {
+    readers: BTreeMap<RelationId, Box<dyn SourceReader>>,
+    /// The readers that may have something to say.
+    ready: BTreeSet<RelationId>,
+    /// Those that were asked in this epoch.
+    asked: BTreeSet<RelationId>,
+    waiters: Vec<Waiter>,
+    /// Why no reader is open, and until when.
+    stalled: Option<(SqlError, Instant)>,
+}
+
+struct Waiter {
+    relation: RelationId,
+    marks: Vec<(RelationId, Mark)>,
+    reply: Reply<()>,
+}
+
+impl Sources {
+    pub fn wake(&mut self, source: RelationId) {
+        self.ready.insert(source);
+    }
+
+    /// When the sources need an epoch, even if no request comes.
+    pub fn due(&self) -> Option<Instant> {
+        if self.ready.is_empty() { self.stalled.as_ref().map(|stalled| stalled.1) } else { Some(Instant::now()) }
+    }
+}
+
+impl Coordinator {
+    pub fn wait_for(&mut self, relation: RelationId, reply: Reply<()>) {
+        match self.mark_sources(relation) {
+            Ok(marks) => self.sources.waiters.push(Waiter { relation, marks, reply }),
+            Err(error) => self.answer(reply, Err(error)),
+        }
+    }
+
+    /// Forgets what an idle source has read, unless something has come to depend on it meanwhile.
+    pub fn rewind(&mut self, source: RelationId) -> SqlResult<()> {
+        if self.dataflows.wanted(source).is_some() || !self.head.sources.contains_key(&source) {
+            return Ok(());
+        }
+        self.open_epoch(Record { sources: vec![SourceRecord::Rewind(source)], ..Record::default() }, &[])
+    }
+
+    /// Opens, closes or narrows the readers of those relations that are sources, to suit the dataflows.
+    pub(super) fn adjust_sources(&mut self, relations: Vec<RelationId>) {
+        for id in relations {
+            if !self.head.sources.contains_key(&id) {
+                self.sources.readers.remove(&id);
+                continue;
+            }
+            let Some(wanted) = self.dataflows.wanted(id).filter(|_| self.dataflows.is_awaited(id)) else {
+                self.sources.readers.remove(&id);
+                self.head.failures.remove(&id);
+                self.set_status(id, SourceStatus::Idle);
+                continue;
+            };
+            if let Some(reader) = self.sources.readers.get_mut(&id) {
+                reader.build_columns(wanted);
+            } else if !self.head.failures.contains_key(&id) && self.sources.stalled.is_none() {
+                match self.open_reader(id, wanted) {
+                    Ok(reader) => {
+                        self.sources.readers.insert(id, reader);
+                        self.set_status(id, SourceStatus::Running);
+                    }
+                    Err(error) => self.fail_source(id, error),
+                }
+            }
+            self.sources.wake(id);
+        }
+    }
+
+    /// Takes a slice from each reader that has one.
+    pub(super) fn read_sources(&mut self) -> (Vec<SourceRecord>, Vec<Input>) {
+        if self.sources.stalled.take_if(|(_, until)| Instant::now() >= *until).is_some() {
+            self.adjust_sources(self.head.sources.keys().copied().collect());
+        }
+        let (mut records, mut inputs) = (Vec::new(), Vec::new());
+        self.sources.asked = std::mem::take(&mut self.sources.ready);
+        for source in self.sources.asked.clone() {
+            let Some(reader) = self.sources.readers.get_mut(&source) else { continue };
+            match reader.read() {
+                Ok(Some(slice)) => {
+                    let (rows_read, rows_rejected) = (slice.rows() as u64, slice.rejected.len() as u64);
+                    let Slice { changes, mut rejected, extents } = slice;
+                    keep_newest(&mut rejected);
+                    let watermark = reader.watermark();
+                    let read = SourceRead { source, extents, watermark, rows_read, rows_rejected, rejected };
+                    records.push(SourceRecord::Read(read));
+                    inputs.push(Input { relation: source, changes });
+                    self.sources.wake(source);
+                }
+                Ok(None) => {}
+                Err(error) => self.fail_source(source, error),
+            }
+        }
+        (records, inputs)
+    }
+
+    /// Closes the readers, which have gone past what the log holds. They open again from there in a while.
+    pub(super) fn stall_sources(&mut self, error: &SqlError) {
+        tracing::warn!(%error, "pausing the sources");
+        self.sources.readers.clear();
+        self.sources.stalled = Some((error.clone(), Instant::now() + STALL));
+        for waiter in std::mem::take(&mut self.sources.waiters) {
+            self.answer(waiter.reply, Err(error.clone()));
+        }
+    }
+
+    /// Ends the epoch: notes where the readers stand, and answers those who waited for that.
+    pub(super) fn settle_sources(&mut self) {
+        for id in std::mem::take(&mut self.sources.asked) {
+            if let Some(reader) = self.sources.readers.get(&id) {
+                self.set_status(id, if reader.is_finished() { SourceStatus::Finished } else { SourceStatus::Running });
+            }
+        }
+        for mut waiter in std::mem::take(&mut self.sources.waiters) {
+            let readers = &self.sources.readers;
+            waiter.marks.retain(|(source, mark)| readers.get(source).is_some_and(|reader| !reader.has_reached(mark)));
+            let health = self.head.catalog.require(waiter.relation).and(self.head.check_failures(&[waiter.relation]));
+            if waiter.marks.is_empty() || health.is_err() {
+                self.answer(waiter.reply, health);
+            } else {
+                self.sources.waiters.push(waiter);
+            }
+        }
+    }
+
+    pub(super) fn fail_source(&mut self, id: RelationId, error: SqlError) {
+        self.sources.readers.remove(&id);
+        self.set_status(id, SourceStatus::Failed);
+        self.fail(id, error);
+    }
+
+    fn mark_sources(&mut self, relation: RelationId) -> SqlResult<Vec<(RelationId, Mark)>> {
+        let mut marks = Vec::new();
+        for id in self.head.catalog.upstream(&[relation]) {
+            if let Some((error, _)) = self.sources.stalled.as_ref().filter(|_| self.head.sources.contains_key(&id)) {
+                return Err(error.clone());
+            }
+            match self.sources.readers.get_mut(&id).map(|reader| reader.mark()) {
+                Some(Ok(mark)) => {
+                    marks.push((id, mark));
+                    self.sources.wake(id);
+                }
+                Some(Err(error)) => self.fail_source(id, error),
+                None => {}
+            }
+        }
+        Ok(marks)
+    }
+
+    fn open_reader(&self, id: RelationId, wanted: &[bool]) -> SqlResult<Box<dyn SourceReader>> {
+        let requests = self.requests.clone();
+        let waker = Arc::new(move || drop(requests.send(Request::SourceReady(id))));
+        let source = connect(self.head.catalog.require(id)?, &self.files)?;
+        source.open(&self.head.sources[&id].extents(), wanted, &self.engine.pool(), waker)
+    }
+
+    fn set_status(&mut self, id: RelationId, status: SourceStatus) {
+        if self.head.sources[&id].status != status {
+            self.head.source_mut(id).status = status;
+            self.touch();
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Everything behind the sessions: the catalog, transactions, live views and their changelogs.
+//!
+//! One thread, the coordinator, puts all changes in order. Sessions read immutable snapshots, and do on
+//! their own threads whatever takes long: queries, preparing writes, catching up a new view, decoding
+//! a changelog. Every call here blocks.
+
+mod backfill;
+mod catalog;
+mod context;
+mod coordinator;
+mod ddl;
+mod query;
+mod record;
+mod snapshot;
+mod source;
+mod staged;
+mod subscription;
+mod system;
+mod transaction;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+pub use context::{Context, Interrupt, Notice, Severity};
+use coordinator::{Coordinator, Published, Reply, Request};
+use crossbeam_channel::{Sender, bounded};
+use millrace_connectors::FileAccess;
+use millrace_incremental::Pool;
+use millrace_incremental::plan::RelationId;
+use millrace_scalar::{SqlError, SqlResult, SqlState};
+pub use millrace_storage::Matches;
+use parking_lot::Mutex;
+pub use snapshot::Snapshot;
+pub use subscription::Subscription;
+pub use transaction::Transaction;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub workers: usize,
+    /// The folders that paths in SQL must stay inside.
+    pub file_roots: Vec<PathBuf>,
+}
+
+/// A handle to a running database.
+#[derive(Clone)]
+pub struct Database {
+    requests: Sender<Request>,
+    published: Arc<Published>,
+    pool: Pool,
+    files: Arc<FileAccess>,
+    thread: Arc<Mutex<Option<JoinHandle<()>>>>,
+}
+
+impl Database {
+    /// Locks the data directory, replays its log and brings every view up to date.
+    pub fn open(config: Config) -> SqlResult<Self> {
+        Coordinator::start(config)
+    }
+
+    /// Finishes the commits under way, ends subscriptions and unlocks the data directory.
+    pub fn shutdown(&self) {
+        self.send(Request::Stop);
+        if let Some(thread) = self.thread.lock().take() {
+            thread.join().expect("the coordinator ends the process if it panics");
+        }
+    }
+
+    /// The newest epoch that is durable.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.published.snapshot()
+    }
+
+    /// Waits until the relation reflects every whole record that its sources hold now.
+    pub fn wait_for(&self, relation: RelationId, context: &Context) -> SqlResult<()> {
+        let (reply, answer) = bounded(1);
+        self.tell(move |coordinator| coordinator.wait_for(relation, reply));
+        context.interrupt.wait(&answer, None)?.ok_or_else(shutting_down)??;
+        self.snapshot().check_failures(&[relation])
+    }
+
+    /// Returns once all that has been read or written so far is durable.
+    pub fn checkpoint(&self) -> SqlResult<()> {
+        self.ask_durably(|_| Ok(()))
+    }
+
+    /// A request that arrives after the coordinator has stopped is dropped, which its reply shows.
+    fn send(&self, request: Request) {
+        let _ = self.requests.send(request);
+    }
+
+    fn tell(&self, call: impl FnOnce(&mut Coordinator) + Send + 'static) {
+        self.send(Request::Call(Box::new(call)));
+    }
+
+    /// Runs `call` between two epochs.
+    fn ask<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Coordinator) -> SqlResult<T> + Send + 'static,
+    ) -> SqlResult<T> {
+        self.request(|reply| Request::Call(Box::new(move |coordinator| drop(reply.send(call(coordinator))))))
+    }
+
+    /// As [`Self::ask`], but returns only when what `call` saw and did is durable and visible.
+    fn ask_durably<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Coordinator) -> SqlResult<T> + Send + 'static,
+    ) -> SqlResult<T> {
+        self.request(|reply| {
+            Request::Call(Box::new(move |coordinator| {
+                let result = call(coordinator);
+                coordinator.answer(reply, result);
+            }))
+        })
+    }
+
+    fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> SqlResult<T> {
+        let (reply, answer) = bounded(1);
+        self.send(request(reply));
+        answer.recv().map_err(|_| shutting_down())?
+    }
+}
+
+fn shutting_down() -> SqlError {
+    SqlError::new(SqlState::AdminShutdown, "the server is shutting down")
+}

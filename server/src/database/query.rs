@@ -1,0 +1,87 @@
+//! One-off queries: what each scan of a plan reads.
+
+use std::sync::Arc;
+
+use millrace_batch::{Batches, Relations};
+use millrace_incremental::Changes;
+use millrace_incremental::plan::{Plan, Scan, SortKey};
+use millrace_incremental::source::{Rejected, Slice};
+use millrace_planner::catalog::{Kind, Relation};
+use millrace_scalar::{SqlError, SqlResult, SqlState};
+
+use super::catalog::describe;
+use super::source::connect;
+use super::staged::lost_row;
+use super::{Context, Notice, Transaction, system};
+
+impl Transaction {
+    /// Reads the statement's epoch, with this transaction's writes as they are now.
+    pub fn query(&self, plan: &Plan, order: &[SortKey], context: &Context) -> SqlResult<Batches> {
+        // A source is read afresh, whatever has become of its live reader.
+        let scanned = plan.scans().map(|scan| scan.relation).filter(|id| !self.snapshot.sources.contains_key(id));
+        for warning in self.snapshot.check_readable(&scanned.collect::<Vec<_>>())? {
+            context.notify(warning);
+        }
+        let interrupt = context.interrupt.clone();
+        let relations = Reader { transaction: self, context };
+        millrace_batch::execute(plan, order, &context.env, &relations, Arc::new(move || interrupt.check()))
+    }
+}
+
+struct Reader<'a> {
+    transaction: &'a Transaction,
+    context: &'a Context,
+}
+
+impl Relations for Reader<'_> {
+    fn scan(&self, scan: &Scan) -> SqlResult<Batches> {
+        let Transaction { database, snapshot, .. } = self.transaction;
+        let relation = snapshot.catalog.require(scan.relation)?.clone();
+        let wanted: Vec<bool> = (0..relation.columns.len()).map(|column| scan.columns.contains(&column)).collect();
+        let batches: Batches = match relation.kind {
+            Kind::System => Box::new([system::read(&relation, snapshot, database)].into_iter()),
+            Kind::Source(_) => self.scan_source(relation, &wanted)?,
+            _ => {
+                let rows = self.transaction.overlay(relation.id)?.scan(&wanted, scan.index.as_ref());
+                Box::new(rows.map(move |batch| require_positive(batch, &relation)))
+            }
+        };
+        let columns = scan.columns.clone();
+        Ok(Box::new(batches.map(move |batch| Ok(batch?.project(&columns)))))
+    }
+}
+
+impl Reader<'_> {
+    fn scan_source(&self, source: Arc<Relation>, wanted: &[bool]) -> SqlResult<Batches> {
+        let Transaction { database, snapshot, .. } = self.transaction;
+        let state = &snapshot.sources[&source.id];
+        let history = if database.is_outdated(&source, state, self.context)? { Vec::new() } else { state.extents() };
+        let slices = connect(&source, &database.files)?.scan(&history, wanted, &database.pool);
+        let (context, mut warned) = (self.context.clone(), false);
+        Ok(Box::new(slices.flat_map(move |slice| match slice {
+            Ok(Slice { changes, rejected, .. }) => {
+                if let Some(first) = rejected.first().filter(|_| !warned) {
+                    context.notify(skipped_records(&source, first));
+                    warned = true;
+                }
+                changes.into_iter().map(Ok).collect()
+            }
+            Err(error) => vec![Err(error)],
+        })))
+    }
+}
+
+fn require_positive(batch: Changes, relation: &Relation) -> SqlResult<Changes> {
+    match relation.kind {
+        _ if batch.weights().iter().all(|&weight| weight > 0) => Ok(batch),
+        Kind::Table(_) => Err(lost_row(relation)),
+        _ => Err(SqlError::internal(format!("{} has retracted a row that it never held", describe(relation)))),
+    }
+}
+
+fn skipped_records(source: &Relation, first: &Rejected) -> Notice {
+    let report = SqlError::new(SqlState::Warning, format!("rejected records of {} are left out", describe(source)))
+        .detail(format!("The first, at {}, is {}: {}.", first.position, first.reason.name(), first.detail))
+        .hint("Once a materialized view or a sink reads the source, millrace.rejected lists them.");
+    Notice::warning(report)
+}

@@ -1,0 +1,252 @@
+//! The whole database at one epoch. A clone costs nothing, and a change copies only what it touches.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use imbl::{OrdMap, Vector};
+use millrace_incremental::plan::RelationId;
+use millrace_incremental::source::Rejected;
+use millrace_incremental::{Epoch, Weight};
+use millrace_planner::catalog::{self, Kind, Name, Relation};
+use millrace_scalar::{SqlError, SqlResult, SqlState};
+use millrace_storage::{Index, RowSet};
+use parking_lot::{Mutex, RwLock};
+
+use super::Notice;
+use super::catalog::{Catalog, CatalogChange, column_types, concurrently_dropped, describe};
+use super::record::{REJECTED_LIMIT, Record, SourceRecord};
+use super::source::SourceState;
+
+/// How many rows fail with each error.
+pub(super) type Errors = OrdMap<SqlError, Weight>;
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub epoch: Epoch,
+    pub catalog: Catalog,
+    /// Of tables and materialized views.
+    pub(super) rows: OrdMap<RelationId, Arc<RowSet>>,
+    pub(super) tables: OrdMap<RelationId, TableState>,
+    pub(super) sources: OrdMap<RelationId, Arc<SourceState>>,
+    pub(super) rejected: OrdMap<RelationId, Vector<Arc<Rejected>>>,
+    /// Only of the dataflows that have some.
+    pub(super) errors: OrdMap<RelationId, Errors>,
+    /// Why a source or a dataflow has stopped for good.
+    pub(super) failures: OrdMap<RelationId, SqlError>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct TableState {
+    pub watermark: Option<i64>,
+    pub shared: Arc<TableShared>,
+}
+
+/// The part of a table that belongs to no epoch.
+#[derive(Default)]
+pub(super) struct TableShared {
+    /// Commits share it. A lone statement that has met a conflict holds it alone, to run undisturbed.
+    pub gate: RwLock<()>,
+    /// The last value that each `serial` column has given out.
+    pub serials: Mutex<BTreeMap<usize, i64>>,
+}
+
+impl Snapshot {
+    pub(super) fn new() -> Self {
+        Self {
+            epoch: 0,
+            catalog: Catalog::new(),
+            rows: OrdMap::new(),
+            tables: OrdMap::new(),
+            sources: OrdMap::new(),
+            rejected: OrdMap::new(),
+            errors: OrdMap::new(),
+            failures: OrdMap::new(),
+        }
+    }
+
+    pub(super) fn stored(&self, id: RelationId) -> SqlResult<&RowSet> {
+        self.rows.get(&id).map(Arc::as_ref).ok_or_else(concurrently_dropped)
+    }
+
+    pub(super) fn stored_mut(&mut self, id: RelationId) -> Option<&mut RowSet> {
+        self.rows.get_mut(&id).map(Arc::make_mut)
+    }
+
+    pub(super) fn table(&self, id: RelationId) -> SqlResult<&TableState> {
+        self.tables.get(&id).ok_or_else(concurrently_dropped)
+    }
+
+    pub(super) fn source_mut(&mut self, id: RelationId) -> &mut SourceState {
+        Arc::make_mut(&mut self.sources[&id])
+    }
+
+    /// Moves to the record's epoch in all but the rows of tables and views, and the counters of `serial`s.
+    pub(super) fn apply(&mut self, record: Record) {
+        self.epoch = record.epoch;
+        record.catalog.iter().for_each(|change| self.change_catalog(change));
+        for write in record.tables {
+            if write.watermark > self.tables[&write.table].watermark {
+                self.tables[&write.table].watermark = write.watermark;
+            }
+            self.list_rejected(write.table, write.rejected);
+        }
+        for source in record.sources {
+            match source {
+                SourceRecord::Read(read) => {
+                    let state = self.source_mut(read.source);
+                    state.history.extend(read.extents.into_iter().map(Arc::new));
+                    state.watermark = read.watermark;
+                    state.rows_read += read.rows_read;
+                    state.rows_rejected += read.rows_rejected;
+                    self.list_rejected(read.source, read.rejected);
+                }
+                SourceRecord::Rewind(source) => {
+                    self.sources.insert(source, Arc::default());
+                    self.rejected.remove(&source);
+                }
+            }
+        }
+    }
+
+    pub(super) fn count_errors(&mut self, id: RelationId, changes: Vec<(SqlError, Weight)>) {
+        let mut errors = self.errors.remove(&id).unwrap_or_default();
+        for (error, change) in changes {
+            let count = errors.remove(&error).unwrap_or(0) + change;
+            if count != 0 {
+                errors.insert(error, count);
+            }
+        }
+        if !errors.is_empty() {
+            self.errors.insert(id, errors);
+        }
+    }
+
+    /// Fails if one of the relations, or anything that they are built on, has stopped for good.
+    pub(super) fn check_failures(&self, relations: &[RelationId]) -> SqlResult<()> {
+        if self.failures.is_empty() {
+            return Ok(());
+        }
+        let Some((id, cause)) =
+            self.catalog.upstream(relations).into_iter().find_map(|id| self.failures.get_key_value(&id))
+        else {
+            return Ok(());
+        };
+        let mut error = cause.clone();
+        error.message = format!("{} has failed: {cause}", self.describe(*id));
+        error.hint.get_or_insert_with(|| "Drop the views and sinks that are affected, and create them again.".into());
+        Err(error)
+    }
+
+    /// What a reader of the relations has to be told: an error, or a warning for each view that lacks failed rows.
+    pub(super) fn check_readable(&self, relations: &[RelationId]) -> SqlResult<Vec<Notice>> {
+        self.check_failures(relations)?;
+        let mut warnings = Vec::new();
+        if self.errors.is_empty() {
+            return Ok(warnings);
+        }
+        let is_strict = |id: &RelationId| {
+            let kind = self.catalog.get(*id).map(|relation| &relation.kind);
+            matches!(kind, Some(Kind::MaterializedView(view)) if view.fail_on_error)
+        };
+        let upstream = self.catalog.upstream(relations);
+        let strict = self.catalog.upstream(&upstream.iter().copied().filter(is_strict).collect::<Vec<_>>());
+        for id in upstream {
+            let Some((first, _)) = self.errors.get(&id).and_then(Errors::get_min) else { continue };
+            let hint = "The failures are listed in millrace.errors until their rows are corrected or deleted.";
+            if strict.contains(&id) {
+                return Err(first.clone().detail(format!("A row of {} failed.", self.describe(id))).hint(hint));
+            }
+            let message = format!("{} leaves out rows that failed: {first}", self.describe(id));
+            warnings.push(Notice::warning(SqlError::new(SqlState::Warning, message).hint(hint)));
+        }
+        Ok(warnings)
+    }
+
+    /// The indexes that the catalog asks for, one for each list of columns.
+    pub(super) fn indexes_of(&self, relation: &Relation) -> Vec<Index> {
+        let mut indexes: Vec<Index> = Vec::new();
+        for (key, unique) in self.catalog.keys(relation) {
+            match indexes.iter_mut().find(|index| index.columns == key.columns) {
+                Some(index) => index.unique |= unique,
+                None => indexes.push(Index { columns: key.columns, unique }),
+            }
+        }
+        indexes
+    }
+
+    /// A dataflow that the catalog does not know serves a subscription.
+    fn describe(&self, id: RelationId) -> String {
+        self.catalog.get(id).map_or_else(|| "the query".to_owned(), |relation| describe(relation))
+    }
+
+    fn change_catalog(&mut self, change: &CatalogChange) {
+        let subject = match change {
+            CatalogChange::Create(relation) => Some(relation.clone()),
+            CatalogChange::Drop(id) => self.catalog.get(*id).cloned(),
+            CatalogChange::CreateSchema(_) | CatalogChange::DropSchema(_) => None,
+        };
+        self.catalog.apply(change);
+        let Some(relation) = subject else { return };
+        match (&relation.kind, change) {
+            (Kind::Index(index), _) => self.reindex(index.on),
+            (_, CatalogChange::Drop(id)) => self.forget(*id),
+            (Kind::Source(_), _) => drop(self.sources.insert(relation.id, Arc::default())),
+            (Kind::Table(_) | Kind::MaterializedView(_), _) => {
+                let rows = RowSet::new(column_types(&relation)).with_indexes(&self.indexes_of(&relation));
+                self.rows.insert(relation.id, Arc::new(rows));
+                if matches!(relation.kind, Kind::Table(_)) {
+                    self.tables.insert(relation.id, TableState::default());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn reindex(&mut self, id: RelationId) {
+        if let Some(relation) = self.catalog.get(id) {
+            let rows = self.rows[&id].with_indexes(&self.indexes_of(relation));
+            self.rows.insert(id, Arc::new(rows));
+        }
+    }
+
+    pub(super) fn forget(&mut self, id: RelationId) {
+        self.rows.remove(&id);
+        self.tables.remove(&id);
+        self.sources.remove(&id);
+        self.rejected.remove(&id);
+        self.errors.remove(&id);
+        self.failures.remove(&id);
+    }
+
+    fn list_rejected(&mut self, id: RelationId, records: Vec<Rejected>) {
+        for record in records {
+            let list = self.rejected.entry(id).or_default();
+            if list.len() == REJECTED_LIMIT {
+                list.pop_front();
+            }
+            list.push_back(Arc::new(record));
+        }
+    }
+}
+
+impl catalog::Catalog for Snapshot {
+    fn has_schema(&self, schema: &str) -> bool {
+        self.catalog.has_schema(schema)
+    }
+
+    fn find(&self, name: &Name) -> Option<Arc<Relation>> {
+        self.catalog.find(name).cloned()
+    }
+
+    fn get(&self, id: RelationId) -> Option<Arc<Relation>> {
+        self.catalog.get(id).cloned()
+    }
+
+    fn indexes(&self, id: RelationId) -> Vec<Arc<Relation>> {
+        self.catalog.dependants(id).filter(|relation| matches!(relation.kind, Kind::Index(_))).cloned().collect()
+    }
+
+    fn row_count(&self, id: RelationId) -> Option<u64> {
+        self.rows.get(&id).and_then(|rows| u64::try_from(rows.total()).ok())
+    }
+}

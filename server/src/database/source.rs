@@ -1,0 +1,89 @@
+//! What the database remembers of a source, and how it reaches the source's connector.
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use imbl::Vector;
+use millrace_connectors::{FileAccess, Source, SourceDefinition, Watermark};
+use millrace_incremental::source::Extent;
+use millrace_planner::catalog::{self, Definition, Kind};
+use millrace_scalar::{Env, SqlResult, Zone};
+
+use super::{Context, Database};
+
+#[derive(Clone, Default)]
+pub struct SourceState {
+    /// All that has been read, from which a new view or a restart gets the same rows.
+    pub history: Vector<Arc<Extent>>,
+    pub watermark: Option<i64>,
+    pub rows_read: u64,
+    pub rows_rejected: u64,
+    pub status: SourceStatus,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum SourceStatus {
+    /// Nothing depends on it.
+    #[default]
+    Idle,
+    Running,
+    Finished,
+    Failed,
+}
+
+impl SourceStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Idle => "idle",
+            Self::Running => "running",
+            Self::Finished => "finished",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+impl SourceState {
+    pub fn extents(&self) -> Vec<Extent> {
+        self.history.iter().map(|extent| Extent::clone(extent)).collect()
+    }
+}
+
+impl Database {
+    /// Whether the input changed while nothing needed it. That is no failure: the source starts again.
+    pub(super) fn is_outdated(&self, source: &Definition, state: &SourceState, context: &Context) -> SqlResult<bool> {
+        if state.status != SourceStatus::Idle || state.history.is_empty() {
+            return Ok(false);
+        }
+        let no_columns = vec![false; source.columns.len()];
+        for slice in connect(source, &self.files)?.replay(&state.extents(), &no_columns, &self.pool) {
+            context.interrupt.check()?;
+            if slice.is_err() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Checks a source's options, and touches no input.
+pub fn connect(definition: &Definition, files: &FileAccess) -> SqlResult<Source> {
+    let Kind::Source(source) = &definition.kind else { unreachable!("{} is not a source", definition.name) };
+    let declared = SourceDefinition {
+        columns: definition.columns.clone(),
+        generated: source.generated.clone(),
+        not_null: source.not_null.clone(),
+        watermark: source.watermark.as_ref().map(lateness_rule),
+        options: source.options.clone(),
+    };
+    Source::new(&declared, &Env::new(Zone::parse(&source.time_zone)?, 0), files)
+}
+
+pub fn lateness_rule(watermark: &catalog::Watermark) -> Watermark {
+    let catalog::Watermark { column, allowed_lateness, max_lead, .. } = *watermark;
+    Watermark { column, expr: watermark.expr.clone(), allowed_lateness, max_lead }
+}
+
+/// Microseconds since 1970.
+pub fn machine_clock() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_micros() as i64)
+}

@@ -1,0 +1,166 @@
+//! A transaction's writes to one table, and the rules that they must pass.
+
+use std::collections::BTreeMap;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::datatypes::TimestampMicrosecondType;
+use millrace_connectors::{EventTime, Refusal, Watermark};
+use millrace_incremental::Changes;
+use millrace_incremental::source::Rejected;
+use millrace_planner::catalog::{Kind, Relation, Table};
+use millrace_scalar::{Datum, Env, SqlError, SqlResult, SqlState, Zone, text};
+use millrace_storage::{Conflict, Overlay, RowSet, Sign};
+
+use super::Snapshot;
+use super::record::keep_newest;
+use super::source::{lateness_rule, machine_clock};
+
+/// How many characters of a rejected row are listed.
+const RAW_LIMIT: usize = 1024;
+
+#[derive(Clone)]
+pub struct Staged {
+    pub changes: RowSet,
+    /// Where these rows take the table's watermark.
+    pub watermark: Option<i64>,
+    /// The least event time among them.
+    earliest: Option<i64>,
+    pub rejected: Vec<Rejected>,
+    /// After `RESTART IDENTITY`, counters that replace the table's at commit.
+    pub serials: Option<BTreeMap<usize, i64>>,
+    /// How many rows the statement has offered, to number the rejected ones.
+    pub offered: usize,
+}
+
+impl Staged {
+    pub fn new(table: &RowSet) -> Self {
+        let changes = table.emptied();
+        Self { changes, watermark: None, earliest: None, rejected: Vec::new(), serials: None, offered: 0 }
+    }
+
+    /// Adds all the changes that are not late, and gives those back. After an error nothing has changed.
+    pub fn add(&mut self, table: &Relation, changes: &Changes, snapshot: &Snapshot, env: &Env) -> SqlResult<Changes> {
+        let rules = rules(table);
+        if rules.append_only && changes.weights().iter().any(|&weight| weight < 0) {
+            return Err(SqlError::new(SqlState::WrongObjectType, format!("table \"{}\" is append-only", table.name)));
+        }
+        let mut watermark = self.watermark.max(snapshot.table(table.id)?.watermark);
+        let (accepted, rejected) = match &rules.watermark {
+            Some(clause) => judge(table, &lateness_rule(clause), changes, &mut watermark, Some(self.offered))?,
+            None => (changes.clone(), Vec::new()),
+        };
+        let overlay = Overlay::new(snapshot.stored(table.id)?, &self.changes);
+        self.changes = overlay.stage(&accepted).map_err(|conflict| conflict_error(conflict, table, snapshot, env))?;
+        self.watermark = watermark;
+        self.offered += changes.len();
+        self.note(table, &accepted, rejected);
+        Ok(accepted)
+    }
+
+    /// The sum of two commits in one epoch.
+    pub fn followed_by(mut self, later: Self) -> Self {
+        self.changes.add(&later.changes);
+        self.watermark = self.watermark.max(later.watermark);
+        self.rejected.extend(later.rejected);
+        self.serials = later.serials.or(self.serials);
+        self
+    }
+
+    /// Whether other writers have moved the watermark so far that some of these rows are late after all.
+    pub fn is_overtaken(&self, table: &Relation, watermark: Option<i64>) -> bool {
+        let horizon = rules(table).watermark.as_ref().zip(watermark);
+        let horizon = horizon.map(|(clause, watermark)| watermark.saturating_sub(clause.allowed_lateness));
+        self.earliest.is_some() && self.earliest < horizon
+    }
+
+    /// Rejects the rows that are late by `watermark`, and counts them.
+    pub fn reject_overtaken(&mut self, table: &Relation, mut watermark: Option<i64>) -> SqlResult<u64> {
+        let Some(clause) = rules(table).watermark.as_ref().filter(|_| self.is_overtaken(table, watermark)) else {
+            return Ok(0);
+        };
+        let fixed = Watermark { expr: None, ..lateness_rule(clause) };
+        let (before, mut kept) = (self.changes.total(), Vec::new());
+        self.earliest = None;
+        for batch in self.changes.batches(Sign::Any) {
+            let (accepted, rejected) = judge(table, &fixed, &batch, &mut watermark, None)?;
+            self.note(table, &accepted, rejected);
+            kept.push(accepted);
+        }
+        self.changes = self.changes.encode(&kept);
+        Ok(before.abs_diff(self.changes.total()))
+    }
+
+    fn note(&mut self, table: &Relation, accepted: &Changes, rejected: Vec<Rejected>) {
+        if let Some(clause) = &rules(table).watermark {
+            let times = accepted.columns()[clause.column].as_primitive::<TimestampMicrosecondType>();
+            self.earliest = self.earliest.into_iter().chain(arrow::compute::min(times)).min();
+            self.rejected.extend(rejected);
+            keep_newest(&mut self.rejected);
+        }
+    }
+}
+
+pub fn rules(table: &Relation) -> &Table {
+    let Kind::Table(rules) = &table.kind else { unreachable!("{} is not a table", table.name) };
+    rules
+}
+
+/// Splits rows into the accepted and the rejected. `earlier` is how many the statement offered before these.
+fn judge(
+    table: &Relation,
+    rule: &Watermark,
+    rows: &Changes,
+    watermark: &mut Option<i64>,
+    earlier: Option<usize>,
+) -> SqlResult<(Changes, Vec<Rejected>)> {
+    let env = Env::new(Zone::parse(&rules(table).time_zone)?, 0);
+    let refusals = EventTime::new(rule, &env)?.judge(rows.columns(), rows.len(), watermark, machine_clock());
+    let (mut keep, mut rejected) = (vec![true; rows.len()], Vec::new());
+    for Refusal { row, reason, detail } in refusals {
+        let values = format_values(table, rows.columns(), row, 0..table.columns.len(), &env);
+        let raw: String = format!("({values})").chars().take(RAW_LIMIT).collect();
+        if rules(table).watermark.as_ref().is_some_and(|clause| clause.fail_on_late) {
+            let message = format!("new row for relation \"{}\" is rejected as {}: {detail}", table.name, reason.name());
+            return Err(SqlError::new(SqlState::CheckViolation, message).detail(format!("Failing row contains {raw}.")));
+        }
+        keep[row] = false;
+        let position = earlier.map_or_else(|| "commit".to_owned(), |earlier| format!("row {}", earlier + row + 1));
+        rejected.extend(std::iter::repeat_n(Rejected { position, reason, detail, raw }, rows.weights()[row] as usize));
+    }
+    Ok((rows.filter(&BooleanArray::from(keep)), rejected))
+}
+
+pub fn conflict_error(conflict: Conflict, table: &Relation, snapshot: &Snapshot, env: &Env) -> SqlError {
+    let Conflict::Duplicate { columns, row } = conflict else { return lost_row(table) };
+    let mut keys = snapshot.catalog.keys(table).into_iter();
+    let name =
+        keys.find(|(key, unique)| *unique && key.columns == columns).map(|(key, _)| key.name).unwrap_or_default();
+    SqlError::new(SqlState::UniqueViolation, format!("duplicate key value violates unique constraint \"{name}\""))
+        .detail(format!("Key {} already exists.", format_key(table, &columns, &row, env)))
+}
+
+pub fn lost_row(table: &Relation) -> SqlError {
+    SqlError::new(SqlState::SerializationFailure, "could not serialize access due to concurrent update")
+        .detail(format!("Another transaction has changed a row of table \"{}\" that this one changed.", table.name))
+        .hint("Run the transaction again.")
+}
+
+/// As in `(a, b)=(1, x)`.
+pub fn format_key(table: &Relation, key: &[usize], row: &[ArrayRef], env: &Env) -> String {
+    let names: Vec<&str> = key.iter().map(|&column| table.columns[column].name.as_str()).collect();
+    format!("({})=({})", names.join(", "), format_values(table, row, 0, key.iter().copied(), env))
+}
+
+fn format_values(
+    table: &Relation,
+    arrays: &[ArrayRef],
+    row: usize,
+    columns: impl Iterator<Item = usize>,
+    env: &Env,
+) -> String {
+    let value = |column: usize| {
+        let value = text::format_datum(&Datum::from_array(&arrays[column], row), &table.columns[column].ty, env);
+        value.unwrap_or_else(|| "null".to_owned())
+    };
+    columns.map(value).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,164 @@
+//! The relations of the schema `millrace`, whose rows are made when they are read.
+
+use millrace_incremental::Changes;
+use millrace_incremental::plan::{Op, RelationId};
+use millrace_planner::catalog::{Definition, Kind, Name, Relation};
+use millrace_scalar::SqlType::{self, Int4, Int8, Text, Timestamp};
+use millrace_scalar::{Column, Datum, Interval, SqlResult};
+
+use super::catalog::{column_types, maintained_plan};
+use super::source::machine_clock;
+use super::{Database, Snapshot};
+
+pub const SCHEMA: &str = "millrace";
+
+type Rows = Vec<Vec<Datum>>;
+
+struct SystemRelation {
+    name: &'static str,
+    columns: &'static [(&'static str, SqlType)],
+    rows: fn(&Snapshot, &Database) -> SqlResult<Rows>,
+}
+
+/// A relation's id is its position here, counted from 1.
+static RELATIONS: [SystemRelation; 5] = [
+    SystemRelation {
+        name: "errors",
+        columns: &[("relation", Text), ("sqlstate", Text), ("message", Text), ("count", Int8)],
+        rows: errors,
+    },
+    SystemRelation {
+        name: "rejected",
+        columns: &[("relation", Text), ("position", Text), ("reason", Text), ("detail", Text), ("raw", Text)],
+        rows: rejected,
+    },
+    SystemRelation {
+        name: "sources",
+        columns: &[
+            ("name", Text),
+            ("status", Text),
+            ("rows_read", Int8),
+            ("rows_rejected", Int8),
+            ("watermark", Timestamp(None)),
+            ("lag", SqlType::Interval),
+            ("error", Text),
+        ],
+        rows: sources,
+    },
+    SystemRelation {
+        name: "sinks",
+        columns: &[("name", Text), ("connector", Text), ("status", Text), ("error", Text)],
+        rows: sinks,
+    },
+    SystemRelation {
+        name: "operators",
+        columns: &[("relation", Text), ("operator", Text), ("state_rows", Int8), ("state_bytes", Int8), ("node", Int4)],
+        rows: operators,
+    },
+];
+
+pub fn definitions() -> impl Iterator<Item = Relation> {
+    RELATIONS.iter().zip(1..).map(|(relation, id)| {
+        let definition = Definition {
+            name: Name::new(SCHEMA, relation.name),
+            columns: relation.columns.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect(),
+            kind: Kind::System,
+            dependencies: Vec::new(),
+            sql: String::new(),
+        };
+        Relation { id: RelationId(id), definition }
+    })
+}
+
+pub fn read(relation: &Relation, snapshot: &Snapshot, database: &Database) -> SqlResult<Changes> {
+    let rows = (RELATIONS[relation.id.0 as usize - 1].rows)(snapshot, database)?;
+    Ok(Changes::from_rows(&rows.into_iter().map(|row| (row, 1)).collect::<Vec<_>>(), &column_types(relation)))
+}
+
+fn errors(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
+    let rows = snapshot.errors.iter().flat_map(|(id, errors)| {
+        errors.iter().map(|(error, &count)| {
+            vec![name(snapshot, *id), text(error.state.code()), text(&error.message), Datum::Int(count)]
+        })
+    });
+    Ok(rows.collect())
+}
+
+fn rejected(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
+    let rows = snapshot.rejected.iter().flat_map(|(id, records)| {
+        records.iter().map(|record| {
+            let fields = [&record.position, record.reason.name(), &record.detail, &record.raw].map(text);
+            [name(snapshot, *id)].into_iter().chain(fields).collect()
+        })
+    });
+    Ok(rows.collect())
+}
+
+fn sources(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
+    let now = machine_clock();
+    let lag =
+        |watermark| Datum::Interval(Interval { micros: now.saturating_sub(watermark).max(0), ..Default::default() });
+    let rows = snapshot.sources.iter().map(|(id, state)| {
+        vec![
+            name(snapshot, *id),
+            text(state.status.name()),
+            Datum::Int(state.rows_read as i64),
+            Datum::Int(state.rows_rejected as i64),
+            state.watermark.map_or(Datum::Null, Datum::Int),
+            state.watermark.map_or(Datum::Null, lag),
+            snapshot.failures.get(id).map_or(Datum::Null, |error| text(&error.message)),
+        ]
+    });
+    Ok(rows.collect())
+}
+
+fn sinks(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
+    let rows = snapshot.catalog.relations().filter_map(|relation| {
+        let Kind::Sink(sink) = &relation.kind else { return None };
+        let connector = sink.options.get("connector").map_or(Datum::Null, |connector| text(connector));
+        let (status, error) = match snapshot.check_failures(&[relation.id]) {
+            Ok(()) => ("running", Datum::Null),
+            Err(error) => ("failed", text(&error.message)),
+        };
+        Some(vec![name(snapshot, relation.id), connector, text(status), error])
+    });
+    Ok(rows.collect())
+}
+
+fn operators(snapshot: &Snapshot, database: &Database) -> SqlResult<Rows> {
+    let sizes = database.ask(|coordinator| Ok(coordinator.state_sizes()))?;
+    let rows = sizes.into_iter().filter_map(|size| {
+        let plan = maintained_plan(snapshot.catalog.get(size.relation)?)?;
+        let numbers = [size.rows, size.bytes, size.node].map(|number| Datum::Int(number as i64));
+        let operator = text(operator_name(&plan.nodes[size.node].op));
+        Some([name(snapshot, size.relation), operator].into_iter().chain(numbers).collect())
+    });
+    Ok(rows.collect())
+}
+
+fn operator_name(op: &Op) -> &'static str {
+    match op {
+        Op::Scan(_) | Op::StepInput(_) => "Scan",
+        Op::Values(_) => "Values",
+        Op::Project(_) => "Project",
+        Op::Filter(_) => "Filter",
+        Op::Expand { .. } => "Expand",
+        Op::Repeat { .. } => "Repeat",
+        Op::Union => "Union",
+        Op::Join(_) => "Join",
+        Op::Aggregate(_) => "Aggregate",
+        Op::TopN(_) => "TopN",
+        Op::Window(_) => "Window",
+        Op::Recursive(_) => "Recursive",
+    }
+}
+
+fn name(snapshot: &Snapshot, id: RelationId) -> Datum {
+    let name = snapshot.catalog.get(id).map(|relation| relation.name.to_string());
+    Datum::Text(name.unwrap_or_else(|| format!("subscription {}", id.0)))
+}
+
+/// A rejected record may hold a NUL, which no text value can.
+fn text(text: &str) -> Datum {
+    Datum::Text(text.replace('\0', "\u{fffd}"))
+}

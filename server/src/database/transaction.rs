@@ -1,0 +1,219 @@
+//! Transactions, at READ COMMITTED and without row locks.
+//!
+//! Writes stay private until the commit, when the coordinator checks that they still fit the tables.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use millrace_incremental::Changes;
+use millrace_incremental::plan::RelationId;
+use millrace_planner::catalog::Relation;
+use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
+use millrace_storage::{Matches, Overlay};
+
+use super::context::PATIENCE;
+use super::coordinator::{Commit, Request, Verdict};
+use super::snapshot::TableShared;
+use super::staged::{Staged, conflict_error};
+use super::{Context, Database, Notice, Snapshot};
+
+/// Dropping it rolls it back.
+pub struct Transaction {
+    pub(super) database: Database,
+    pub(super) snapshot: Arc<Snapshot>,
+    writes: BTreeMap<RelationId, Staged>,
+    /// Whether the statement has been warned of rejected rows.
+    warned: bool,
+}
+
+/// Tables in the order in which their gates are taken.
+type Gates = BTreeMap<RelationId, Arc<TableShared>>;
+
+impl Database {
+    pub fn begin(&self) -> Transaction {
+        Transaction { database: self.clone(), snapshot: self.snapshot(), writes: BTreeMap::new(), warned: false }
+    }
+
+    /// Runs and commits a lone statement. After a conflict it runs again while other commits to its
+    /// tables wait, so it never fails for one.
+    pub fn autocommit<T>(
+        &self,
+        context: &Context,
+        mut statement: impl FnMut(&mut Transaction) -> SqlResult<T>,
+    ) -> SqlResult<T> {
+        let mut exclusive = Gates::new();
+        loop {
+            let held = acquire(&exclusive, context, |table| table.gate.try_write_for(PATIENCE))?;
+            let earlier_notices = context.take_notices();
+            let mut transaction = self.begin();
+            let result = statement(&mut transaction);
+            let notices = context.take_notices();
+            earlier_notices.into_iter().for_each(|notice| context.notify(notice));
+            let (result, written) = (result?, transaction.gates()?);
+            let verdict = match written.keys().all(|table| exclusive.contains_key(table)) {
+                true => Some(transaction.submit()?),
+                false if held.is_empty() => Some(transaction.submit_in_turn(context)?),
+                // Waiting for one gate while holding another could deadlock.
+                false => None,
+            };
+            if let Some(Verdict::Committed) = verdict {
+                notices.into_iter().for_each(|notice| context.notify(notice));
+                return Ok(result);
+            }
+            drop(held);
+            exclusive.extend(written);
+        }
+    }
+}
+
+impl Transaction {
+    /// Moves to the newest epoch.
+    pub fn start_statement(&mut self) -> Arc<Snapshot> {
+        self.snapshot = self.database.snapshot();
+        // Dropping a table takes effect at once, and takes the writes to it along.
+        self.writes.retain(|table, _| self.snapshot.tables.contains_key(table));
+        self.writes.values_mut().for_each(|staged| staged.offered = 0);
+        self.warned = false;
+        self.snapshot()
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.clone()
+    }
+
+    /// Finds rows by a primary key, unique constraint or index. A key with a NULL matches nothing.
+    pub fn lookup(&self, table: RelationId, columns: &[usize], keys: &[ArrayRef], len: usize) -> SqlResult<Matches> {
+        let relation = self.snapshot.catalog.require(table)?;
+        let matches = self.overlay(table)?.lookup(columns, keys, len).ok_or_else(|| {
+            SqlError::new(SqlState::UndefinedObject, "an index that the statement uses has been dropped")
+        })?;
+        matches.map_err(|_| super::staged::lost_row(relation))
+    }
+
+    /// Removes and adds whole rows, all or none, if the table's keys allow it. Gives back those that
+    /// were not rejected for their event time.
+    pub fn stage(&mut self, table: RelationId, changes: &Changes, context: &Context) -> SqlResult<Changes> {
+        let snapshot = self.snapshot();
+        let relation = snapshot.catalog.require(table)?;
+        let accepted = self.staged(table)?.add(relation, changes, &snapshot, &context.env)?;
+        if accepted.len() < changes.len() {
+            self.warn_of_rejected(relation, context);
+        }
+        Ok(accepted)
+    }
+
+    pub fn truncate(&mut self, table: RelationId, restart_identity: bool) -> SqlResult<()> {
+        let removal = self.snapshot.stored(table)?.negated();
+        let staged = self.staged(table)?;
+        staged.changes = removal;
+        if restart_identity {
+            staged.serials = Some(BTreeMap::new());
+        }
+        Ok(())
+    }
+
+    /// Takes values from a `serial` column's counter. A rollback does not give them back.
+    pub fn next_serials(&mut self, table: RelationId, column: usize, count: usize) -> SqlResult<Range<i64>> {
+        let relation = self.snapshot.catalog.require(table)?;
+        let mut shared = self.snapshot.table(table)?.shared.serials.lock();
+        let restarted = self.writes.get_mut(&table).and_then(|staged| staged.serials.as_mut());
+        let last = restarted.unwrap_or(&mut shared).entry(column).or_default();
+        let column = &relation.columns[column];
+        let greatest = match column.ty {
+            SqlType::Int2 => i16::MAX.into(),
+            SqlType::Int4 => i32::MAX.into(),
+            _ => i64::MAX - 1,
+        };
+        if count as i64 > greatest - *last {
+            let sequence = format!("{}_{}_seq", relation.name.name, column.name);
+            let message = format!("nextval: reached maximum value of sequence \"{sequence}\" ({greatest})");
+            return Err(SqlError::new(SqlState::SequenceGeneratorLimitExceeded, message));
+        }
+        let first = *last + 1;
+        *last += count as i64;
+        Ok(first..*last + 1)
+    }
+
+    /// Returns when the writes are durable and every view shows them. Counts the rows that were left
+    /// out because other writers made them late meanwhile.
+    pub fn commit(mut self, context: &Context) -> SqlResult<u64> {
+        let mut left_out = 0;
+        loop {
+            let verdict = self.submit_in_turn(context)?;
+            self.snapshot = self.database.snapshot();
+            let snapshot = self.snapshot();
+            match verdict {
+                Verdict::Committed => return Ok(left_out),
+                Verdict::Conflict(table, conflict) => {
+                    return Err(conflict_error(conflict, &table, &snapshot, &context.env));
+                }
+                Verdict::Overtaken(table) => {
+                    let watermark = snapshot.table(table.id)?.watermark;
+                    left_out += self.staged(table.id)?.reject_overtaken(&table, watermark)?;
+                    self.warn_of_rejected(&table, context);
+                }
+            }
+        }
+    }
+
+    pub(super) fn overlay(&self, relation: RelationId) -> SqlResult<Overlay> {
+        let rows = self.snapshot.stored(relation)?;
+        Ok(self.writes.get(&relation).map_or_else(|| rows.clone().into(), |staged| Overlay::new(rows, &staged.changes)))
+    }
+
+    fn staged(&mut self, table: RelationId) -> SqlResult<&mut Staged> {
+        let rows = self.snapshot.stored(table)?;
+        Ok(self.writes.entry(table).or_insert_with(|| Staged::new(rows)))
+    }
+
+    fn warn_of_rejected(&mut self, table: &Relation, context: &Context) {
+        if let Some(last) = self.writes[&table.id].rejected.last().filter(|_| !self.warned) {
+            let message = format!("table \"{}\" rejected rows for their event time", table.name);
+            let report = SqlError::new(SqlState::Warning, message)
+                .detail(format!("Row {} is {}: {}.", last.raw, last.reason.name(), last.detail))
+                .hint(
+                    "They are listed in millrace.rejected. The options allowed_lateness and max_lead set the limits.",
+                );
+            context.notify(Notice::warning(report));
+            self.warned = true;
+        }
+    }
+
+    fn gates(&self) -> SqlResult<Gates> {
+        self.writes.keys().map(|&table| Ok((table, self.snapshot.table(table)?.shared.clone()))).collect()
+    }
+
+    fn submit_in_turn(&self, context: &Context) -> SqlResult<Verdict> {
+        let gates = self.gates()?;
+        let _held = acquire(&gates, context, |table| table.gate.try_read_for(PATIENCE))?;
+        self.submit()
+    }
+
+    /// Past this point the commit cannot be cancelled.
+    fn submit(&self) -> SqlResult<Verdict> {
+        let has_effect =
+            |staged: &Staged| !staged.changes.is_empty() || !staged.rejected.is_empty() || staged.serials.is_some();
+        let mut writes = self.writes.clone();
+        writes.retain(|_, staged| has_effect(staged));
+        if writes.is_empty() {
+            return Ok(Verdict::Committed);
+        }
+        self.database.request(|reply| Request::Commit(Commit { writes, reply }))
+    }
+}
+
+fn acquire<'a, Guard>(
+    gates: &'a Gates,
+    context: &Context,
+    try_lock: impl Fn(&'a TableShared) -> Option<Guard>,
+) -> SqlResult<Vec<Guard>> {
+    let lock = |table: &'a Arc<TableShared>| loop {
+        context.interrupt.check()?;
+        if let Some(guard) = try_lock(table) {
+            return Ok(guard);
+        }
+    };
+    gates.values().map(lock).collect()
+}
