@@ -1,3 +1,7 @@
 //! A streaming SQL server that speaks the PostgreSQL protocol.
 
-pub mod database;
+pub mod cli;
+mod copy;
+mod database;
+mod protocol;
+mod session;

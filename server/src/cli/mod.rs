@@ -1,0 +1,139 @@
+//! The command line.
+
+mod print;
+mod run;
+mod serve;
+mod signals;
+
+use std::io::IsTerminal;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use crate::database::Config;
+
+const MAX_WORKERS: u16 = 256;
+
+/// A streaming SQL server that speaks the PostgreSQL protocol. With no command, it serves.
+#[derive(Parser)]
+#[command(name = "millrace", version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: ServeArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(ServeArgs),
+    /// Run a script on a throw-away server and print its results
+    Run(RunArgs),
+}
+
+#[derive(Args)]
+struct ServeArgs {
+    /// Where the data is kept; one server at a time can use it
+    #[arg(long, env = "MILLRACE_DATA_DIR", value_name = "DIR", default_value = "./millrace-data")]
+    data_dir: PathBuf,
+    /// The loopback address for PostgreSQL clients; port 0 takes a free one
+    #[arg(long, env = "MILLRACE_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:6470")]
+    #[arg(value_parser = loopback_address)]
+    listen: SocketAddr,
+    /// A loopback address, or `off`. Has no effect yet: nothing is served over HTTP
+    #[arg(long, env = "MILLRACE_HTTP", value_name = "HOST:PORT", default_value = "127.0.0.1:6471")]
+    #[arg(value_parser = http_address)]
+    http: String,
+    /// Such as 10s or 200ms. Has no effect yet: a restart replays the whole log
+    #[arg(long, env = "MILLRACE_CHECKPOINT_INTERVAL", value_name = "DURATION", default_value = "10s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    checkpoint_interval: Duration,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+#[derive(Args)]
+struct RunArgs {
+    /// The script, or `-` for standard input
+    #[arg(value_name = "FILE.sql")]
+    script: PathBuf,
+    /// How results are printed
+    #[arg(long, env = "MILLRACE_FORMAT", value_enum, default_value = "table")]
+    format: print::Format,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+#[derive(Args)]
+struct EngineArgs {
+    /// Threads that maintain views [default: the number of cores]
+    #[arg(long, env = "MILLRACE_WORKERS", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_WORKERS)))]
+    workers: Option<u16>,
+    /// A folder that paths in SQL may reach; repeat it, or separate folders with `:`
+    #[arg(long, env = "MILLRACE_FILE_ROOT", value_name = "DIR", default_value = ".", value_delimiter = ':')]
+    #[arg(value_parser = existing_folder)]
+    file_root: Vec<PathBuf>,
+}
+
+impl EngineArgs {
+    fn config(self, data_dir: PathBuf) -> Config {
+        let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_WORKERS.into());
+        Config { data_dir, workers: self.workers.map_or_else(cores, usize::from), file_roots: self.file_root }
+    }
+}
+
+/// Runs the program with the arguments of this process.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
+        Command::Serve(args) => {
+            start_logging("info");
+            serve::serve(args)
+        }
+        Command::Run(args) => {
+            start_logging("error");
+            run::run(args)
+        }
+    };
+    outcome.map_or_else(
+        |message| {
+            eprintln!("{message}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn start_logging(default_level: &str) {
+    let filter = EnvFilter::try_from_env("MILLRACE_LOG").unwrap_or_else(|_| EnvFilter::new(default_level));
+    let colours = std::io::stderr().is_terminal();
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(colours).init();
+}
+
+fn loopback_address(text: &str) -> Result<SocketAddr, String> {
+    let addresses = text.to_socket_addrs().map_err(|error| format!("{error}; expected HOST:PORT"))?;
+    // Clients are told to use 127.0.0.1 more often than ::1.
+    match addresses.min_by_key(SocketAddr::is_ipv6) {
+        Some(address) if address.ip().is_loopback() => Ok(address),
+        _ => Err("the server trusts every client, so it listens only on a loopback address such as 127.0.0.1".into()),
+    }
+}
+
+fn http_address(text: &str) -> Result<String, String> {
+    if text != "off" {
+        loopback_address(text)?;
+    }
+    Ok(text.to_owned())
+}
+
+fn existing_folder(text: &str) -> Result<PathBuf, String> {
+    let path = std::fs::canonicalize(text).map_err(|error| error.to_string())?;
+    if path.is_dir() { Ok(path) } else { Err("not a folder".into()) }
+}

@@ -1,0 +1,302 @@
+//! Turns the data of `COPY … FROM STDIN` into columns as it arrives.
+
+use bytes::Buf;
+use millrace_incremental::{BATCH_ROWS, Changes};
+use millrace_planner::statement::{CopyFormat, CopyHeader, CopyOptions};
+use millrace_scalar::{Column, ColumnBuilder, Env, SqlError, SqlResult, SqlState, binary, text};
+
+use super::fields::Fields;
+use super::lines::LineScanner;
+use super::{BINARY_SIGNATURE, END_MARKER, Quoting, bad_format};
+
+const MAX_RECORD_BYTES: usize = 256 << 20;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// How many characters of a record or value an error quotes.
+const QUOTED_CHARACTERS: usize = 100;
+
+/// The line on which each row starts.
+pub(crate) struct Origins {
+    table: String,
+    /// Row and line, for each row that does not start on the line after its predecessor's.
+    jumps: Vec<(usize, usize)>,
+}
+
+impl Origins {
+    pub fn describe_row(&self, row: usize) -> String {
+        self.describe_line(self.line_of(row))
+    }
+
+    fn describe_line(&self, line: usize) -> String {
+        format!("COPY {}, line {line}", self.table)
+    }
+
+    fn line_of(&self, row: usize) -> usize {
+        let (jump_row, line) = self.jumps.iter().rfind(|(jump_row, _)| *jump_row <= row).unwrap_or(&(0, 1));
+        line + (row - jump_row)
+    }
+
+    fn record(&mut self, row: usize, line: usize) {
+        if self.line_of(row) != line {
+            self.jumps.push((row, line));
+        }
+    }
+}
+
+struct Target {
+    column: Column,
+    builder: ColumnBuilder,
+    force_null: bool,
+    force_not_null: bool,
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    Start,
+    Rows,
+    Ended,
+}
+
+pub(crate) struct Decoder<'a> {
+    options: &'a CopyOptions,
+    env: &'a Env,
+    targets: Vec<Target>,
+    scanner: LineScanner,
+    stage: Stage,
+    /// The start of a record whose end has not arrived.
+    pending: Vec<u8>,
+    scratch: Vec<u8>,
+    /// The line on which the next record starts. In the binary format, a row counts as a line.
+    line: usize,
+    rows: usize,
+    batches: Vec<Changes>,
+    origins: Origins,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(table: &str, columns: Vec<Column>, options: &'a CopyOptions, env: &'a Env) -> Self {
+        let target = |(index, column): (usize, Column)| Target {
+            builder: ColumnBuilder::new(&column.ty),
+            force_null: options.force_null.contains(&index),
+            force_not_null: options.force_not_null.contains(&index),
+            column,
+        };
+        Self {
+            options,
+            env,
+            targets: columns.into_iter().enumerate().map(target).collect(),
+            scanner: LineScanner::new(Quoting::of(options)),
+            stage: Stage::Start,
+            pending: Vec::new(),
+            scratch: Vec::new(),
+            line: 1,
+            rows: 0,
+            batches: Vec::new(),
+            origins: Origins { table: table.to_owned(), jumps: Vec::new() },
+        }
+    }
+
+    pub fn push(&mut self, data: &[u8]) -> SqlResult<()> {
+        self.pending.extend_from_slice(data);
+        self.decode_pending(false)
+    }
+
+    pub fn finish(mut self) -> SqlResult<(Vec<Changes>, Origins)> {
+        self.decode_pending(true)?;
+        self.finish_batch();
+        Ok((self.batches, self.origins))
+    }
+
+    fn decode_pending(&mut self, at_end: bool) -> SqlResult<()> {
+        let mut pending = std::mem::take(&mut self.pending);
+        let rest = match self.options.format {
+            CopyFormat::Binary => self.decode_tuples(&pending, at_end),
+            CopyFormat::Text | CopyFormat::Csv => self.decode_lines(&pending, at_end),
+        };
+        let kept = rest.and_then(|rest| within_limit(rest.len())).map_err(|mut error| {
+            error.context.get_or_insert_with(|| self.origins.describe_line(self.line));
+            error
+        })?;
+        pending.drain(..pending.len() - kept);
+        self.pending = pending;
+        Ok(())
+    }
+
+    /// Returns what is left after the whole records.
+    fn decode_lines<'d>(&mut self, mut data: &'d [u8], at_end: bool) -> SqlResult<&'d [u8]> {
+        if self.stage == Stage::Start {
+            if BYTE_ORDER_MARK.starts_with(data) && !at_end {
+                return Ok(data);
+            }
+            data = data.strip_prefix(BYTE_ORDER_MARK).unwrap_or(data);
+            self.stage = Stage::Rows;
+        }
+        while self.stage == Stage::Rows {
+            let Some(line) = self.scanner.next(data, at_end)? else { return Ok(data) };
+            let record = &data[..line.len];
+            if record == END_MARKER {
+                self.stage = Stage::Ended;
+            } else if self.line == 1 && self.options.header != CopyHeader::Absent {
+                self.read_header(text::from_utf8(record)?)?;
+            } else {
+                self.decode_record(text::from_utf8(record)?)?;
+            }
+            self.line += 1 + memchr::memchr_iter(b'\n', record).count();
+            data = &data[line.consumed..];
+        }
+        // PostgreSQL drops what follows the marker, which would lose the rest of a file silently.
+        if data.iter().all(u8::is_ascii_whitespace) {
+            return Ok(&[]);
+        }
+        Err(bad_format("data follows the end-of-copy marker").hint("Quote or escape a value of \"\\.\"."))
+    }
+
+    fn read_header(&mut self, record: &str) -> SqlResult<()> {
+        if self.options.header != CopyHeader::Match {
+            return Ok(());
+        }
+        let quoting = Quoting::of(self.options);
+        let fields: Vec<_> = Fields::new(record, self.options.delimiter, quoting).collect();
+        let (got, expected) = (fields.len(), self.targets.len());
+        if got != expected {
+            return Err(bad_format(format!("wrong number of fields in header line: got {got}, expected {expected}")));
+        }
+        for (number, (field, target)) in (1..).zip(fields.iter().zip(&self.targets)) {
+            let (got, expected) = (field.value(quoting, &mut self.scratch)?, &target.column.name);
+            if got != expected {
+                let mismatch = format!("field {number}: got \"{got}\", expected \"{expected}\"");
+                return Err(bad_format(format!("column name mismatch in header line {mismatch}")));
+            }
+        }
+        Ok(())
+    }
+
+    fn decode_record(&mut self, record: &str) -> SqlResult<()> {
+        let (quoting, null) = (Quoting::of(self.options), self.options.null.as_str());
+        let mut fields = Fields::new(record, self.options.delimiter, quoting);
+        let place = || self.origins.describe_line(self.line);
+        let malformed = |message: String| bad_format(message).context(format!("{}: {}", place(), excerpt(record)));
+        for Target { column, builder, force_null, force_not_null } in &mut self.targets {
+            let name = &column.name;
+            let field = fields.next().ok_or_else(|| malformed(format!("missing data for column \"{name}\"")))?;
+            if field.raw == null && !*force_not_null {
+                builder.append_null();
+                continue;
+            }
+            let value = field.value(quoting, &mut self.scratch)?;
+            if *force_null && field.is_encoded && value == null {
+                builder.append_null();
+            } else if let Err(error) = builder.append_text(value, self.env) {
+                return Err(error.context(format!("{}, column {name}: {}", place(), excerpt(value))));
+            }
+        }
+        if fields.next().is_some() && !(self.targets.is_empty() && record.is_empty()) {
+            return Err(malformed("extra data after last expected column".to_owned()));
+        }
+        self.finish_row();
+        Ok(())
+    }
+
+    /// Returns what is left after the whole tuples.
+    fn decode_tuples<'d>(&mut self, mut data: &'d [u8], at_end: bool) -> SqlResult<&'d [u8]> {
+        if self.stage == Stage::Start {
+            match skip_binary_header(data)? {
+                Some(rest) => (data, self.stage) = (rest, Stage::Rows),
+                None if at_end => return Err(bad_format("COPY file signature not recognized")),
+                None => return Ok(data),
+            }
+        }
+        let mut values = Vec::with_capacity(self.targets.len());
+        while self.stage == Stage::Rows {
+            if let Some(rest) = data.strip_prefix(&(-1i16).to_be_bytes()) {
+                (data, self.stage) = (rest, Stage::Ended);
+                break;
+            }
+            match split_tuple(data, self.targets.len(), &mut values)? {
+                Some(rest) => data = rest,
+                None if at_end && !data.is_empty() => return Err(bad_format("unexpected EOF in COPY data")),
+                None => return Ok(data),
+            }
+            self.decode_tuple(&values)?;
+            self.line += 1;
+        }
+        if data.is_empty() { Ok(data) } else { Err(bad_format("received copy data after EOF marker")) }
+    }
+
+    fn decode_tuple(&mut self, values: &[Option<&[u8]>]) -> SqlResult<()> {
+        for (Target { column, builder, .. }, value) in self.targets.iter_mut().zip(values) {
+            let place = || format!("{}, column {}", self.origins.describe_line(self.line), column.name);
+            match value.map(|bytes| binary::parse(bytes, &column.ty, self.env)) {
+                Some(datum) => builder.append_datum(&datum.map_err(|error| error.context(place()))?),
+                None => builder.append_null(),
+            }
+        }
+        self.finish_row();
+        Ok(())
+    }
+
+    fn finish_row(&mut self) {
+        self.origins.record(self.rows, self.line);
+        self.rows += 1;
+        if self.rows.is_multiple_of(BATCH_ROWS) {
+            self.finish_batch();
+        }
+    }
+
+    fn finish_batch(&mut self) {
+        let len = self.rows - self.batches.len() * BATCH_ROWS;
+        if len > 0 {
+            let columns = self.targets.iter_mut().map(|target| target.builder.finish()).collect();
+            self.batches.push(Changes::inserts(columns, len));
+        }
+    }
+}
+
+fn within_limit(record_bytes: usize) -> SqlResult<usize> {
+    if record_bytes <= MAX_RECORD_BYTES {
+        return Ok(record_bytes);
+    }
+    let message = format!("a row of COPY data is longer than {} MB", MAX_RECORD_BYTES >> 20);
+    Err(SqlError::new(SqlState::ProgramLimitExceeded, message).hint("A quote may be left open."))
+}
+
+fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(QUOTED_CHARACTERS) {
+        Some((end, _)) => format!("\"{}...\"", &text[..end]),
+        None => format!("\"{text}\""),
+    }
+}
+
+/// What follows the header, or `None` if that has not all arrived.
+fn skip_binary_header(data: &[u8]) -> SqlResult<Option<&[u8]>> {
+    let Some((signature, mut rest)) = data.split_at_checked(BINARY_SIGNATURE.len()) else { return Ok(None) };
+    if signature != BINARY_SIGNATURE {
+        return Err(bad_format("COPY file signature not recognized"));
+    }
+    let (Ok(flags), Ok(extension_len)) = (rest.try_get_u32(), rest.try_get_u32()) else { return Ok(None) };
+    if flags >> 16 != 0 {
+        return Err(bad_format("unrecognized critical flags in COPY file header"));
+    }
+    Ok(rest.get(extension_len as usize..))
+}
+
+/// Fills `values` and returns what follows the tuple, or `None` if that has not all arrived.
+fn split_tuple<'d>(mut data: &'d [u8], width: usize, values: &mut Vec<Option<&'d [u8]>>) -> SqlResult<Option<&'d [u8]>> {
+    let Ok(count) = data.try_get_i16() else { return Ok(None) };
+    if usize::try_from(count) != Ok(width) {
+        return Err(bad_format(format!("row field count is {count}, expected {width}")));
+    }
+    values.clear();
+    for _ in 0..width {
+        match data.try_get_i32() {
+            Err(_) => return Ok(None),
+            Ok(-1) => values.push(None),
+            Ok(..0) => return Err(bad_format("invalid field size")),
+            Ok(len) => {
+                let Some((value, rest)) = data.split_at_checked(len as usize) else { return Ok(None) };
+                values.push(Some(value));
+                data = rest;
+            }
+        }
+    }
+    Ok(Some(data))
+}

@@ -1,0 +1,134 @@
+//! `INSERT`, `UPDATE`, `DELETE` and `COPY`: from a plan's rows to changes staged in a transaction.
+//!
+//! Defaults, `NOT NULL`, `CHECK` and `ON CONFLICT` are applied here. Staging enforces the keys.
+
+mod conflict;
+mod constraints;
+mod defaults;
+
+use arrow::array::ArrayRef;
+use millrace_incremental::Changes;
+use millrace_planner::catalog::{Kind, Relation, Table};
+use millrace_planner::statement::{CopyFrom, Insert, Modify, Returning};
+use millrace_scalar::{Env, Evaluator, Expr, SqlError, SqlResult, SqlState};
+
+use super::{Context, Transaction};
+use conflict::Arbiter;
+use constraints::Constraints;
+
+#[derive(Default)]
+pub struct Written {
+    pub count: u64,
+    /// The rows of `RETURNING`.
+    pub returned: Vec<Changes>,
+}
+
+impl Written {
+    fn add(&mut self, rows: &Changes, returning: Option<&Returning>, env: &Env) -> SqlResult<()> {
+        self.count += rows.len() as u64;
+        if let Some(returning) = returning {
+            self.returned.push(evaluate_all(&returning.exprs, rows, env)?);
+        }
+        Ok(())
+    }
+}
+
+pub fn insert(transaction: &mut Transaction, insert: &Insert, context: &Context) -> SqlResult<Written> {
+    let (table, env) = (&*insert.table, &context.env);
+    let constraints = Constraints::new(table, env)?;
+    let conflict = insert.on_conflict.as_ref();
+    let mut arbiter = conflict.map(|clause| Arbiter::new(table, clause, transaction)).transpose()?;
+    let mut written = Written::default();
+    for batch in transaction.query(&insert.plan, &[], context)? {
+        let proposed = defaults::fill_serials(transaction, table, &insert.serials, &batch?)?;
+        constraints.check(&proposed)?;
+        let stored = match &mut arbiter {
+            Some(arbiter) => arbiter.store(transaction, &proposed, &constraints, context)?,
+            None => transaction.stage(table.id, &proposed, context)?,
+        };
+        written.add(&stored, insert.returning.as_ref(), env)?;
+    }
+    Ok(written)
+}
+
+pub fn update(transaction: &mut Transaction, update: &Modify, context: &Context) -> SqlResult<Written> {
+    let constraints = Constraints::new(&update.table, &context.env)?;
+    let width = update.table.columns.len();
+    let (mut written, mut old_rows, mut new_rows) = (Written::default(), Vec::new(), Vec::new());
+    for batch in transaction.query(&update.plan, &[], context)? {
+        let batch = batch?;
+        let new = batch.with_columns(batch.columns()[width..2 * width].to_vec());
+        constraints.check(&new)?;
+        old_rows.push(batch.with_columns(batch.columns()[..width].to_vec()).negated());
+        new_rows.push(new);
+        written.add(&batch, update.returning.as_ref(), &context.env)?;
+    }
+    // Keys are checked when all rows have changed, so `SET id = id + 1` does not depend on their order.
+    old_rows.append(&mut new_rows);
+    if !old_rows.is_empty() {
+        transaction.stage(update.table.id, &Changes::concat(&old_rows), context)?;
+    }
+    Ok(written)
+}
+
+pub fn delete(transaction: &mut Transaction, delete: &Modify, context: &Context) -> SqlResult<Written> {
+    let width = delete.table.columns.len();
+    let mut written = Written::default();
+    for batch in transaction.query(&delete.plan, &[], context)? {
+        let batch = batch?;
+        let old = batch.with_columns(batch.columns()[..width].to_vec());
+        transaction.stage(delete.table.id, &old.negated(), context)?;
+        written.add(&batch, delete.returning.as_ref(), &context.env)?;
+    }
+    Ok(written)
+}
+
+/// Stores `batches`, which hold the copied columns. `describe_row` says where a refused row came from.
+pub fn copy(
+    transaction: &mut Transaction,
+    copy: &CopyFrom,
+    batches: &[Changes],
+    describe_row: impl Fn(usize) -> String,
+    context: &Context,
+) -> SqlResult<Written> {
+    let constraints = Constraints::new(&copy.table, &context.env)?;
+    let (mut written, mut first_row) = (Written::default(), 0);
+    for batch in batches {
+        context.interrupt.check()?;
+        let rows = defaults::complete(transaction, &copy.table, &copy.columns, batch, &context.env)?;
+        let mut store = |rows: &Changes| {
+            constraints.check(rows)?;
+            transaction.stage(copy.table.id, rows, context)
+        };
+        match store(&rows) {
+            Ok(stored) => written.count += stored.len() as u64,
+            Err(error) if error.state == SqlState::QueryCanceled => return Err(error),
+            Err(error) => {
+                let refused = first_refused(&rows, store);
+                return Err(refused.map_or(error, |(row, error)| error.context(describe_row(first_row + row))));
+            }
+        }
+        first_row += batch.len();
+    }
+    Ok(written)
+}
+
+/// Stores the rows one by one to find the culprit. The transaction is about to be rolled back.
+fn first_refused(rows: &Changes, mut store: impl FnMut(&Changes) -> SqlResult<Changes>) -> Option<(usize, SqlError)> {
+    (0..rows.len()).find_map(|row| Some((row, store(&rows.slice(row, 1)).err()?)))
+}
+
+fn table_of(relation: &Relation) -> SqlResult<&Table> {
+    match &relation.kind {
+        Kind::Table(table) => Ok(table),
+        _ => Err(SqlError::new(SqlState::WrongObjectType, format!("\"{}\" is not a table", relation.name))),
+    }
+}
+
+fn evaluate(expr: &Expr, rows: &Changes, env: &Env) -> SqlResult<ArrayRef> {
+    Evaluator::new(expr, env)?.evaluate(rows.columns(), rows.len())
+}
+
+fn evaluate_all(exprs: &[Expr], rows: &Changes, env: &Env) -> SqlResult<Changes> {
+    Ok(rows.with_columns(exprs.iter().map(|expr| evaluate(expr, rows, env)).collect::<SqlResult<_>>()?))
+}

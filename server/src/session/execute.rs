@@ -1,0 +1,176 @@
+//! Plans a statement against the newest epoch and hands it to the database.
+
+use millrace_planner::catalog::{Catalog, Kind};
+use millrace_planner::statement::{Query, Returning, Statement};
+use millrace_planner::{Parameter, Parsed};
+use millrace_scalar::{SqlError, SqlResult, SqlState};
+
+use super::{Client, Company, Outcome, Rows, Session};
+use crate::database::write::{self, Written};
+use crate::database::{Context, Notice, Severity, Transaction};
+
+impl Session {
+    /// Runs a statement. The caller takes its rows, then calls [`Self::commit_implicit`] or [`Self::fail`].
+    pub fn execute(
+        &mut self,
+        parsed: &Parsed,
+        parameters: &[Parameter],
+        company: Company,
+        client: &mut impl Client,
+    ) -> SqlResult<Outcome> {
+        self.check_not_failed(parsed.session_statement())?;
+        let company = if self.is_between_transactions() { company } else { Company::Others };
+        let context = self.context();
+        let outcome = self.run(parsed, parameters, company, &context, client);
+        self.send_notices(&context, client).and(outcome)
+    }
+
+    pub(super) fn run(
+        &mut self,
+        parsed: &Parsed,
+        parameters: &[Parameter],
+        company: Company,
+        context: &Context,
+        client: &mut impl Client,
+    ) -> SqlResult<Outcome> {
+        if let Some(statement) = parsed.session_statement() {
+            return self.run_command(statement, parameters, company, context, client);
+        }
+        context.interrupt.check()?;
+        let snapshot = self.open_transaction().start_statement();
+        let statement =
+            self.with_planner(&snapshot, &context.env, |planner| millrace_planner::plan(parsed, planner, parameters))?;
+        // What runs long must not keep an old epoch in memory.
+        drop(snapshot);
+        self.perform(statement, company, context, client)
+    }
+
+    fn perform(
+        &mut self,
+        statement: Statement,
+        company: Company,
+        context: &Context,
+        client: &mut impl Client,
+    ) -> SqlResult<Outcome> {
+        let command = writing_command(&statement);
+        if let Some(command) = command.as_ref().filter(|_| self.settings().read_only) {
+            let message = format!("cannot execute {command} in a read-only transaction");
+            return Err(SqlError::new(SqlState::ReadOnlySqlTransaction, message));
+        }
+        let (command, columns) = (command.unwrap_or_default(), statement.columns().unwrap_or_default());
+        match statement {
+            Statement::Query(query) => Ok(self.query(query, context)?.into()),
+            Statement::Explain(lines) => {
+                Ok(Rows::text(columns, lines.into_iter().map(|line| vec![line]), "EXPLAIN", context).into())
+            }
+            Statement::Subscribe(subscribe) => {
+                if company == Company::Alone {
+                    self.transaction.open = None;
+                }
+                Ok(Rows::subscription(columns, self.database.subscribe(&subscribe, context)?, context).into())
+            }
+            Statement::Insert(insert) => {
+                let written = self.write(company, context, |transaction| write::insert(transaction, &insert, context))?;
+                Ok(written_outcome("INSERT 0", written, insert.returning, context))
+            }
+            Statement::Update(update) => {
+                let written = self.write(company, context, |transaction| write::update(transaction, &update, context))?;
+                Ok(written_outcome("UPDATE", written, update.returning, context))
+            }
+            Statement::Delete(delete) => {
+                let written = self.write(company, context, |transaction| write::delete(transaction, &delete, context))?;
+                Ok(written_outcome("DELETE", written, delete.returning, context))
+            }
+            Statement::Truncate { tables, restart_identity } => {
+                self.write(company, context, |transaction| {
+                    tables.iter().try_for_each(|&table| transaction.truncate(table, restart_identity))?;
+                    Ok(Written::default())
+                })?;
+                Outcome::done(command)
+            }
+            Statement::CopyFrom(copy) => self.copy_from(&copy, company, context, client),
+            Statement::CopyTo { statement, options } => match self.perform(*statement, company, context, client)? {
+                Outcome::Rows(rows) => self.copy_to(*rows, &options, context, client),
+                Outcome::Done(_) => Err(SqlError::unsupported("COPY query must have a RETURNING clause")),
+            },
+            Statement::Create(_) | Statement::Drop { .. } | Statement::CreateSchema { .. } | Statement::DropSchema { .. } => {
+                let rows = self.database.define(&statement, context)?;
+                self.transaction.has_ddl = true;
+                Outcome::done(rows.map_or(command, |count| format!("SELECT {count}")))
+            }
+            Statement::ShowObjects { object_type, schema } => {
+                let names = self.list_objects(&self.database.snapshot(), object_type, schema.as_deref())?;
+                Ok(Rows::text(columns, names.into_iter().map(|name| vec![name]), "SHOW", context).into())
+            }
+            Statement::WaitFor(relation) => self.database.wait_for(relation, context).and(Outcome::done("WAIT")),
+            Statement::Checkpoint => self.database.checkpoint().and(Outcome::done("CHECKPOINT")),
+            Statement::Done { tag, notice } => {
+                if let Some(message) = notice {
+                    let report = SqlError::new(SqlState::SuccessfulCompletion, message);
+                    context.notify(Notice { severity: Severity::Notice, report });
+                }
+                Outcome::done(tag)
+            }
+            Statement::Session(statement) => self.run_command(&statement, &[], company, context, client),
+        }
+    }
+
+    fn open_transaction(&mut self) -> &mut Transaction {
+        self.transaction.open.get_or_insert_with(|| self.database.begin())
+    }
+
+    fn query(&mut self, query: Query, context: &Context) -> SqlResult<Rows> {
+        if self.waits_for_sources {
+            let snapshot = self.database.snapshot();
+            let scanned = query.plan.scans().filter_map(|scan| snapshot.get(scan.relation));
+            for view in scanned.filter(|relation| matches!(relation.kind, Kind::MaterializedView(_))) {
+                self.database.wait_for(view.id, context)?;
+            }
+            self.open_transaction().start_statement();
+        }
+        let visible: Vec<usize> = (0..query.columns.len()).collect();
+        let batches = self.open_transaction().query(&query.plan, &query.order, context)?;
+        Ok(Rows::query(query.columns, batches.map(move |batch| Ok(batch?.project(&visible))), context))
+    }
+
+    /// A statement on its own commits at once, and runs again if it meets a conflict.
+    pub(super) fn write(
+        &mut self,
+        company: Company,
+        context: &Context,
+        mut work: impl FnMut(&mut Transaction) -> SqlResult<Written>,
+    ) -> SqlResult<Written> {
+        match company {
+            Company::Alone => {
+                self.transaction.open = None;
+                self.database.autocommit(context, work)
+            }
+            Company::Others => work(self.open_transaction()),
+        }
+    }
+}
+
+/// The name of a statement that a read-only transaction refuses.
+fn writing_command(statement: &Statement) -> Option<String> {
+    let command = match statement {
+        Statement::Insert(_) => "INSERT",
+        Statement::Update(_) => "UPDATE",
+        Statement::Delete(_) => "DELETE",
+        Statement::Truncate { .. } => "TRUNCATE TABLE",
+        Statement::CopyFrom(_) => "COPY FROM",
+        Statement::Create(create) => &format!("CREATE {}", create.definition.kind.object_type()),
+        Statement::Drop { object_type, .. } => &format!("DROP {object_type}"),
+        Statement::CreateSchema { .. } => "CREATE SCHEMA",
+        Statement::DropSchema { .. } => "DROP SCHEMA",
+        _ => return None,
+    };
+    Some(command.to_uppercase())
+}
+
+fn written_outcome(command: &str, written: Written, returning: Option<Returning>, context: &Context) -> Outcome {
+    let tag = format!("{command} {}", written.count);
+    match returning {
+        Some(returning) => Rows::ready(returning.columns, written.returned, tag, context).into(),
+        None => Outcome::Done(tag),
+    }
+}

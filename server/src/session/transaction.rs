@@ -1,0 +1,171 @@
+//! Transaction blocks. Outside one, the statements of a query string, or up to a Sync, form an implicit one.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use millrace_planner::statement::{Isolation, SessionStatement, TransactionModes};
+use millrace_scalar::{SqlError, SqlResult, SqlState};
+
+use super::settings::Scope;
+use super::{Client, Outcome, Session};
+use crate::database::{Context, Notice, Severity, Transaction};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Block {
+    #[default]
+    Implicit,
+    Explicit,
+    /// Rolled back after an error, and waiting for the client to say so.
+    Failed,
+}
+
+#[derive(Default)]
+pub(super) struct TransactionState {
+    pub block: Block,
+    /// Begun by the first statement that needs the database.
+    pub open: Option<Transaction>,
+    pub has_ddl: bool,
+    start_time: Option<i64>,
+}
+
+impl TransactionState {
+    /// What `now()` gives throughout the transaction, in microseconds.
+    pub fn start_time(&mut self) -> i64 {
+        let now = || SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_micros() as i64);
+        *self.start_time.get_or_insert_with(now)
+    }
+}
+
+impl Session {
+    pub fn block(&self) -> Block {
+        self.transaction.block
+    }
+
+    /// Whether the next statement would be the first of an implicit transaction to reach the database.
+    pub fn is_between_transactions(&self) -> bool {
+        self.block() == Block::Implicit && self.transaction.open.is_none()
+    }
+
+    /// Ends an implicit transaction, if that is what is in progress.
+    pub fn commit_implicit(&mut self, client: &mut dyn Client) -> SqlResult<()> {
+        if self.block() != Block::Implicit {
+            return Ok(());
+        }
+        let context = self.context();
+        let committed = self.commit(&context);
+        self.send_notices(&context, client).and(committed)
+    }
+
+    /// Follows every error: the transaction is lost.
+    pub fn fail(&mut self, client: &mut dyn Client) -> SqlResult<()> {
+        let context = self.context();
+        if self.block() == Block::Implicit {
+            self.rollback(&context);
+        } else {
+            self.transaction.block = Block::Failed;
+            self.transaction.open = None;
+            self.close_portals_on_rollback();
+        }
+        self.send_notices(&context, client)
+    }
+
+    /// A failed transaction takes only the statements that end it.
+    pub fn check_not_failed(&self, statement: Option<&SessionStatement>) -> SqlResult<()> {
+        use SessionStatement::{Commit, Rollback};
+        if self.block() != Block::Failed || matches!(statement, Some(Commit { .. } | Rollback { .. })) {
+            return Ok(());
+        }
+        let message = "current transaction is aborted, commands ignored until end of transaction block";
+        Err(SqlError::new(SqlState::InFailedSqlTransaction, message))
+    }
+
+    pub(super) fn begin_block(&mut self, modes: TransactionModes, context: &Context) -> SqlResult<Outcome> {
+        if self.block() == Block::Explicit {
+            warn(context, SqlState::ActiveSqlTransaction, "there is already a transaction in progress");
+        }
+        self.set_modes(modes, "", Scope::Local)?;
+        self.transaction.block = Block::Explicit;
+        Outcome::done("BEGIN")
+    }
+
+    pub(super) fn commit_block(&mut self, chain: bool, context: &Context) -> SqlResult<Outcome> {
+        if self.block() == Block::Failed {
+            return self.rollback_block(chain, context);
+        }
+        self.end_block("COMMIT", chain, context, |session| session.commit(context))
+    }
+
+    pub(super) fn rollback_block(&mut self, chain: bool, context: &Context) -> SqlResult<Outcome> {
+        self.end_block("ROLLBACK", chain, context, |session| {
+            session.rollback(context);
+            Ok(())
+        })
+    }
+
+    fn end_block(
+        &mut self,
+        command: &str,
+        chain: bool,
+        context: &Context,
+        end: impl FnOnce(&mut Self) -> SqlResult<()>,
+    ) -> SqlResult<Outcome> {
+        if self.block() == Block::Implicit {
+            if chain {
+                return Err(outside_block(&format!("{command} AND CHAIN")));
+            }
+            warn(context, SqlState::NoActiveSqlTransaction, "there is no transaction in progress");
+        }
+        let read_only = self.settings().read_only;
+        self.transaction.block = Block::Implicit;
+        end(self)?;
+        if chain {
+            self.begin_block(TransactionModes { isolation: None, read_only: Some(read_only) }, context)?;
+        }
+        Outcome::done(command)
+    }
+
+    /// `prefix` is `default_` for the modes of later transactions.
+    pub(super) fn set_modes(&mut self, modes: TransactionModes, prefix: &str, scope: Scope) -> SqlResult<()> {
+        if let Some(isolation) = modes.isolation {
+            let level = match isolation {
+                Isolation::ReadUncommitted => "read uncommitted",
+                Isolation::ReadCommitted => "read committed",
+                Isolation::RepeatableRead => "repeatable read",
+                Isolation::Serializable => "serializable",
+            };
+            self.settings.set(&format!("{prefix}transaction_isolation"), Some(level), scope)?;
+        }
+        if let Some(read_only) = modes.read_only {
+            let value = if read_only { "on" } else { "off" };
+            self.settings.set(&format!("{prefix}transaction_read_only"), Some(value), scope)?;
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, context: &Context) -> SqlResult<()> {
+        if let Some(transaction) = self.transaction.open.take() {
+            transaction.commit(context)?;
+        }
+        self.transaction = TransactionState::default();
+        self.settings.commit();
+        self.close_portals_on_commit();
+        Ok(())
+    }
+
+    fn rollback(&mut self, context: &Context) {
+        if std::mem::take(&mut self.transaction).has_ddl {
+            let report = SqlError::new(SqlState::Warning, "CREATE and DROP statements were not rolled back")
+                .detail("They take effect at once, also inside a transaction.");
+            context.notify(Notice { severity: Severity::Warning, report });
+        }
+        self.settings.rollback();
+        self.close_portals_on_rollback();
+    }
+}
+
+pub(super) fn outside_block(command: &str) -> SqlError {
+    SqlError::new(SqlState::NoActiveSqlTransaction, format!("{command} can only be used in transaction blocks"))
+}
+
+fn warn(context: &Context, state: SqlState, message: &str) {
+    context.notify(Notice { severity: Severity::Warning, report: SqlError::new(state, message) });
+}
