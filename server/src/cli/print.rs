@@ -115,7 +115,10 @@ fn cell(array: &dyn Array, row: usize, ty: &SqlType, env: &Env) -> String {
 }
 
 fn is_number(ty: &SqlType) -> bool {
-    matches!(ty, SqlType::Int2 | SqlType::Int4 | SqlType::Int8 | SqlType::Float4 | SqlType::Float8 | SqlType::Numeric(_))
+    matches!(
+        ty,
+        SqlType::Int2 | SqlType::Int4 | SqlType::Int8 | SqlType::Float4 | SqlType::Float8 | SqlType::Numeric(_)
+    )
 }
 
 fn json(value: &Datum, ty: &SqlType, env: &Env) -> String {

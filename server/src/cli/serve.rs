@@ -38,7 +38,8 @@ pub(super) fn serve(args: ServeArgs) -> Result<(), String> {
     });
     connections.close_all(STOP_GRACE);
     database.shutdown();
-    outcome.map_err(|error| format!("error: cannot listen on {listen}: {error}\nhint: Choose an address with --listen."))
+    outcome
+        .map_err(|error| format!("error: cannot listen on {listen}: {error}\nhint: Choose an address with --listen."))
 }
 
 fn announce(address: SocketAddr) {

@@ -280,7 +280,11 @@ fn skip_binary_header(data: &[u8]) -> SqlResult<Option<&[u8]>> {
 }
 
 /// Fills `values` and returns what follows the tuple, or `None` if that has not all arrived.
-fn split_tuple<'d>(mut data: &'d [u8], width: usize, values: &mut Vec<Option<&'d [u8]>>) -> SqlResult<Option<&'d [u8]>> {
+fn split_tuple<'d>(
+    mut data: &'d [u8],
+    width: usize,
+    values: &mut Vec<Option<&'d [u8]>>,
+) -> SqlResult<Option<&'d [u8]>> {
     let Ok(count) = data.try_get_i16() else { return Ok(None) };
     if usize::try_from(count) != Ok(width) {
         return Err(bad_format(format!("row field count is {count}, expected {width}")));

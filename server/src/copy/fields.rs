@@ -4,7 +4,6 @@ use millrace_scalar::{SqlResult, text};
 
 use super::Quoting;
 
-
 pub(super) struct Field<'a> {
     /// As written.
     pub raw: &'a str,

@@ -36,7 +36,9 @@ impl LineScanner {
             }
             self.scanned = at + 1;
             match self.quoting {
-                _ if !self.in_quotes && matches!(byte, b'\n' | b'\r') => return self.end_line(at, byte, next).map(Some),
+                _ if !self.in_quotes && matches!(byte, b'\n' | b'\r') => {
+                    return self.end_line(at, byte, next).map(Some);
+                }
                 Some(quoting) if self.in_quotes && quoting.escapes(byte, next) => self.scanned += 1,
                 Some(quoting) => self.in_quotes ^= byte == quoting.quote,
                 None => self.scanned += usize::from(next.is_some()),

@@ -10,7 +10,7 @@ mod tests;
 use millrace_planner::statement::{CopyFormat, CopyOptions};
 use millrace_scalar::{SqlError, SqlState};
 
-pub(crate) use decode::{Decoder, Origins};
+pub(crate) use decode::Decoder;
 pub(crate) use encode::{Encoder, ValueFormat, put_tuple};
 
 const BINARY_SIGNATURE: &[u8] = b"PGCOPY\n\xff\r\n\0";

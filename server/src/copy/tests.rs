@@ -37,7 +37,9 @@ fn decode(options: &CopyOptions, data: impl AsRef<[u8]>) -> String {
     assert_eq!(whole, decode_in_pieces(options, data.as_ref(), 1));
     let value = |value: &Datum| if let Datum::Text(text) = value { text.clone() } else { "NULL".to_owned() };
     match whole {
-        Ok(rows) => rows.iter().map(|row| format!("{}|{}", value(&row[0]), value(&row[1]))).collect::<Vec<_>>().join(";"),
+        Ok(rows) => {
+            rows.iter().map(|row| format!("{}|{}", value(&row[0]), value(&row[1]))).collect::<Vec<_>>().join(";")
+        }
         Err(error) => format!("{error} ({})", error.context.as_deref().unwrap_or_default()),
     }
 }

@@ -17,6 +17,7 @@ mod staged;
 mod subscription;
 mod system;
 mod transaction;
+pub mod write;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -38,7 +38,13 @@ impl Transport {
         self.send(&RowDescription::new(columns.iter().enumerate().map(field).collect()))
     }
 
-    pub fn send_rows(&mut self, batch: &Changes, columns: &[Column], formats: &[ValueFormat], env: &Env) -> SqlResult<()> {
+    pub fn send_rows(
+        &mut self,
+        batch: &Changes,
+        columns: &[Column],
+        formats: &[ValueFormat],
+        env: &Env,
+    ) -> SqlResult<()> {
         let mut body = Vec::with_capacity(256);
         (0..batch.len()).try_for_each(|row| {
             body.clear();

@@ -66,7 +66,9 @@ fn read_parameters(transport: &mut Transport, mut frame: BytesMut) -> SqlResult<
     let mut body = &frame[4..];
     let (Ok(major), Ok(minor)) = (body.try_get_u16(), body.try_get_u16()) else { return Err(invalid()) };
     if major != 3 {
-        return Err(SqlError::unsupported(format!("unsupported frontend protocol {major}.{minor}: server supports 3.0")));
+        return Err(SqlError::unsupported(format!(
+            "unsupported frontend protocol {major}.{minor}: server supports 3.0"
+        )));
     }
     body.split(|&byte| byte == 0).try_for_each(|string| text::from_utf8(string).map(drop))?;
     let startup = Startup::decode(&mut frame, &DecodeContext::default()).ok().flatten().ok_or_else(invalid)?;

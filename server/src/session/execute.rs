@@ -70,15 +70,18 @@ impl Session {
                 Ok(Rows::subscription(columns, self.database.subscribe(&subscribe, context)?, context).into())
             }
             Statement::Insert(insert) => {
-                let written = self.write(company, context, |transaction| write::insert(transaction, &insert, context))?;
+                let written =
+                    self.write(company, context, |transaction| write::insert(transaction, &insert, context))?;
                 Ok(written_outcome("INSERT 0", written, insert.returning, context))
             }
             Statement::Update(update) => {
-                let written = self.write(company, context, |transaction| write::update(transaction, &update, context))?;
+                let written =
+                    self.write(company, context, |transaction| write::update(transaction, &update, context))?;
                 Ok(written_outcome("UPDATE", written, update.returning, context))
             }
             Statement::Delete(delete) => {
-                let written = self.write(company, context, |transaction| write::delete(transaction, &delete, context))?;
+                let written =
+                    self.write(company, context, |transaction| write::delete(transaction, &delete, context))?;
                 Ok(written_outcome("DELETE", written, delete.returning, context))
             }
             Statement::Truncate { tables, restart_identity } => {
@@ -93,7 +96,10 @@ impl Session {
                 Outcome::Rows(rows) => self.copy_to(*rows, &options, context, client),
                 Outcome::Done(_) => Err(SqlError::unsupported("COPY query must have a RETURNING clause")),
             },
-            Statement::Create(_) | Statement::Drop { .. } | Statement::CreateSchema { .. } | Statement::DropSchema { .. } => {
+            Statement::Create(_)
+            | Statement::Drop { .. }
+            | Statement::CreateSchema { .. }
+            | Statement::DropSchema { .. } => {
                 let rows = self.database.define(&statement, context)?;
                 self.transaction.has_ddl = true;
                 Outcome::done(rows.map_or(command, |count| format!("SELECT {count}")))

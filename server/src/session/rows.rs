@@ -21,7 +21,7 @@ enum Tag {
 
 enum Feed {
     Finite(Box<dyn Iterator<Item = SqlResult<Changes>>>),
-    Live(Subscription),
+    Live(Box<Subscription>),
     Fetch(Fetch),
 }
 
@@ -48,7 +48,7 @@ impl Rows {
     }
 
     pub fn subscription(columns: Vec<Column>, subscription: Subscription, context: &Context) -> Self {
-        Self::new(columns, Tag::Counted("SELECT"), Feed::Live(subscription), context)
+        Self::new(columns, Tag::Counted("SELECT"), Feed::Live(Box::new(subscription)), context)
     }
 
     pub fn ready(columns: Vec<Column>, batches: Vec<Changes>, tag: impl Into<String>, context: &Context) -> Self {

@@ -38,7 +38,9 @@ impl Session {
             Some(schema) => {
                 return Err(SqlError::new(SqlState::InvalidSchemaName, format!("schema \"{schema}\" does not exist")));
             }
-            None => on_path.map(|schema| if schema == "$user" { &self.identity.user } else { schema }.as_str()).collect(),
+            None => {
+                on_path.map(|schema| if schema == "$user" { &self.identity.user } else { schema }.as_str()).collect()
+            }
         };
         let mut names: Vec<String> = (snapshot.catalog.relations())
             .filter(|relation| relation.kind.object_type() == object_type)

@@ -67,13 +67,16 @@ impl<'a> Arbiter<'a> {
         }
     }
 
-    fn without_conflicts(&mut self, transaction: & Transaction, proposed: &Changes) -> SqlResult<Changes> {
+    fn without_conflicts(&mut self, transaction: &Transaction, proposed: &Changes) -> SqlResult<Changes> {
         let mut conflicts = vec![false; proposed.len()];
         let mut values = Vec::new();
         for key in &mut self.keys {
             // Earlier batches are staged, so the lookup finds them.
             key.written.clear();
-            key.lookup(transaction, self.table, proposed)?.probes.iter().for_each(|&row| conflicts[row as usize] = true);
+            key.lookup(transaction, self.table, proposed)?
+                .probes
+                .iter()
+                .for_each(|&row| conflicts[row as usize] = true);
             values.push(key.values(proposed));
         }
         let mut fresh = Vec::new();

@@ -165,7 +165,8 @@ pub(super) fn parse_names(list: &str) -> Option<Vec<String>> {
     while !rest.is_empty() {
         let mut name = String::new();
         if rest.starts_with('"') {
-            while let Some((part, after)) = rest.strip_prefix('"').map(|quoted| quoted.split_once('"')).unwrap_or(None) {
+            while let Some((part, after)) = rest.strip_prefix('"').map(|quoted| quoted.split_once('"')).unwrap_or(None)
+            {
                 name.push_str(part);
                 name.extend(after.starts_with('"').then_some('"'));
                 rest = after;
