@@ -1,1 +1,10 @@
-//! Tests over the wire against the real binary.
+//! What the tests in `tests/main` share: the real binary as a server, and ways to talk to it.
+
+mod binary;
+mod client;
+mod server;
+pub mod slt;
+
+pub use binary::binary;
+pub use client::{Row, Sql, describe_error, wait_until};
+pub use server::Server;

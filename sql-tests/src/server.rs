@@ -1,0 +1,121 @@
+//! A server process on a free loopback port, with directories that last as long as it does.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use postgres::{Client, Config, NoTls};
+use tempfile::TempDir;
+
+use crate::binary;
+
+/// Killed when dropped. If a test is failing then, the end of the server's log is printed.
+pub struct Server {
+    process: Child,
+    port: u16,
+    directory: TempDir,
+    flags: Vec<String>,
+}
+
+impl Server {
+    pub fn start(workers: usize) -> Self {
+        Self::start_with(workers, &[])
+    }
+
+    /// `flags` are added to `millrace serve`, also at a restart.
+    pub fn start_with(workers: usize, flags: &[&str]) -> Self {
+        let directory = TempDir::new().expect("a temporary directory");
+        fs::create_dir(directory.path().join("files")).expect("a file root");
+        let flags: Vec<String> = flags.iter().map(ToString::to_string).collect();
+        let mut server = Self { process: spawn(&directory, workers, &flags), port: 0, directory, flags };
+        server.wait_until_ready();
+        server
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.directory.path().join("data")
+    }
+
+    /// Also the server's working directory, so a relative path in SQL is inside it.
+    pub fn file_root(&self) -> PathBuf {
+        self.directory.path().join("files")
+    }
+
+    /// What the server has written to standard error, over all its restarts.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.directory.path().join("log")).unwrap_or_default()).into_owned()
+    }
+
+    pub fn config(&self) -> Config {
+        let mut config = Config::new();
+        config.host("127.0.0.1").port(self.port).user("millrace").dbname("millrace");
+        config
+    }
+
+    pub fn connect(&self) -> Client {
+        self.config().connect(NoTls).expect("the server accepts a connection")
+    }
+
+    /// Sends SIGKILL, unless the server has already ended.
+    pub fn kill(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).expect("the server ends");
+    }
+
+    /// Sends SIGTERM and waits.
+    pub fn terminate(&mut self) -> ExitStatus {
+        kill(Pid::from_raw(self.process.id() as i32), Signal::SIGTERM).expect("the server is running");
+        self.process.wait().expect("the server ends")
+    }
+
+    /// Kills the server if it is running, and starts it on the same directories and a new port.
+    pub fn restart(&mut self, workers: usize) {
+        self.kill();
+        self.process = spawn(&self.directory, workers, &self.flags);
+        self.wait_until_ready();
+    }
+
+    fn wait_until_ready(&mut self) {
+        let mut output = BufReader::new(self.process.stdout.take().expect("piped output"));
+        let port = (&mut output).lines().map_while(Result::ok).find_map(|line| port_in(&line));
+        self.port = port.expect("the server says where it listens before it ends");
+        thread::spawn(move || io::copy(&mut output, &mut io::sink()));
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+        if thread::panicking() {
+            let log = self.log();
+            let lines: Vec<&str> = log.lines().collect();
+            eprintln!("The server's log ends:\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
+        }
+    }
+}
+
+fn spawn(directory: &TempDir, workers: usize, flags: &[String]) -> Child {
+    let path = |name: &str| directory.path().join(name);
+    Command::new(binary())
+        .args(["serve", "--listen", "127.0.0.1:0", "--http", "off", "--workers", &workers.to_string()])
+        .args(["--data-dir".into(), path("data"), "--file-root".into(), path("files")])
+        .args(flags)
+        .current_dir(path("files"))
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(File::options().create(true).append(true).open(path("log")).expect("a log file"))
+        .spawn()
+        .expect("the server starts")
+}
+
+fn port_in(line: &str) -> Option<u16> {
+    let (_, rest) = line.split_once("127.0.0.1:").or_else(|| line.split_once(" -p "))?;
+    rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
+}

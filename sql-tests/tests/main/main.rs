@@ -1,0 +1,3 @@
+//! All tests over the wire, in one binary so that they are linked once.
+
+mod slt;
