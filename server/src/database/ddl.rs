@@ -10,60 +10,63 @@ use millrace_storage::RowSet;
 
 use super::catalog::column_types;
 use super::source::connect;
-use super::{Context, Database, Notice};
+use super::{Context, Notice, Transaction};
 
-impl Database {
+impl Transaction {
     /// Runs `CREATE` or `DROP`, which takes effect at once. Counts the rows of `CREATE TABLE AS`.
-    pub fn define(&self, statement: &Statement, context: &Context) -> SqlResult<Option<u64>> {
-        let notices = match statement.clone() {
+    pub fn define(&mut self, statement: Statement, context: &Context) -> SqlResult<Option<u64>> {
+        let database = &self.database;
+        let notices = match statement {
             Statement::Create(create) => return self.create(create, context),
             Statement::Drop { relations, cascade, notices, .. } => {
                 notices.into_iter().for_each(|notice| context.notify(Notice::info(notice)));
-                self.ask_durably(move |coordinator| coordinator.drop_relations(&relations, cascade))?
+                database.ask_durably(move |coordinator| coordinator.drop_relations(&relations, cascade))?
             }
             Statement::CreateSchema { name, if_not_exists } => {
-                self.ask_durably(move |coordinator| coordinator.create_schema(name, if_not_exists))?
+                database.ask_durably(move |coordinator| coordinator.create_schema(name, if_not_exists))?
             }
             Statement::DropSchema { names, if_exists, cascade } => {
-                self.ask_durably(move |coordinator| coordinator.drop_schemas(names, if_exists, cascade))?
+                database.ask_durably(move |coordinator| coordinator.drop_schemas(names, if_exists, cascade))?
             }
             _ => return Err(SqlError::internal("the statement defines nothing")),
         };
         notices.into_iter().for_each(|notice| context.notify(notice));
+        self.discard_writes_to_dropped_tables();
         Ok(None)
     }
 
     fn create(&self, Create { definition, replaces, rows }: Create, context: &Context) -> SqlResult<Option<u64>> {
+        let database = &self.database;
         match (&definition.kind, rows, replaces) {
             (Kind::MaterializedView(view), ..) => self.maintain(&definition, &view.plan, Delivery::Collect, context)?,
             (Kind::Sink(sink), ..) => match Sink::new(&sink.options)? {
                 Sink::Blackhole => self.maintain(&definition, &sink.plan, Delivery::Discard, context)?,
             },
             (_, Some(plan), _) => return self.create_table_as(definition, &plan, context).map(Some),
-            (.., Some(view)) => self.ask_durably(move |coordinator| coordinator.replace_view(view, definition))?,
+            (.., Some(view)) => database.ask_durably(move |coordinator| coordinator.replace_view(view, definition))?,
             (kind, ..) => {
                 if let Kind::Source(_) = kind {
-                    connect(&definition, &self.files)?.check_input()?;
+                    connect(&definition, &database.files)?.check_input()?;
                 }
                 let env = context.env.clone();
-                self.ask_durably(move |coordinator| coordinator.create(definition, &env))?;
+                database.ask_durably(move |coordinator| coordinator.create(definition, &env))?;
             }
         }
         Ok(None)
     }
 
     fn maintain(&self, definition: &Definition, plan: &Plan, delivery: Delivery, context: &Context) -> SqlResult<()> {
-        let (lease, contents) = self.backfill(plan, &definition.dependencies, delivery, context)?;
+        let (lease, contents) = self.database.backfill(plan, &definition.dependencies, delivery, context)?;
         let (id, definition) = (lease.id, definition.clone());
-        self.ask_durably(move |coordinator| coordinator.create_maintained(id, definition, contents))
+        self.database.ask_durably(move |coordinator| coordinator.create_maintained(id, definition, contents))
     }
 
     fn create_table_as(&self, definition: Definition, plan: &Plan, context: &Context) -> SqlResult<u64> {
-        let batches = self.begin().query(plan, &[], context)?.collect::<SqlResult<Vec<_>>>()?;
+        let batches = self.query(plan, &[], context)?.collect::<SqlResult<Vec<_>>>()?;
         let rows = RowSet::new(column_types(&definition)).encode(&batches);
         let count = rows.total() as u64;
         context.interrupt.check()?;
-        self.ask_durably(move |coordinator| coordinator.create_filled(definition, rows))?;
+        self.database.ask_durably(move |coordinator| coordinator.create_filled(definition, rows))?;
         Ok(count)
     }
 }

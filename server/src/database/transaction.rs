@@ -72,8 +72,6 @@ impl Transaction {
     /// Moves to the newest epoch.
     pub fn start_statement(&mut self) -> Arc<Snapshot> {
         self.snapshot = self.database.snapshot();
-        // Dropping a table takes effect at once, and takes the writes to it along.
-        self.writes.retain(|table, _| self.snapshot.tables.contains_key(table));
         self.writes.values_mut().for_each(|staged| staged.offered = 0);
         self.warned = false;
         self.snapshot()
@@ -156,6 +154,12 @@ impl Transaction {
                 }
             }
         }
+    }
+
+    /// Follows this transaction's own `DROP`. A table that somebody else has dropped fails the commit instead.
+    pub(super) fn discard_writes_to_dropped_tables(&mut self) {
+        let (before, after) = (&self.snapshot.tables, &self.database.snapshot().tables);
+        self.writes.retain(|table, _| after.contains_key(table) || !before.contains_key(table));
     }
 
     pub(super) fn overlay(&self, relation: RelationId) -> SqlResult<Overlay> {

@@ -100,7 +100,7 @@ impl Session {
             | Statement::Drop { .. }
             | Statement::CreateSchema { .. }
             | Statement::DropSchema { .. } => {
-                let rows = self.database.define(&statement, context)?;
+                let rows = self.open_transaction().define(statement, context)?;
                 self.transaction.has_ddl = true;
                 Outcome::done(rows.map_or(command, |count| format!("SELECT {count}")))
             }

@@ -1,3 +1,5 @@
 //! All tests over the wire, in one binary so that they are linked once.
 
+mod concurrency;
+mod recovery;
 mod slt;
