@@ -13,6 +13,8 @@ mod options;
 mod schema;
 mod sink;
 mod source;
+#[cfg(test)]
+mod testing;
 
 pub use event_time::{EventTime, Refusal, Watermark};
 pub use file_access::FileAccess;

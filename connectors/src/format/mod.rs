@@ -10,6 +10,8 @@ mod header;
 mod json;
 mod lines;
 mod numbers;
+#[cfg(test)]
+mod tests;
 mod timestamps;
 mod views;
 
