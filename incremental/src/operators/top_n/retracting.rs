@@ -64,7 +64,7 @@ impl Top {
             if previous_key.replace(sort_key(entry)) != Some(sort_key(entry)) {
                 rank = if ranking == Ranking::DenseRank { rank + 1 } else { copies.start + 1 };
             }
-            let copies = copies.start.max(self.shown.start)..copies.end;
+            let copies = copies.start.max(self.shown.start).max(first_peer)..copies.end;
             match ranking {
                 _ if copies.is_empty() => {}
                 Ranking::RowNumber => copies.for_each(|position| visit(entry, position + 1, 1)),
