@@ -23,6 +23,12 @@ pub fn decode_next(rows: &mut [&[u8]], ty: &SqlType) -> ArrayRef {
     decode_column(rows, &ty.arrow_type())
 }
 
+/// Takes one column off the front of each row without building it.
+pub fn skip_next(rows: &mut [&[u8]], ty: &SqlType) {
+    let ty = ty.arrow_type();
+    rows.iter_mut().for_each(|row| *row = &row[encoded_length(row, &ty)..]);
+}
+
 /// Whether an ascending key of this type is the same bytes as its exact row.
 pub fn key_is_exact(ty: &SqlType) -> bool {
     match ty {

@@ -14,7 +14,7 @@ mod tests;
 use arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
 
-pub use decode::{decode, decode_next, key_is_exact};
+pub use decode::{decode, decode_next, key_is_exact, skip_next};
 
 /// The byte that starts each value. NULL's is on one side of it or the other.
 const PRESENT: u8 = 1;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, NullArray};
 use millrace_incremental::plan::IndexRead;
 use millrace_incremental::{BATCH_ROWS, Changes, Weight};
-use millrace_scalar::row::{Rows, decode_next};
+use millrace_scalar::row::{Rows, decode_next, skip_next};
 use millrace_scalar::{Datum, SqlType};
 
 use super::tree::{Entry, merge};
@@ -77,14 +77,18 @@ impl Iterator for Scan {
             let rest = entries.next().map(|next| Span { start: next.bytes.to_vec(), end: end.clone() });
             self.spans.extend(rest);
         }
-        let last_wanted = self.wanted.iter().rposition(|&wanted| wanted);
-        let column = |(index, ty)| -> ArrayRef {
-            let decoded = (Some(index) <= last_wanted).then(|| decode_next(&mut rows, ty));
-            decoded.filter(|_| self.wanted[index]).unwrap_or_else(|| Arc::new(NullArray::new(weights.len())))
-        };
         if weights.is_empty() {
             return None;
         }
+        let column = |(index, ty)| -> ArrayRef {
+            if self.wanted[index] {
+                return decode_next(&mut rows, ty);
+            }
+            if self.wanted[index..].contains(&true) {
+                skip_next(&mut rows, ty);
+            }
+            Arc::new(NullArray::new(weights.len()))
+        };
         let columns = self.rows.base.types.iter().enumerate().map(column).collect();
         Some(Changes::new(columns, weights))
     }

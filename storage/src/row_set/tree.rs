@@ -4,12 +4,15 @@
 //! State:   leaves of a few kilobytes, each packed into one buffer, shared between versions.
 //! Cost:    a sorted batch copies each leaf that it touches once, and the branches above them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use millrace_incremental::Weight;
 
 const LEAF_BYTES: usize = 4096;
 const BRANCH_CHILDREN: usize = 32;
+/// Up to this many, searching a leaf for each change is faster than merging.
+const FEW_CHANGES: usize = 16;
 
 /// Entries sort by their bytes, which are a key and then a row.
 #[derive(Clone, Copy)]
@@ -54,10 +57,54 @@ struct Slot {
 }
 
 impl Leaf {
+    fn with_room(bytes: usize, entries: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), slots: Vec::with_capacity(entries) }
+    }
+
+    fn push(&mut self, entry: Entry) {
+        self.slots.push(Slot { start: self.bytes.len() as u32, key_len: entry.key_len, weight: entry.weight });
+        self.bytes.extend_from_slice(entry.bytes);
+    }
+
+    fn push_range(&mut self, from: &Self, range: Range<usize>) {
+        let (start, end) = (from.start(range.start), from.start(range.end));
+        let shift = (self.bytes.len() as u32).wrapping_sub(start as u32);
+        self.slots.extend(from.slots[range].iter().map(|slot| Slot { start: slot.start.wrapping_add(shift), ..*slot }));
+        self.bytes.extend_from_slice(&from.bytes[start..end]);
+    }
+
+    /// Applies a few changes, and copies what lies between them whole.
+    fn patched(&self, changes: &[Entry]) -> Self {
+        let mut patched = Self::with_room(self.bytes.len() + total_bytes(changes), self.slots.len() + changes.len());
+        let mut copied = 0;
+        for &(mut change) in changes {
+            let position = self.seek(change.bytes);
+            patched.push_range(self, copied..position);
+            copied = position;
+            if position < self.slots.len() && self.entry(position).bytes == change.bytes {
+                change.weight += self.slots[position].weight;
+                copied += 1;
+            }
+            if change.weight != 0 {
+                patched.push(change);
+            }
+        }
+        patched.push_range(self, copied..self.slots.len());
+        patched
+    }
+
+    fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.slots[..])
+    }
+
+    fn start(&self, index: usize) -> usize {
+        self.slots.get(index).map_or(self.bytes.len(), |slot| slot.start as usize)
+    }
+
+    #[inline]
     fn entry(&self, index: usize) -> Entry<'_> {
-        let slot = &self.slots[index];
-        let end = self.slots.get(index + 1).map_or(self.bytes.len(), |next| next.start as usize);
-        Entry { bytes: &self.bytes[slot.start as usize..end], key_len: slot.key_len, weight: slot.weight }
+        let Slot { start, key_len, weight } = self.slots[index];
+        Entry { bytes: &self.bytes[start as usize..self.start(index + 1)], key_len, weight }
     }
 
     fn all(&self) -> impl Iterator<Item = Entry<'_>> {
@@ -77,14 +124,9 @@ impl Leaf {
 
 impl Node {
     fn leaf(entries: &[Entry]) -> Arc<Self> {
-        let mut bytes = Vec::with_capacity(entries.iter().map(|entry| entry.bytes.len()).sum());
-        let slot = |entry: &Entry| {
-            let start = bytes.len() as u32;
-            bytes.extend_from_slice(entry.bytes);
-            Slot { start, key_len: entry.key_len, weight: entry.weight }
-        };
-        let slots = entries.iter().map(slot).collect();
-        Arc::new(Self::Leaf(Leaf { bytes, slots }))
+        let mut leaf = Leaf::with_room(total_bytes(entries), entries.len());
+        entries.iter().for_each(|&entry| leaf.push(entry));
+        Arc::new(Self::Leaf(leaf))
     }
 
     fn branch(children: Vec<Arc<Self>>) -> Arc<Self> {
@@ -105,6 +147,14 @@ impl Node {
     /// Adds the nodes that replace this one to `out`.
     fn apply(&self, mut changes: &[Entry], out: &mut Vec<Arc<Self>>) {
         match self {
+            Self::Leaf(leaf) if changes.len() <= FEW_CHANGES && total_bytes(changes) <= LEAF_BYTES => {
+                let patched = leaf.patched(changes);
+                if (1..=LEAF_BYTES).contains(&patched.size()) {
+                    out.push(Arc::new(Self::Leaf(patched)));
+                } else {
+                    pack_leaves(&patched.all().collect::<Vec<_>>(), out);
+                }
+            }
             Self::Leaf(leaf) => {
                 let mut merged = Vec::with_capacity(leaf.slots.len() + changes.len());
                 merged.extend(merge(leaf.all(), changes.iter().copied()));
@@ -126,6 +176,10 @@ impl Node {
             }
         }
     }
+}
+
+fn total_bytes(entries: &[Entry]) -> usize {
+    entries.iter().map(|entry| entry.bytes.len()).sum()
 }
 
 fn child_for(children: &[Arc<Node>], bytes: &[u8]) -> usize {
@@ -160,7 +214,7 @@ fn pack_branches(children: Vec<Arc<Node>>, out: &mut Vec<Arc<Node>>) {
 fn join_last_two_if_small(nodes: &mut Vec<Arc<Node>>) {
     let [.., left, right] = &nodes[..] else { return };
     let joined = match (&**left, &**right) {
-        (Node::Leaf(left), Node::Leaf(right)) if left.bytes.len() + right.bytes.len() < LEAF_BYTES / 4 => {
+        (Node::Leaf(left), Node::Leaf(right)) if left.size() + right.size() < LEAF_BYTES / 2 => {
             Node::leaf(&left.all().chain(right.all()).collect::<Vec<_>>())
         }
         (Node::Branch { children: left, .. }, Node::Branch { children: right, .. })
