@@ -2,9 +2,13 @@
 
 mod binary;
 mod client;
+pub mod differential;
+mod generator;
+mod reference;
 mod server;
 pub mod slt;
 
 pub use binary::binary;
 pub use client::{Row, Sql, describe_error, wait_until};
+pub use reference::Postgres;
 pub use server::Server;

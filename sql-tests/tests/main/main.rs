@@ -1,5 +1,6 @@
 //! All tests over the wire, in one binary so that they are linked once.
 
 mod concurrency;
+mod random_queries;
 mod recovery;
 mod slt;
