@@ -3,6 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+pub use crate::library::quantified::quantified;
 use crate::{SqlError, SqlResult, SqlState};
 
 pub(crate) fn too_many_dimensions() -> SqlError {
@@ -112,14 +113,4 @@ pub fn quote_element(out: &mut Vec<u8>, start: usize) {
         }
         out.push(b'"');
     }
-}
-
-pub fn quantified(
-    _symbol: &str,
-    _all: bool,
-    _value: crate::Expr,
-    _array: crate::Expr,
-    _env: &crate::Env,
-) -> SqlResult<crate::Expr> {
-    unimplemented!()
 }

@@ -30,16 +30,12 @@ impl Inet {
         Self::from_octets(&bytes[middle + 1..], bytes[middle])
     }
 
-    pub fn encode(self, out: &mut Vec<u8>) {
-        out.push(self.family());
-        self.network().write_octets(out);
-        out.push(self.mask_length);
-        self.write_octets(out);
-    }
-
-    fn to_bytes(self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        self.encode(&mut bytes);
+    pub fn to_bytes(self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(usize::from(2 + self.width / 4));
+        bytes.push(self.family());
+        self.network().write_octets(&mut bytes);
+        bytes.push(self.mask_length);
+        self.write_octets(&mut bytes);
         bytes
     }
 

@@ -17,6 +17,7 @@ pub mod inet;
 #[cfg(test)]
 mod io_tests;
 pub mod json;
+mod library;
 mod number;
 mod oid;
 pub mod registry;

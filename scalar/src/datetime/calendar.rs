@@ -108,3 +108,31 @@ pub fn days_in_month(year: i64, month: i64) -> i64 {
 pub fn weekday(days: i64) -> i64 {
     (days + 4).rem_euclid(7)
 }
+
+/// A date in ISO 8601's calendar, whose weeks start on Monday and belong to the year of their Thursday.
+#[derive(Clone, Copy, Debug)]
+pub struct IsoWeek {
+    pub year: i64,
+    pub week: i64,
+    /// Monday is 1.
+    pub day: i64,
+}
+
+impl IsoWeek {
+    pub fn from_days(days: i64) -> Self {
+        let day = weekday(days - 1) + 1;
+        let thursday = days - day + 4;
+        let year = Civil::from_days(thursday).year;
+        Self { year, week: (thursday - days_from_civil(year, 1, 1)) / 7 + 1, day }
+    }
+
+    pub fn days(self) -> i64 {
+        let in_first_week = days_from_civil(self.year, 1, 4);
+        in_first_week - weekday(in_first_week - 1) + (self.week - 1) * 7 + self.day - 1
+    }
+}
+
+/// The number of the century or millennium that a year is in. There is none numbered 0.
+pub fn period_of_year(year: i64, length: i64) -> i64 {
+    if year > 0 { (year + length - 1) / length } else { -((length - year) / length) }
+}

@@ -2,6 +2,7 @@
 //!
 //! The greatest and least values of a date's or timestamp's integer stand for `infinity` and `-infinity`.
 
+pub mod arithmetic;
 pub(crate) mod calendar;
 mod format;
 mod parse;
@@ -10,6 +11,7 @@ mod tokens;
 pub(crate) mod unit;
 mod zone;
 
+pub(crate) use format::format_offset;
 pub use format::{format_date, format_interval, format_time, format_timestamp, format_timestamptz};
 pub use parse::{parse_date, parse_time, parse_timestamp, parse_timestamptz};
 pub use parse_interval::{parse_interval, parse_interval_fields};

@@ -1,8 +1,12 @@
 //! `json` and `jsonb`, which are both held as valid text: as it was given, and in canonical form.
 
 mod parse;
+pub(crate) mod walk;
+mod write;
 
+pub(crate) use parse::unquote;
 pub use parse::{MAX_DEPTH, canonical, validate, write_string};
+pub use write::{write_key, write_value};
 
 use crate::{SqlError, SqlResult, SqlState, SqlType};
 

@@ -182,6 +182,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let mut registry = Registry::default();
     crate::general::register(&mut registry);
     crate::number::register(&mut registry);
+    crate::library::register(&mut registry);
     registry
 });
 

@@ -1,0 +1,22 @@
+//! Functions and operators over `json` and `jsonb`.
+
+mod build;
+mod edit;
+mod query;
+
+use arrow::array::AsArray;
+
+use crate::registry::{Elements, Registry};
+
+pub fn register(registry: &mut Registry) {
+    build::register(registry);
+    edit::register(registry);
+    query::register(registry);
+}
+
+/// The elements of a `text[]`.
+fn texts<'a>(array: &Elements<'a>) -> impl Iterator<Item = Option<&'a str>> + use<'a> {
+    use arrow::array::Array;
+    let values = array.values.as_string_view();
+    array.range.clone().map(|index| values.is_valid(index).then(|| values.value(index)))
+}
