@@ -11,4 +11,4 @@ mod row_set;
 pub use catalog_store::CatalogStore;
 pub use directory::DataDirectory;
 pub use log::{Log, LogPosition, LogSync};
-pub use row_set::{Conflict, Index, Matches, Overlay, RowSet, Sign};
+pub use row_set::{Conflict, Index, Matches, Overlay, RowSet, Sign, Writes};

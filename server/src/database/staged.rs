@@ -9,7 +9,7 @@ use millrace_incremental::Changes;
 use millrace_incremental::source::Rejected;
 use millrace_planner::catalog::{Kind, Relation, Table};
 use millrace_scalar::{Datum, Env, SqlError, SqlResult, SqlState, Zone, text};
-use millrace_storage::{Conflict, Overlay, RowSet, Sign};
+use millrace_storage::{Conflict, RowSet, Sign, Writes};
 
 use super::Snapshot;
 use super::record::keep_newest;
@@ -20,7 +20,7 @@ const RAW_LIMIT: usize = 1024;
 
 #[derive(Clone)]
 pub struct Staged {
-    pub changes: RowSet,
+    pub writes: Writes,
     /// Where these rows take the table's watermark.
     pub watermark: Option<i64>,
     /// The least event time among them.
@@ -34,8 +34,12 @@ pub struct Staged {
 
 impl Staged {
     pub fn new(table: &RowSet) -> Self {
-        let changes = table.emptied();
-        Self { changes, watermark: None, earliest: None, rejected: Vec::new(), serials: None, offered: 0 }
+        let writes = table.emptied().into();
+        Self { writes, watermark: None, earliest: None, rejected: Vec::new(), serials: None, offered: 0 }
+    }
+
+    pub fn changes(&self) -> &RowSet {
+        self.writes.changes()
     }
 
     /// Adds all the changes that are not late, and gives those back. After an error nothing has changed.
@@ -49,8 +53,8 @@ impl Staged {
             Some(clause) => judge(table, &lateness_rule(clause), changes, &mut watermark, Some(self.offered))?,
             None => (changes.clone(), Vec::new()),
         };
-        let overlay = Overlay::new(snapshot.stored(table.id)?, &self.changes);
-        self.changes = overlay.stage(&accepted).map_err(|conflict| conflict_error(conflict, table, snapshot, env))?;
+        let staged = self.writes.stage(snapshot.stored(table.id)?, &accepted);
+        staged.map_err(|conflict| conflict_error(conflict, table, snapshot, env))?;
         self.watermark = watermark;
         self.offered += changes.len();
         self.note(table, &accepted, rejected);
@@ -59,7 +63,9 @@ impl Staged {
 
     /// The sum of two commits in one epoch.
     pub fn followed_by(mut self, later: Self) -> Self {
-        self.changes.add(&later.changes);
+        let mut changes = self.changes().clone();
+        changes.add(later.changes());
+        self.writes = changes.into();
         self.watermark = self.watermark.max(later.watermark);
         self.rejected.extend(later.rejected);
         self.serials = later.serials.or(self.serials);
@@ -79,15 +85,15 @@ impl Staged {
             return Ok(0);
         };
         let fixed = Watermark { expr: None, ..lateness_rule(clause) };
-        let (before, mut kept) = (self.changes.total(), Vec::new());
+        let (before, mut kept) = (self.changes().total(), Vec::new());
         self.earliest = None;
-        for batch in self.changes.batches(Sign::Any) {
+        for batch in self.changes().batches(Sign::Any) {
             let (accepted, rejected) = judge(table, &fixed, &batch, &mut watermark, None)?;
             self.note(table, &accepted, rejected);
             kept.push(accepted);
         }
-        self.changes = self.changes.encode(&kept);
-        Ok(before.abs_diff(self.changes.total()))
+        self.writes = self.changes().encode(&kept).into();
+        Ok(before.abs_diff(self.changes().total()))
     }
 
     fn note(&mut self, table: &Relation, accepted: &Changes, rejected: Vec<Rejected>) {

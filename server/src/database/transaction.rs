@@ -105,7 +105,7 @@ impl Transaction {
     pub fn truncate(&mut self, table: RelationId, restart_identity: bool) -> SqlResult<()> {
         let removal = self.snapshot.stored(table)?.negated();
         let staged = self.staged(table)?;
-        staged.changes = removal;
+        staged.writes = removal.into();
         if restart_identity {
             staged.serials = Some(BTreeMap::new());
         }
@@ -164,7 +164,10 @@ impl Transaction {
 
     pub(super) fn overlay(&self, relation: RelationId) -> SqlResult<Overlay> {
         let rows = self.snapshot.stored(relation)?;
-        Ok(self.writes.get(&relation).map_or_else(|| rows.clone().into(), |staged| Overlay::new(rows, &staged.changes)))
+        Ok(self
+            .writes
+            .get(&relation)
+            .map_or_else(|| rows.clone().into(), |staged| Overlay::new(rows, staged.changes())))
     }
 
     fn staged(&mut self, table: RelationId) -> SqlResult<&mut Staged> {
@@ -198,7 +201,7 @@ impl Transaction {
     /// Past this point the commit cannot be cancelled.
     fn submit(&self) -> SqlResult<Verdict> {
         let has_effect =
-            |staged: &Staged| !staged.changes.is_empty() || !staged.rejected.is_empty() || staged.serials.is_some();
+            |staged: &Staged| !staged.writes.is_empty() || !staged.rejected.is_empty() || staged.serials.is_some();
         let mut writes = self.writes.clone();
         writes.retain(|_, staged| has_effect(staged));
         if writes.is_empty() {

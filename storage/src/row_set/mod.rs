@@ -8,6 +8,7 @@ mod scan;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod writes;
 
 use std::sync::Arc;
 
@@ -15,9 +16,10 @@ use arrow::array::ArrayRef;
 use millrace_incremental::{BATCH_ROWS, Changes, Weight};
 use millrace_scalar::SqlType;
 use millrace_scalar::row::{Form, Order, Rows, decode};
-pub use overlay::{Conflict, Matches, Overlay};
+pub use overlay::{Matches, Overlay};
 pub use scan::Sign;
 use tree::{Entry, Tree};
+pub use writes::{Conflict, Writes};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Index {

@@ -7,7 +7,7 @@ use millrace_scalar::{Datum, SqlType};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::{Conflict, Index, Overlay, RowSet, Sign};
+use super::{Conflict, Index, Overlay, RowSet, Sign, Writes};
 
 const TYPES: [SqlType; 2] = [SqlType::Int8, SqlType::Int8];
 type Model = BTreeMap<(i64, i64), Weight>;
@@ -61,15 +61,21 @@ fn every_version_matches_a_map_as_it_grows_and_shrinks() {
 fn changes_that_no_longer_fit_are_conflicts() {
     let mut base = RowSet::new(TYPES).with_indexes(&[Index { columns: vec![0], unique: true }]);
     base.add(&base.encode(&[batch([((1, 10), 1)])]));
-    let stage = |rows: &[_]| Overlay::from(base.clone()).stage(&batch(rows.to_vec()));
+    let stage = |rows: &[_]| {
+        let mut writes = Writes::from(base.emptied());
+        writes.stage(&base, &batch(rows.to_vec())).map(|()| writes)
+    };
     assert!(matches!(stage(&[((1, 11), 1)]), Err(Conflict::Duplicate { .. })));
     assert!(matches!(stage(&[((2, 20), 2)]), Err(Conflict::Duplicate { .. })));
 
     let (update, insert) = (stage(&[((1, 10), -1), ((1, 11), 1)]).unwrap(), stage(&[((2, 20), 1)]).unwrap());
-    let updated = Overlay::new(&base, &update).commit().unwrap();
-    assert!(matches!(Overlay::new(&updated, &update).commit(), Err(Conflict::Missing)));
-    let both = Overlay::new(&updated, &insert).commit().unwrap();
-    assert!(matches!(Overlay::new(&both, &insert).commit(), Err(Conflict::Duplicate { .. })));
+    let updated = update.commit(&base).unwrap();
+    assert!(matches!(update.commit(&updated), Err(Conflict::Missing)));
+    let to_same_values = stage(&[((1, 10), -1), ((1, 10), 1)]).unwrap();
+    assert!(to_same_values.commit(&base).is_ok());
+    assert!(matches!(to_same_values.commit(&updated), Err(Conflict::Missing)));
+    let both = insert.commit(&updated).unwrap();
+    assert!(matches!(insert.commit(&both), Err(Conflict::Duplicate { .. })));
     assert_eq!(read(both.batches(Sign::Any)), Model::from([((1, 11), 1), ((2, 20), 1)]));
 }
 

@@ -280,6 +280,10 @@ impl Tree {
         if self.is_empty() { self.clone_from(other) } else { self.apply(&other.iter().collect::<Vec<_>>()) }
     }
 
+    pub fn weight(&self, bytes: &[u8]) -> Weight {
+        self.seek(bytes).next().filter(|entry| entry.bytes == bytes).map_or(0, |entry| entry.weight)
+    }
+
     pub fn iter(&self) -> Cursor<'_> {
         self.seek(&[])
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use millrace_incremental::plan::RelationId;
 use millrace_planner::catalog::{Definition, Kind, Name, Relation};
 use millrace_scalar::{Env, SqlError, SqlResult, SqlState};
-use millrace_storage::{Conflict, Index, Overlay, RowSet};
+use millrace_storage::{Conflict, Index, RowSet, Writes};
 
 use super::Coordinator;
 use crate::database::backfill::Contents;
@@ -24,7 +24,7 @@ impl Coordinator {
         {
             let rows = self.head.stored(index.on)?;
             let indexed = rows.emptied().with_indexes(&[Index { columns: index.columns.clone(), unique: true }]);
-            if let Err(Conflict::Duplicate { columns, row }) = Overlay::new(&indexed, rows).commit() {
+            if let Err(Conflict::Duplicate { columns, row }) = Writes::from(rows.clone()).commit(&indexed) {
                 let key = format_key(self.head.catalog.require(index.on)?, &columns, &row, env);
                 let message = format!("could not create unique index \"{}\"", definition.name.name);
                 return Err(

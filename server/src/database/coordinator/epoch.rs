@@ -71,7 +71,7 @@ impl Coordinator {
                 return Ok(Verdict::Overtaken(table.clone()));
             }
             let rows = earlier.map_or(self.head.stored(*id)?, |update| &update.rows);
-            match Overlay::new(rows, &staged.changes).commit() {
+            match staged.writes.commit(rows) {
                 Ok(rows) => results.push(rows),
                 Err(conflict) => return Ok(Verdict::Conflict(table.clone(), conflict)),
             }
@@ -86,8 +86,8 @@ impl Coordinator {
     }
 
     fn describe(&self, table: RelationId, update: &mut TableUpdate) -> (TableRecord, Vec<u8>) {
-        let Staged { changes, watermark, rejected, serials, .. } = &mut update.staged;
-        let rows = changes.pack();
+        let Staged { writes, watermark, rejected, serials, .. } = &mut update.staged;
+        let rows = writes.changes().pack();
         let serials = serials.clone().unwrap_or_else(|| self.head.tables[&table].shared.serials.lock().clone());
         keep_newest(rejected);
         let record = TableRecord {
@@ -103,11 +103,11 @@ impl Coordinator {
     /// Gives the table's changes as input, if a dataflow reads it.
     fn install(&mut self, table: RelationId, TableUpdate { rows, staged }: TableUpdate) -> Option<Input> {
         self.head.rows.insert(table, Arc::new(rows));
-        if let Some(restarted) = staged.serials {
+        if let Some(restarted) = staged.serials.clone() {
             *self.head.tables[&table].shared.serials.lock() = restarted;
         }
-        self.deliver(table, &staged.changes);
+        self.deliver(table, staged.changes());
         let wanted = self.dataflows.wanted(table)?;
-        Some(Input { relation: table, changes: Overlay::from(staged.changes).scan(wanted, None).collect() })
+        Some(Input { relation: table, changes: Overlay::from(staged.changes().clone()).scan(wanted, None).collect() })
     }
 }
