@@ -13,6 +13,8 @@ mod lower;
 mod recursive;
 mod sort;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod top_n;
 mod window;
 

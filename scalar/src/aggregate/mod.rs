@@ -4,6 +4,8 @@ mod compute;
 mod exact;
 mod moments;
 mod sum;
+#[cfg(test)]
+mod tests;
 
 use serde::{Deserialize, Serialize};
 

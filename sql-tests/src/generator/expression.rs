@@ -51,7 +51,10 @@ impl Generator<'_> {
     }
 
     pub(super) fn compare_sides(&mut self, left: &[Value], operator: &str, right: &[Value]) -> String {
-        let left = self.pick(left);
+        // Values that had to be converted would seldom be equal.
+        let has_peer = |value: &&Value| right.iter().any(|other| other.ty == value.ty);
+        let matched: Vec<Value> = left.iter().filter(has_peer).cloned().collect();
+        let left = self.pick(if matched.is_empty() { left } else { &matched });
         let ty = if left.ty.is_number() && self.chance(0.3) { self.pick(&[Int, Big, Numeric, Float]) } else { left.ty };
         format!("({} {operator} {})", left.sql, self.column(ty, right))
     }
@@ -130,10 +133,10 @@ impl Generator<'_> {
         let ty = self.pick(scope.local).ty;
         let template = match self.below(12) {
             0 if ty == Text => "($ LIKE 'a%')",
-            0..4 => "($ ~ @)",
-            4..7 => "($ ~ $)",
-            7 => self.pick(&["($ IS NULL)", "($ IS NOT NULL)"]),
-            8 => "($ IS DISTINCT FROM $)",
+            0..5 => "($ ~ @)",
+            5 | 6 => self.pick(&["($ <= $)", "($ >= $)", "($ ~ $)"]),
+            7 => self.pick(&["($ IS NULL)", "($ IS NOT NULL)", "($ IS NOT NULL)"]),
+            8 => "($ IS DISTINCT FROM @)",
             9 => self.pick(&["($ IN (@, @, $))", "($ NOT IN (@, @))"]),
             10 => self.pick(&["($ BETWEEN @ AND $)", "($ NOT BETWEEN $ AND @)"]),
             _ => self.pick(&["((#, $) ~ (#, @))", "(# ~ ANY (ARRAY[#, 2]))"]),

@@ -121,7 +121,7 @@ impl Generator<'_> {
         }
         let views_before_rows = self.below(VIEWS + 1);
         steps.extend((0..views_before_rows).filter_map(|index| self.view(index)));
-        steps.extend(tables.iter().filter_map(|table| self.maybe(0.9, |this| Step::Statement(this.insert(table, 6)))));
+        steps.extend(tables.iter().filter_map(|table| self.maybe(0.97, |this| Step::Statement(this.insert(table, 8)))));
         steps.extend((views_before_rows..VIEWS).filter_map(|index| self.view(index)));
         steps.extend((0..WRITES).filter_map(|_| self.maybe(1.0, |this| Step::Statement(this.write(&tables)))));
         steps

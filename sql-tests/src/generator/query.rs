@@ -88,7 +88,7 @@ impl Generator<'_> {
     }
 
     fn limit(&mut self, width: usize) -> String {
-        let (first, count, offset) = (self.below(width), self.pick(&[0, 1, 1, 2, 2, 3, 5]), 1 + self.below(2));
+        let (first, count, offset) = (self.below(width), self.pick(&[0, 1, 1, 1, 2, 2, 2, 3, 3, 5]), 1 + self.below(2));
         match self.below(7) {
             0 | 1 => format!(" ORDER BY {}{} FETCH FIRST {count} ROWS WITH TIES", first + 1, self.direction()),
             2 => format!(" ORDER BY {} OFFSET {offset}", self.positions(width, first)),

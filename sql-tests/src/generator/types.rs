@@ -81,7 +81,7 @@ impl Generator<'_> {
     }
 
     pub(super) fn literal(&mut self, ty: Type) -> String {
-        if self.chance(0.13) {
+        if self.chance(0.1) {
             return format!("NULL::{}", ty.name());
         }
         // No two intervals are equal and yet written differently: either could stand for a group.

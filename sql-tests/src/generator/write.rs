@@ -61,7 +61,7 @@ impl Generator<'_> {
                 let value = if self.chance(0.5) { self.literal(ty) } else { self.expression(ty, scope) };
                 format!("UPDATE {name} SET c{column} = {value} WHERE {condition}")
             }
-            14..19 => format!("DELETE FROM {name} WHERE {condition}"),
+            _ if self.chance(0.92) => format!("DELETE FROM {name} WHERE {condition}"),
             _ => format!("{} {name}", self.pick(&["TRUNCATE", "DELETE FROM"])),
         }
     }
