@@ -7,6 +7,8 @@ pub(crate) mod calendar;
 mod format;
 mod parse;
 mod parse_interval;
+#[cfg(test)]
+mod tests;
 mod tokens;
 pub(crate) mod unit;
 mod zone;

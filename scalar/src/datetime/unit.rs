@@ -1,5 +1,7 @@
 //! The units of time, by every name that PostgreSQL knows for them.
 
+use super::calendar::{HOUR, MINUTE, SECOND};
+
 /// In ascending order of length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
@@ -40,7 +42,6 @@ impl Unit {
     }
 
     pub fn length(self) -> Length {
-        use super::calendar::{HOUR, MINUTE, SECOND};
         match self {
             Self::Microsecond => Length::Micros(1),
             Self::Millisecond => Length::Micros(1000),

@@ -109,9 +109,9 @@ fn require_utf8(encoding: &str) -> SqlResult<()> {
 }
 
 fn write_hex(bytes: &[u8], out: &mut String) -> SqlResult<()> {
-    check_size(bytes.len() * 2)?;
-    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-    out.extend(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 0xf)]));
+    let mut digits = std::mem::take(out).into_bytes();
+    text::format_hex(bytes, &mut digits);
+    *out = String::from_utf8(digits).expect("hexadecimal digits are ASCII");
     Ok(())
 }
 
@@ -142,13 +142,12 @@ fn encode(bytes: &[u8], format: &str, out: &mut String) -> SqlResult<()> {
 }
 
 fn decode(text: &str, format: &str) -> SqlResult<Datum> {
-    let parse = |literal: &str| text::parse(literal, &SqlType::Bytea, &Env::default());
     match format.to_ascii_lowercase().as_str() {
-        "hex" => parse(&format!("\\x{text}")),
+        "hex" => text::parse_hex(text).map(Datum::Bytes),
         "escape" if text.starts_with("\\x") => {
             Err(SqlError::new(SqlState::InvalidTextRepresentation, "invalid input syntax for type bytea"))
         }
-        "escape" => parse(text),
+        "escape" => text::parse(text, &SqlType::Bytea, &Env::default()),
         "base64" => BASE64
             .decode(text.split_ascii_whitespace().collect::<String>())
             .map(Datum::Bytes)

@@ -8,12 +8,14 @@ mod memo;
 mod network;
 pub(crate) mod pattern;
 pub(crate) mod quantified;
+#[cfg(test)]
+mod tests;
 pub(crate) mod text;
 pub(crate) mod texts;
 mod time;
 
 use crate::registry::Registry;
-use crate::{SqlError, SqlResult, SqlState};
+use crate::{Datum, Expr, SqlError, SqlResult, SqlState};
 
 /// The most bytes in a value that a function builds.
 const MAX_VALUE_BYTES: usize = 256 << 20;
@@ -27,6 +29,20 @@ pub(crate) fn register(registry: &mut Registry) {
     quantified::register(registry);
     text::register(registry);
     time::register(registry);
+}
+
+fn literal_text(expr: &Expr) -> Option<&str> {
+    match expr.as_literal()? {
+        Datum::Text(text) => Some(text),
+        _ => None,
+    }
+}
+
+fn literal_int(expr: &Expr) -> Option<i64> {
+    match expr.as_literal()? {
+        Datum::Int(value) => Some(*value),
+        _ => None,
+    }
 }
 
 pub(crate) fn invalid_parameter(message: impl Into<String>) -> SqlError {

@@ -164,6 +164,11 @@ impl Registry {
         self.insert(name, params, result, Body::Prepared(prepare))
     }
 
+    #[cfg(test)]
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&'static str, &Overload)> {
+        self.overloads.iter().flat_map(|(name, overloads)| overloads.iter().map(|overload| (*name, overload)))
+    }
+
     fn insert(&mut self, name: &'static str, params: &[Param], result: Param, body: Body) -> &mut Overload {
         self.overloads.entry(name).or_default().push_mut(Overload {
             params: params.to_vec(),

@@ -4,7 +4,7 @@ mod build;
 mod edit;
 mod query;
 
-use arrow::array::AsArray;
+use arrow::array::{Array, AsArray};
 
 use crate::registry::{Elements, Registry};
 
@@ -16,7 +16,6 @@ pub fn register(registry: &mut Registry) {
 
 /// The elements of a `text[]`.
 fn texts<'a>(array: &Elements<'a>) -> impl Iterator<Item = Option<&'a str>> + use<'a> {
-    use arrow::array::Array;
     let values = array.values.as_string_view();
     array.range.clone().map(|index| values.is_valid(index).then(|| values.value(index)))
 }

@@ -9,25 +9,25 @@ use super::{Flags, Matchers};
 use crate::library::lists::{Lists, strict_text_lists};
 use crate::library::text::{char_count, char_offset};
 use crate::library::texts::{Texts, build_texts, slice_texts};
-use crate::library::{check_size, invalid_parameter};
+use crate::library::{check_size, invalid_parameter, literal_text};
 use crate::registry::Param::{ArrayOf, Bool, Int4, Text};
 use crate::registry::{Args, Registry};
-use crate::{SqlResult, SqlType};
+use crate::{Expr, SqlResult, SqlType};
 
 pub fn register(registry: &mut Registry) {
-    registry.add("~", &[Text, Text], Bool, |args| test(args, "", true));
-    registry.add("!~", &[Text, Text], Bool, |args| test(args, "", false));
-    registry.add("~*", &[Text, Text], Bool, |args| test(args, "i", true));
-    registry.add("!~*", &[Text, Text], Bool, |args| test(args, "i", false));
+    registry.add("~", &[Text, Text], Bool, |args| test(args, "", true)).infallible_if(is_plain);
+    registry.add("!~", &[Text, Text], Bool, |args| test(args, "", false)).infallible_if(is_plain);
+    registry.add("~*", &[Text, Text], Bool, |args| test(args, "i", true)).infallible_if(is_plain);
+    registry.add("!~*", &[Text, Text], Bool, |args| test(args, "i", false)).infallible_if(is_plain);
     registry.add("similar_to_escape", &[Text], Text, |args| {
         args.write1(|pattern, out| similar_to_regex(pattern, "\\", out))
     });
     registry.add("similar_to_escape", &[Text, Text], Text, |args| args.write2(similar_to_regex));
-    registry.add("substring", &[Text, Text], Text, substring);
+    registry.add("substring", &[Text, Text], Text, substring).infallible_if(is_plain);
     registry.add("substring", &[Text, Text, Text], Text, similar_substring);
     for params in [&[Text, Text][..], &[Text, Text, Text]] {
-        registry.add("regexp_like", params, Bool, like);
-        registry.add("regexp_match", params, ArrayOf(&Text), first_match);
+        registry.add("regexp_like", params, Bool, like).infallible_if(is_plain);
+        registry.add("regexp_match", params, ArrayOf(&Text), first_match).infallible_if(is_plain);
         registry.add("regexp_split_to_array", params, ArrayOf(&Text), split_to_lists);
     }
     for count in 2..=4 {
@@ -43,6 +43,12 @@ pub fn register(registry: &mut Registry) {
         registry.add("regexp_replace", &[Text, Text, Text, Int4, Int4, Text][..count], Text, replace);
     }
     registry.add("regexp_replace", &[Text; 4], Text, replace);
+}
+
+/// Whether the call has no flags, and a literal pattern that compiles.
+fn is_plain(args: &[Expr]) -> bool {
+    let compiles = |pattern| Matchers::default().get(pattern, Flags::default()).is_ok();
+    args.len() == 2 && literal_text(&args[1]).is_some_and(compiles)
 }
 
 /// The flags at `index`, if the call has that many arguments.

@@ -4,17 +4,19 @@ use arrow::array::ArrayRef;
 use memchr::memmem::Finder;
 
 use super::escape_character;
+use crate::library::literal_text;
 use crate::library::memo::Memo;
 use crate::library::text::to_lower;
 use crate::registry::Param::{Bool, Text};
 use crate::registry::{Args, Registry};
-use crate::{SqlError, SqlResult, SqlState};
+use crate::{Expr, SqlError, SqlResult, SqlState};
 
 pub fn register(registry: &mut Registry) {
-    registry.add("~~", &[Text, Text], Bool, |args| like(args, true));
-    registry.add("!~~", &[Text, Text], Bool, |args| like(args, false));
-    registry.add("~~*", &[Text, Text], Bool, |args| like_in_any_case(args, true));
-    registry.add("!~~*", &[Text, Text], Bool, |args| like_in_any_case(args, false));
+    let is_valid = |args: &[Expr]| literal_text(&args[1]).is_some_and(|pattern| Like::parse(pattern).is_ok());
+    registry.add("~~", &[Text, Text], Bool, |args| like(args, true)).infallible_if(is_valid);
+    registry.add("!~~", &[Text, Text], Bool, |args| like(args, false)).infallible_if(is_valid);
+    registry.add("~~*", &[Text, Text], Bool, |args| like_in_any_case(args, true)).infallible_if(is_valid);
+    registry.add("!~~*", &[Text, Text], Bool, |args| like_in_any_case(args, false)).infallible_if(is_valid);
     registry.add("like_escape", &[Text, Text], Text, |args| args.write2(use_backslash));
 }
 

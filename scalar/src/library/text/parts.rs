@@ -4,10 +4,10 @@ use arrow::array::ArrayRef;
 
 use super::needle::Needle;
 use super::{char_count, char_offset};
-use crate::library::invalid_parameter;
 use crate::library::lists::text_lists;
 use crate::library::memo::Memo;
 use crate::library::texts::slice_texts;
+use crate::library::{invalid_parameter, literal_int};
 use crate::registry::Param::{ArrayOf, Bool, Int4, Text};
 use crate::registry::{Args, Registry};
 use crate::{SqlError, SqlResult, SqlState};
@@ -29,7 +29,9 @@ pub fn register(registry: &mut Registry) {
     }
     for name in ["substring", "substr"] {
         registry.add(name, &[Text, Int4], Text, substring).infallible();
-        registry.add(name, &[Text, Int4, Int4], Text, substring);
+        registry
+            .add(name, &[Text, Int4, Int4], Text, substring)
+            .infallible_if(|args| literal_int(&args[2]).is_some_and(|count| count >= 0));
     }
     registry
         .add("left", &[Text, Int4], Text, |args| cut(args, |text, count| &text[..boundary(text, count)]))
@@ -40,7 +42,9 @@ pub fn register(registry: &mut Registry) {
         registry.add("ltrim", params, Text, |args| trim(args, true, false)).infallible();
         registry.add("rtrim", params, Text, |args| trim(args, false, true)).infallible();
     }
-    registry.add("split_part", &[Text, Text, Int4], Text, split_part);
+    registry
+        .add("split_part", &[Text, Text, Int4], Text, split_part)
+        .infallible_if(|args| literal_int(&args[2]).is_some_and(|position| position != 0));
     for params in [&[Text, Text][..], &[Text, Text, Text]] {
         registry.add("string_to_array", params, ArrayOf(&Text), split_to_lists).takes_nulls();
     }

@@ -7,17 +7,18 @@ use super::{unknown_unit, unsupported_unit};
 use crate::datetime::calendar::{Civil, DAY, HOUR, IsoWeek, MINUTE, SECOND, days_from_civil, period_of_year, weekday};
 use crate::datetime::unit::Unit;
 use crate::datetime::{FIRST_DAY, Zone, is_finite, is_finite_date};
+use crate::library::literal_text;
 use crate::library::memo::Memo;
 use crate::registry::Param::{self, Date, Float8, Numeric, Text, Time, Timestamp, TimestampTz};
 use crate::registry::{Args, Output, Registry};
-use crate::{Datum, Decimal, Expr, Interval, SqlError, SqlResult, SqlState, SqlType};
+use crate::{Decimal, Expr, Interval, SqlError, SqlResult, SqlState, SqlType};
 
 /// Enough for the seconds of the longest interval.
 const WHOLE_DIGITS: u8 = 16;
 
 pub fn register(registry: &mut Registry) {
     for source in [Date, Time, Timestamp, TimestampTz, Param::Interval] {
-        registry.add("extract", &[Text, source], Numeric, extract).derive_result(result_type);
+        registry.add("extract", &[Text, source], Numeric, extract).derive_result(result_type).infallible_if(is_cyclic);
         if source != Date {
             registry.add("date_part", &[Text, source], Float8, |args| map_parts(args, Part::to_float));
         }
@@ -75,9 +76,15 @@ impl Field {
     }
 }
 
+/// Such a field of an infinite value is NULL, not an error.
+fn is_cyclic(args: &[Expr]) -> bool {
+    let field = literal_text(&args[0]).and_then(|name| Field::parse_for(name, &args[1].ty).ok());
+    field.is_some_and(|field| matches!(of_infinity(field, false), Part::Undefined))
+}
+
 /// A field that is named by a constant has a known scale: that of its [`Part::Ratio`].
 fn result_type(args: &[Expr]) -> SqlType {
-    let Some(Datum::Text(name)) = args[0].as_literal() else { return SqlType::Numeric(None) };
+    let Some(name) = literal_text(&args[0]) else { return SqlType::Numeric(None) };
     let scale = match Field::parse(name) {
         _ if args[1].ty == SqlType::Date => 0,
         Some(Field::Julian) => return SqlType::Numeric(None),
