@@ -5,12 +5,15 @@ use std::sync::Arc;
 use arrow::array::Int64Array;
 use millrace_incremental::Changes;
 use millrace_incremental::plan::{Op, Recursive};
+use millrace_scalar::row::Rows;
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
 
 use crate::keys::Groups;
 use crate::{Batches, Context, lower, stream};
 
 const MAX_ROUNDS: i64 = 1_000_000;
+/// Stops a recursion whose rounds grow, long before it has run that many.
+const MAX_BYTES: usize = 1 << 30;
 
 pub(crate) fn recursive(
     mut inputs: Vec<Batches>,
@@ -21,6 +24,7 @@ pub(crate) fn recursive(
     let mut recursion = Recursion {
         rows: inputs.remove(0),
         round: 0,
+        bytes: 0,
         working: Vec::new(),
         unread_inputs: inputs,
         inputs: Vec::new(),
@@ -36,6 +40,8 @@ struct Recursion {
     /// What is left of this round.
     rows: Batches,
     round: i64,
+    /// The size of all rows so far.
+    bytes: usize,
     /// The rows that this round has given, each with the round's number.
     working: Vec<Changes>,
     unread_inputs: Vec<Batches>,
@@ -62,6 +68,10 @@ impl Recursion {
         if let Some(seen) = &mut self.seen {
             batch = batch.filter(&seen.first_seen(&batch)?);
         }
+        self.bytes += Rows::exact(batch.columns(), batch.len()).iter().map(<[u8]>::len).sum::<usize>();
+        if self.round > 0 && self.bytes > MAX_BYTES {
+            return Err(unfinished(format!("{} GiB of rows", MAX_BYTES >> 30)));
+        }
         if !batch.is_empty() {
             let round = Arc::new(Int64Array::from_value(self.round, batch.len()));
             self.working.push(batch.with_columns([batch.columns(), &[round]].concat()));
@@ -72,9 +82,7 @@ impl Recursion {
     fn start_round(&mut self) -> SqlResult<()> {
         self.round += 1;
         if self.round > MAX_ROUNDS {
-            let message = format!("recursive query did not finish in {MAX_ROUNDS} rounds");
-            return Err(SqlError::new(SqlState::ProgramLimitExceeded, message)
-                .hint("Add a condition that ends it, or use UNION in place of UNION ALL if the data has a cycle."));
+            return Err(unfinished(format!("{MAX_ROUNDS} rounds")));
         }
         for input in self.unread_inputs.drain(..) {
             self.inputs.push(input.collect::<SqlResult<_>>()?);
@@ -87,4 +95,9 @@ impl Recursion {
         })?;
         Ok(())
     }
+}
+
+fn unfinished(limit: String) -> SqlError {
+    SqlError::new(SqlState::ProgramLimitExceeded, format!("recursive query did not finish within {limit}"))
+        .hint("Give the recursive term a condition that ends it, or use UNION so that a cycle adds no rows.")
 }
