@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, UInt64Array};
-use arrow::compute::take;
+use arrow::array::{AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 use millrace_incremental::plan::TableCall;
 use millrace_incremental::{BATCH_ROWS, Changes};
-use millrace_scalar::table_function::{Expansion, TableFunction};
+use millrace_scalar::table_function::{LazyExpansion, TableFunction};
 use millrace_scalar::{Evaluator, SqlResult, SqlType};
 
 use crate::{Batches, Context, stream};
@@ -45,7 +44,7 @@ pub(crate) fn expand(input: Batches, calls: &[TableCall], ordinality: bool, cont
     let calls = calls.iter().map(|call| Call::new(call, context)).collect::<SqlResult<Vec<_>>>()?;
     Ok(stream::flat_map(input, move |batch| {
         let results = calls.iter().map(|call| call.run(&batch)).collect::<SqlResult<Vec<_>>>()?;
-        let longest = |row: usize| results.iter().map(|result| result.expansion.counts[row]).max().unwrap_or(0);
+        let longest = |row: usize| results.iter().map(|result| result.counts()[row]).max().unwrap_or(0);
         Ok(Box::new(positions((0..batch.len()).map(longest).collect()).map(move |positions| {
             let mut columns = repeated(&batch, &positions).columns().to_vec();
             for result in &results {
@@ -71,26 +70,8 @@ impl Call {
         Ok(Self { function: TableFunction::new(&call.name, &types, &context.env)?, args })
     }
 
-    fn run(&self, batch: &Changes) -> SqlResult<CallResult> {
+    fn run(&self, batch: &Changes) -> SqlResult<LazyExpansion> {
         let args = self.args.iter().map(|arg| arg.evaluate(batch.columns(), batch.len()));
-        let expansion = self.function.expand(&args.collect::<SqlResult<Vec<_>>>()?, batch.len())?;
-        let starts = expansion.counts.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count)));
-        Ok(CallResult { starts: starts.collect(), expansion })
-    }
-}
-
-struct CallResult {
-    expansion: Expansion,
-    /// Where each input row's results start.
-    starts: Vec<usize>,
-}
-
-impl CallResult {
-    /// NULL where a row has fewer results.
-    fn columns_at(&self, positions: &[(usize, usize)]) -> SqlResult<Vec<ArrayRef>> {
-        let index =
-            |&(row, nth): &(usize, usize)| (nth < self.expansion.counts[row]).then(|| (self.starts[row] + nth) as u64);
-        let indices: UInt64Array = positions.iter().map(index).collect();
-        self.expansion.columns.iter().map(|column| Ok(take(column, &indices, None)?)).collect()
+        self.function.expand_lazily(&args.collect::<SqlResult<Vec<_>>>()?, batch.len())
     }
 }

@@ -83,8 +83,8 @@ fn value_edges(sorted: &Sorted, value: &Expr, edge: Edge) -> SqlResult<Vec<usize
     let keys: Vec<&[u8]> = encoded.iter().collect();
     let evaluator = Evaluator::new(value, &sorted.context.env)?;
     let mut edges = vec![0; column.len()];
-    let mut pending = Vec::from([0..column.len()]);
-    while let Some(rows) = pending.pop() {
+    let mut pending = vec![(0, column.len())];
+    while let Some(rows) = pending.pop().map(|(start, end)| start..end) {
         (sorted.context.interrupt)()?;
         match evaluator.evaluate(&[column.slice(rows.start, rows.len())], rows.len()) {
             Ok(bounds) => {
@@ -101,7 +101,7 @@ fn value_edges(sorted: &Sorted, value: &Expr, edge: Edge) -> SqlResult<Vec<usize
             }
             Err(_) if rows.len() > 1 => {
                 let middle = rows.start.midpoint(rows.end);
-                pending.extend([rows.start..middle, middle..rows.end]);
+                pending.extend([(rows.start, middle), (middle, rows.end)]);
             }
             // A bound that its type cannot hold lies beyond every value, on the side nearer the row's.
             Err(_) => {

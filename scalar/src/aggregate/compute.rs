@@ -3,8 +3,9 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 
 use super::{AggregateFunction, Moments, Sum};
+use crate::datetime::arithmetic::{add_intervals, multiply_interval, subtract_intervals};
 use crate::row::Rows;
-use crate::{Datum, Env, Expr, SqlError, SqlResult, SqlState, SqlType, evaluate_constant, json, resolve, text};
+use crate::{Datum, Env, SqlError, SqlResult, SqlState, SqlType, json};
 
 /// The aggregate of `len` rows that are already filtered, de-duplicated and, where the function
 /// lists them, in order. NULLs may be among them.
@@ -73,14 +74,10 @@ pub fn interpolate(low: &Datum, high: &Datum, fraction: f64) -> SqlResult<Datum>
     match (low, high) {
         _ if fraction == 0.0 => Ok(low.clone()),
         (Datum::Float(low), Datum::Float(high)) => Ok(Datum::float(low.get() + fraction * (high.get() - low.get()))),
-        _ => {
-            let env = Env::default();
-            let [low, high] = [low, high].map(|end| Expr::literal(end.clone(), SqlType::Interval));
-            let distance = resolve::operator("-", vec![high, low.clone()], &env)?;
-            let fraction = Expr::literal(Datum::float(fraction), SqlType::Float8);
-            let step = resolve::operator("*", vec![distance, fraction], &env)?;
-            evaluate_constant(&resolve::operator("+", vec![step, low], &env)?, &env)
+        (Datum::Interval(low), Datum::Interval(high)) => {
+            add_intervals(multiply_interval(subtract_intervals(*high, *low)?, fraction)?, *low).map(Datum::Interval)
         }
+        _ => Err(SqlError::internal("only floats and intervals are interpolated")),
     }
 }
 
@@ -108,16 +105,11 @@ fn separated<T>(rows: impl Iterator<Item = (Option<T>, Option<T>)>) -> Vec<T> {
 fn json_object(args: &[ArrayRef], key_type: &SqlType, result: &SqlType, env: &Env) -> SqlResult<Datum> {
     let mut object = String::new();
     for (row, value) in args[1].as_string_view().iter().enumerate() {
-        if args[0].is_null(row) {
-            return Err(match result {
-                SqlType::Jsonb => SqlError::new(SqlState::InvalidParameterValue, "field name must not be null"),
-                _ => SqlError::new(SqlState::NullValueNotAllowed, "null value not allowed for object key"),
-            });
+        if *result == SqlType::Jsonb && args[0].is_null(row) {
+            return Err(SqlError::new(SqlState::InvalidParameterValue, "field name must not be null"));
         }
-        let mut key = Vec::new();
-        text::format(&args[0], row, key_type, env, &mut key);
         object.push_str(if row == 0 { "{ " } else { ", " });
-        json::write_string(text::from_utf8(&key)?, &mut object);
+        json::write_key(&args[0], row, key_type, env, &mut object)?;
         object.extend([" : ", value.unwrap_or("null")]);
     }
     object.push_str(" }");

@@ -1,6 +1,7 @@
 //! Functions that return a set of rows for each row of their arguments.
 
 mod json;
+mod lazy;
 mod series;
 mod signature;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int32Array, UInt32Array, new_null_array};
 use arrow::compute::take;
 
+pub use lazy::LazyExpansion;
 pub use signature::{exists, resolve};
 
 use crate::library::arrays::Runs;

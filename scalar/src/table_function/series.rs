@@ -29,7 +29,7 @@ fn too_many_rows() -> SqlError {
         .hint("Generate the rows in several statements.")
 }
 
-fn zero_step() -> SqlError {
+pub(super) fn zero_step() -> SqlError {
     invalid_parameter("step size cannot equal zero")
 }
 
