@@ -119,7 +119,7 @@ fn show(time: i64) -> String {
 }
 
 /// Microseconds since 1970.
-pub(crate) fn machine_clock() -> i64 {
+pub fn machine_clock() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_micros() as i64)
 }
 

@@ -16,7 +16,7 @@ mod source;
 #[cfg(test)]
 mod testing;
 
-pub use event_time::{EventTime, Refusal, Watermark};
+pub use event_time::{EventTime, Refusal, Watermark, machine_clock};
 pub use file_access::FileAccess;
 pub use sink::Sink;
 pub use source::{Slices, Source, SourceDefinition};

@@ -1,7 +1,6 @@
 //! What the database remembers of a source, and how it reaches the source's connector.
 
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use imbl::Vector;
 use millrace_connectors::{FileAccess, Source, SourceDefinition, Watermark};
@@ -81,9 +80,4 @@ pub fn connect(definition: &Definition, files: &FileAccess) -> SqlResult<Source>
 pub fn lateness_rule(watermark: &catalog::Watermark) -> Watermark {
     let catalog::Watermark { column, allowed_lateness, max_lead, .. } = *watermark;
     Watermark { column, expr: watermark.expr.clone(), allowed_lateness, max_lead }
-}
-
-/// Microseconds since 1970.
-pub fn machine_clock() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_micros() as i64)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::datatypes::TimestampMicrosecondType;
-use millrace_connectors::{EventTime, Refusal, Watermark};
+use millrace_connectors::{EventTime, Refusal, Watermark, machine_clock};
 use millrace_incremental::Changes;
 use millrace_incremental::source::Rejected;
 use millrace_planner::catalog::{Kind, Relation, Table};
@@ -13,7 +13,7 @@ use millrace_storage::{Conflict, RowSet, Sign, Writes};
 
 use super::Snapshot;
 use super::record::keep_newest;
-use super::source::{lateness_rule, machine_clock};
+use super::source::lateness_rule;
 
 /// How many characters of a rejected row are listed.
 const RAW_LIMIT: usize = 1024;

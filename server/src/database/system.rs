@@ -1,5 +1,6 @@
 //! The relations of the schema `millrace`, whose rows are made when they are read.
 
+use millrace_connectors::machine_clock;
 use millrace_incremental::Changes;
 use millrace_incremental::plan::{Op, RelationId};
 use millrace_planner::catalog::{Definition, Kind, Name, Relation};
@@ -7,7 +8,6 @@ use millrace_scalar::SqlType::{self, Int4, Int8, Text, Timestamp};
 use millrace_scalar::{Column, Datum, Interval, SqlResult};
 
 use super::catalog::{column_types, maintained_plan};
-use super::source::machine_clock;
 use super::{Database, Snapshot};
 
 pub const SCHEMA: &str = "millrace";
