@@ -70,72 +70,65 @@ impl Location {
         Ok(Self { access: access.clone(), written: written.to_owned(), base, pattern })
     }
 
-    /// The real path of the file, or of the folder that holds all the files.
-    pub fn real_base(&self) -> SqlResult<PathBuf> {
-        self.access.resolve(&self.base)
+    /// The files in order of name. A file with several names is listed once. `watch` is given the real path of each
+    /// folder before it is read, and of each file that is not reached as an entry of one.
+    pub fn list(&self, watch: &mut dyn FnMut(&Path)) -> SqlResult<Vec<Listed>> {
+        let base = self.access.resolve(&self.base)?;
+        if base.is_dir() {
+            return self.walk(&base, watch);
+        }
+        watch(&base);
+        let not_a_file = || format!("\"{}\" is not a regular file or a folder", self.written);
+        let file = listed(PathBuf::from(&self.written), base)?.filter(|_| self.pattern.is_none());
+        Ok(vec![file.ok_or_else(|| SqlError::new(SqlState::WrongObjectType, not_a_file()))?])
     }
 
-    /// How many folders below the base a file can be.
-    pub fn depth(&self) -> usize {
+    fn walk(&self, base: &Path, watch: &mut dyn FnMut(&Path)) -> SqlResult<Vec<Listed>> {
         let bounded = self.pattern.as_ref().map(Pattern::as_str).filter(|pattern| !pattern.contains("**"));
-        bounded.map_or(usize::MAX, |pattern| pattern.matches('/').count())
-    }
-
-    /// The files in order of name. A file with several names is listed once.
-    pub fn list(&self) -> SqlResult<Vec<Listed>> {
-        let base = self.real_base()?;
-        let metadata = fs::metadata(&base).map_err(|error| io_error(&self.base, &error))?;
-        if metadata.is_file() && self.pattern.is_none() {
-            return Ok(vec![Listed { name: self.written.clone(), real_path: base, stamp: Stamp::from(&metadata) }]);
-        }
-        if !metadata.is_dir() {
-            let message = format!("\"{}\" is not a regular file or a folder", self.base.display());
-            return Err(SqlError::new(SqlState::WrongObjectType, message));
-        }
-        let mut files = Vec::new();
-        let mut folders = vec![(PathBuf::new(), 0)];
+        let max_depth = bounded.map_or(usize::MAX, |pattern| pattern.matches('/').count());
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        let (mut files, mut links) = (Vec::new(), Vec::new());
+        let mut folders = vec![(base.to_owned(), 0)];
         while let Some((folder, depth)) = folders.pop() {
-            let entries = match fs::read_dir(base.join(&folder)) {
+            watch(&folder);
+            let entries = match fs::read_dir(&folder) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 entries => entries.and_then(Iterator::collect::<Result<Vec<_>, _>>),
             };
-            for entry in entries.map_err(|error| io_error(&self.base.join(&folder), &error))? {
-                let relative = folder.join(entry.file_name());
-                if entry.file_name().to_string_lossy().starts_with(['.', '_']) || self.access.is_data(&entry.path()) {
+            for entry in entries.map_err(|error| io_error(&folder, &error))? {
+                let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
+                if entry.file_name().to_string_lossy().starts_with(['.', '_']) || self.access.is_data(&path) {
                     continue;
                 }
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    folders.extend((depth < self.depth()).then_some((relative, depth + 1)));
-                } else if let Some(file) = self.file(&relative)? {
-                    files.push((entry.path() != file.real_path, file));
+                let relative = path.strip_prefix(base).expect("an entry is inside its folder");
+                let name = self.base.join(relative);
+                if kind.is_dir() {
+                    folders.extend((depth < max_depth).then_some((path, depth + 1)));
+                } else if self.pattern.as_ref().is_some_and(|pattern| !pattern.matches_path_with(relative, options)) {
+                    continue;
+                } else if !kind.is_symlink() {
+                    files.extend(listed(name, path)?);
+                } else if path.is_file() {
+                    let real_path = self.access.resolve(&name)?;
+                    watch(&real_path);
+                    links.extend(listed(name, real_path)?);
                 }
             }
         }
         // A link such as `current` moves from file to file, so a file goes by its own name if it can.
-        files.sort_by(|(left_is_link, left), (right_is_link, right)| {
-            (left_is_link, &left.name).cmp(&(right_is_link, &right.name))
-        });
+        [&mut files, &mut links].into_iter().for_each(|group| group.sort_by(|left, right| left.name.cmp(&right.name)));
         let mut seen = HashSet::new();
-        Ok(files.into_iter().map(|(_, file)| file).filter(|file| seen.insert(file.stamp.identity)).collect())
+        Ok(files.into_iter().chain(links).filter(|file| seen.insert(file.stamp.identity)).collect())
     }
+}
 
-    /// A regular file that matches the pattern and has not vanished.
-    fn file(&self, relative: &Path) -> SqlResult<Option<Listed>> {
-        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-        if self.pattern.as_ref().is_some_and(|pattern| !pattern.matches_path_with(relative, options)) {
-            return Ok(None);
-        }
-        let path = self.base.join(relative);
-        let real_path = match self.access.resolve(&path) {
-            Err(error) if error.state == SqlState::UndefinedFile => return Ok(None),
-            real_path => real_path?,
-        };
-        let Some(metadata) = fs::metadata(&real_path).ok().filter(Metadata::is_file) else { return Ok(None) };
-        let name = path.into_os_string().into_string().map_err(|name| {
-            SqlError::new(SqlState::CharacterNotInRepertoire, format!("the name of file {name:?} is not UTF-8"))
-        })?;
-        Ok(Some(Listed { name, real_path, stamp: Stamp::from(&metadata) }))
-    }
+/// `None` for what is not a regular file, or has vanished.
+fn listed(name: PathBuf, real_path: PathBuf) -> SqlResult<Option<Listed>> {
+    let Some(metadata) = fs::metadata(&real_path).ok().filter(Metadata::is_file) else { return Ok(None) };
+    let name = name.into_os_string().into_string().map_err(|name| {
+        SqlError::new(SqlState::CharacterNotInRepertoire, format!("the name of file {name:?} is not UTF-8"))
+    })?;
+    Ok(Some(Listed { name, real_path, stamp: Stamp::from(&metadata) }))
 }
 
 impl fmt::Display for Location {

@@ -47,7 +47,7 @@ impl FileSource {
 
     /// Reports at once the mistakes that would fail the source as soon as it was read.
     pub fn check_input(&self) -> SqlResult<()> {
-        match self.location.list()?.first() {
+        match self.location.list(&mut |_| {})?.first() {
             Some(first) => OpenFile::new(self, &first.name)?.layout().map(drop),
             None if self.follow => Ok(()),
             None => Err(SqlError::new(SqlState::UndefinedFile, format!("no file matches \"{}\"", self.location))

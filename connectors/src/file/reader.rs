@@ -97,9 +97,7 @@ impl FileReader {
                 reader.add(&extent.partition, Delivered { cursor, lines, watermark, is_exhausted: true, version: 0 });
             }
         }
-        if until == Until::Dropped {
-            reader.watch = Some(Watch::new(&source.location, waker.clone())?);
-        }
+        reader.watch = (until == Until::Dropped).then(|| Watch::new(waker.clone()));
         reader.list()?;
         // A bounded source with nothing to read still has its end to report.
         waker();
@@ -122,7 +120,9 @@ impl FileReader {
             .filter_map(|(partition, index)| Some((partition.stamp?.identity, index)))
             .collect();
         let mut stamps = vec![None; self.partitions.len()];
-        for Listed { name, real_path, stamp } in self.source.location.list()? {
+        let files =
+            self.source.location.list(&mut |path| self.watch.iter_mut().for_each(|watch| watch.include(path)))?;
+        for Listed { name, real_path, stamp } in files {
             let index = match self.by_name.get(name.as_str()) {
                 Some(&index) => index,
                 None => {
@@ -132,9 +132,6 @@ impl FileReader {
                 }
             };
             stamps[index] = Some(stamp);
-            if let Some(watch) = self.watch.as_mut().filter(|_| !self.by_real_path.contains_key(&real_path)) {
-                watch.include(&real_path);
-            }
             self.by_real_path.insert(real_path, index);
         }
         stamps.into_iter().enumerate().for_each(|(index, stamp)| self.observe(index, stamp));

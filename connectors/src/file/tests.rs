@@ -152,6 +152,18 @@ fn the_waker_tells_of_appends_and_new_files() {
 }
 
 #[test]
+fn the_waker_tells_of_changes_to_a_lone_file() {
+    let mut fixture = Fixture::new(SqlType::Text, &[("path", "in/a.csv")]);
+    fixture.append("a.csv", "n,v\n");
+    fixture.catch_up().unwrap();
+    fixture.append("a.csv", "1,a\n");
+    fixture.read_until(|fixture, _| fixture.rows == ["1|a"]).unwrap();
+    fixture.append("b.csv", "n,v\n1,a\n");
+    fs::rename(fixture.path("b.csv"), fixture.path("a.csv")).unwrap();
+    assert_eq!(fixture.read_until(|_, _| false).unwrap_err().message, "file \"in/a.csv\" was replaced");
+}
+
+#[test]
 fn chunks_end_between_records_and_columns_can_be_added_midway() {
     let mut fixture = Fixture::new(SqlType::Text, &[("follow", "false")]);
     let value = "line\n".repeat(200);

@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use hashbrown::HashSet;
 use millrace_incremental::source::Waker;
-use millrace_scalar::{SqlError, SqlResult, SqlState};
 use notify::event::ModifyKind;
-use notify::{Config, Event, EventKind, PollWatcher, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{ErrorKind, Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
-use super::listing::Location;
+use super::listing::{Identity, Stamp};
 
 /// For when the system has no more watches to give.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -25,59 +25,62 @@ pub(super) struct News {
 }
 
 pub(super) struct Watch {
-    watcher: Box<dyn Watcher + Send>,
-    base: PathBuf,
+    /// `None` while polling.
+    watcher: Option<RecommendedWatcher>,
+    watched: HashSet<(PathBuf, Identity)>,
     news: Arc<Mutex<News>>,
+    waker: Waker,
 }
 
 impl Watch {
-    pub fn new(location: &Location, waker: Waker) -> SqlResult<Self> {
-        let base = location.real_base()?;
-        let news = Arc::new(Mutex::new(News::default()));
-        let handler = {
-            let (news, access) = (news.clone(), location.access.clone());
-            let only = base.is_file().then(|| base.clone());
-            let matters = move |path: &PathBuf| only.as_ref().map_or(!access.is_data(path), |only| path == only);
-            move |event: notify::Result<Event>| {
-                match event {
-                    Ok(event) if event.need_rescan() => news.lock().needs_listing = true,
-                    Ok(event) if event.kind.is_access() || !event.paths.iter().any(&matters) => return,
-                    Ok(Event { kind: EventKind::Modify(ModifyKind::Data(_)), paths, .. }) => {
-                        news.lock().written.extend(paths);
-                    }
-                    _ => news.lock().needs_listing = true,
+    pub fn new(waker: Waker) -> Self {
+        let mut watch = Self { watcher: None, watched: HashSet::new(), news: Arc::default(), waker: waker.clone() };
+        let news = watch.news.clone();
+        let handler = move |event: notify::Result<Event>| {
+            match event {
+                Ok(event) if event.kind.is_access() => return,
+                Ok(Event { kind: EventKind::Modify(ModifyKind::Data(_)), paths, .. }) => {
+                    news.lock().written.extend(paths)
                 }
-                waker();
+                _ => news.lock().needs_listing = true,
             }
+            waker();
         };
-        // A lone file is watched through its folder, which also tells when it is replaced.
-        let (folder, mode) = match base.parent() {
-            Some(parent) if base.is_file() => (parent, RecursiveMode::NonRecursive),
-            _ if location.depth() == 0 => (base.as_path(), RecursiveMode::NonRecursive),
-            _ => (base.as_path(), RecursiveMode::Recursive),
-        };
-        let start = |mut watcher: Box<dyn Watcher + Send>| watcher.watch(folder, mode).map(|()| watcher);
-        let config = Config::default().with_follow_symlinks(false).with_poll_interval(POLL_INTERVAL);
-        let watcher = RecommendedWatcher::new(handler.clone(), config)
-            .and_then(|watcher| start(Box::new(watcher)))
-            .or_else(|error| {
-                tracing::warn!(%error, path = %location, "cannot watch for changes, so polling instead");
-                start(Box::new(PollWatcher::new(handler, config)?))
-            })
-            .map_err(|error| SqlError::new(SqlState::IoError, format!("could not watch \"{location}\": {error}")))?;
-        Ok(Self { watcher, base, news })
+        match notify::recommended_watcher(handler) {
+            Ok(watcher) => watch.watcher = Some(watcher),
+            Err(error) => watch.poll_instead(&error),
+        }
+        watch
     }
 
-    /// Also watches a file that a link leads to.
+    /// Watches a file, or the entries of a folder. A listing calls this before it looks at either, so that no change
+    /// can fall between the two, as one could with a recursive watch.
     pub fn include(&mut self, real_path: &Path) {
-        if !real_path.starts_with(&self.base)
-            && let Err(error) = self.watcher.watch(real_path, RecursiveMode::NonRecursive)
+        let Some((watcher, metadata)) = self.watcher.as_mut().zip(real_path.metadata().ok()) else { return };
+        if self.watched.insert((real_path.to_owned(), Stamp::from(&metadata).identity))
+            && let Err(error) = watcher.watch(real_path, RecursiveMode::NonRecursive)
+            && !matches!(error.kind, ErrorKind::PathNotFound)
         {
-            tracing::warn!(%error, path = %real_path.display(), "cannot watch a linked file for changes");
+            self.poll_instead(&error);
         }
     }
 
     pub fn take_news(&self) -> News {
         std::mem::take(&mut self.news.lock())
+    }
+
+    fn poll_instead(&mut self, cause: &notify::Error) {
+        tracing::warn!(%cause, "cannot watch a source's files, so polling them");
+        self.watcher = None;
+        let (news, waker) = (Arc::downgrade(&self.news), self.waker.clone());
+        let poll = move || {
+            while news.upgrade().map(|news| news.lock().needs_listing = true).is_some() {
+                waker();
+                thread::sleep(POLL_INTERVAL);
+            }
+        };
+        if let Err(error) = thread::Builder::new().name("file-poll".to_owned()).spawn(poll) {
+            tracing::error!(%error, "cannot poll a source's files, so only WAIT FOR will read them");
+        }
     }
 }
