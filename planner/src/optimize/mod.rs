@@ -9,6 +9,7 @@ mod fold_constants;
 mod inline_shared;
 mod lower;
 mod order_joins;
+mod postpone_products;
 mod prune_columns;
 mod push_predicates;
 mod read_indexes;
@@ -49,6 +50,7 @@ fn rewrite(mut forest: Forest, purpose: Purpose, env: &Env) -> SqlResult<Plan> {
         forest.rewrite_each(push_predicates::push_predicates);
     };
     simplify(&mut forest);
+    forest.rewrite_each(postpone_products::postpone_products);
     decorrelate::decorrelate(&mut forest)?;
     simplify(&mut forest);
     forest.rewrite_each(|builder, rel| {

@@ -15,15 +15,24 @@ use crate::logical::predicates::{Split, is_harmless, is_volatile};
 use crate::logical::{Builder, ColumnSet, Facts, Rel};
 
 pub(super) fn order_joins(builder: &Builder, rel: &mut Rel) {
-    if !matches!(rel, Rel::Join { kind: JoinKind::Inner, .. }) {
-        return rel.inputs_mut().into_iter().for_each(|input| order_joins(builder, input));
+    match rel {
+        Rel::Join { kind: JoinKind::Inner, .. } => order(builder, rel, &|input| order_joins(builder, input)),
+        _ => rel.inputs_mut().into_iter().for_each(|input| order_joins(builder, input)),
     }
+}
+
+/// Orders only the joins at the top of `rel`.
+pub(super) fn order_block(builder: &Builder, rel: &mut Rel) {
+    order(builder, rel, &|_| {});
+}
+
+fn order(builder: &Builder, rel: &mut Rel, prepare_input: &dyn Fn(&mut Rel)) {
     let (mut inputs, mut predicates) = (Vec::new(), Vec::new());
     flatten(take(rel), &mut inputs, &mut predicates);
     if inputs.is_empty() {
         inputs.push(Rel::default());
     }
-    inputs.iter_mut().for_each(|input| order_joins(builder, input));
+    inputs.iter_mut().for_each(prepare_input);
     let mut pending = conditions(predicates, &inputs);
     let part = |(index, rel): (usize, Rel)| {
         let inputs = Inputs::from([index]);
@@ -70,7 +79,7 @@ fn conditions(predicates: Vec<Expr>, inputs: &[Rel]) -> Vec<Condition> {
         (0..).zip(&columns).flat_map(|(index, set)| set.iter().map(move |c| (*c, index))).collect();
     let mut group: Vec<usize> = (0..inputs.len()).collect();
     let condition = |predicate: Expr| {
-        let mut read: Inputs = predicate.columns().iter().map(|column| owner[column]).collect();
+        let mut read: Inputs = predicate.columns().iter().filter_map(|column| owner.get(column).copied()).collect();
         if is_volatile(&predicate) || (read.is_empty() && predicate.can_fail()) {
             read = (0..inputs.len()).collect();
         }
