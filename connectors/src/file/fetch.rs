@@ -16,7 +16,7 @@ use crate::file_access::io_error;
 use crate::format::Layout;
 
 /// Large enough to make a task's overhead vanish, and small enough to be decoded from the cache.
-const CHUNK_BYTES: u64 = 1 << 20;
+pub(super) const CHUNK_BYTES: u64 = 1 << 20;
 pub(super) const MAX_RECORD_BYTES: u64 = 16 << 20;
 /// A fingerprint covers this much at each end of what has been read.
 const FINGERPRINT_BYTES: u64 = 4096;

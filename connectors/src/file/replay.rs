@@ -10,7 +10,7 @@ use millrace_incremental::{Changes, Pool};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::fetch::{OpenFile, changed};
+use super::fetch::{CHUNK_BYTES, OpenFile, changed};
 use super::{FileSource, contain_panic, cost, slice_cost};
 use crate::chunk::Chunk;
 use crate::format::Layout;
@@ -47,17 +47,22 @@ impl Replay {
     }
 
     fn start_tasks(&mut self) {
-        while self.running_cost < slice_cost(&self.pool)
-            && let Some(extent) = self.waiting.pop_front()
-        {
-            let (start, end) = (extent.start, extent.end);
-            let cost = cost((end.bytes - start.bytes) as usize, (end.lines - start.lines) as usize);
-            let layout = self.layouts.entry_ref(&extent.partition).or_default().clone();
+        while self.running_cost < slice_cost(&self.pool) && !self.waiting.is_empty() {
+            // A file that grew line by line has an extent for each, which would make tiny tasks and tiny batches.
+            let (mut group, mut group_cost) = (Vec::new(), 0);
+            while group_cost < CHUNK_BYTES as usize
+                && let Some(extent) = self.waiting.pop_front()
+            {
+                let (start, end) = (extent.start, extent.end);
+                group_cost += cost((end.bytes - start.bytes) as usize, (end.lines - start.lines) as usize);
+                let layout = self.layouts.entry_ref(&extent.partition).or_default().clone();
+                group.push((extent, layout));
+            }
             let (source, built, (sender, rows)) = (self.source.clone(), self.built.clone(), bounded(1));
             // The send fails only if the replay has been dropped.
-            self.pool.spawn(move || drop(sender.send(contain_panic(|| read(&source, &extent, &layout, &built)))));
-            self.running.push_back(Task { cost, rows });
-            self.running_cost += cost;
+            self.pool.spawn(move || drop(sender.send(contain_panic(|| read(&source, &group, &built)))));
+            self.running.push_back(Task { cost: group_cost, rows });
+            self.running_cost += group_cost;
         }
     }
 }
@@ -87,23 +92,25 @@ impl Iterator for Replay {
     }
 }
 
-fn read(source: &FileSource, extent: &Extent, layout: &SharedLayout, built: &[bool]) -> SqlResult<Vec<Changes>> {
-    let name = &extent.partition;
-    let file = match OpenFile::new(source, name) {
-        Err(error) if error.state == SqlState::UndefinedFile => return Err(changed(name, "was removed")),
-        file => file?,
-    };
-    let bytes = file.read(extent.start.bytes..extent.end.bytes)?;
-    let rewritten = || changed(name, "was rewritten");
-    if xxh3_64(&bytes) != extent.checksum {
-        return Err(rewritten());
-    }
-    let layout = layout.get_or_init(|| file.layout()).clone()?.ok_or_else(rewritten)?;
+fn read(source: &FileSource, group: &[(Extent, SharedLayout)], built: &[bool]) -> SqlResult<Vec<Changes>> {
     let mut slice = Slice::default();
-    Chunk::decode(bytes, extent.start.bytes == 0, &layout, &source.schema, built).accept(
-        extent,
-        &source.schema,
-        &mut slice,
-    );
-    Ok(slice.changes)
+    for run in group.chunk_by(|(left, _), (right, _)| left.partition == right.partition) {
+        let name = &run[0].0.partition;
+        let file = match OpenFile::new(source, name) {
+            Err(error) if error.state == SqlState::UndefinedFile => return Err(changed(name, "was removed")),
+            file => file?,
+        };
+        for (extent, layout) in run {
+            let bytes = file.read(extent.start.bytes..extent.end.bytes)?;
+            let rewritten = || changed(name, "was rewritten");
+            if xxh3_64(&bytes) != extent.checksum {
+                return Err(rewritten());
+            }
+            let layout = layout.get_or_init(|| file.layout()).clone()?.ok_or_else(rewritten)?;
+            let chunk = Chunk::decode(bytes, extent.start.bytes == 0, &layout, &source.schema, built);
+            chunk.accept(extent, &source.schema, &mut slice);
+        }
+    }
+    let is_fragmented = group.len() > 1 && slice.changes.len() > 1;
+    Ok(if is_fragmented { Changes::concat(&slice.changes).chunks().collect() } else { slice.changes })
 }

@@ -1,8 +1,12 @@
+use millrace_incremental::Changes;
 use millrace_scalar::{Datum, Env, SqlType, Zone, text};
 use rand::prelude::*;
 
+use super::Format;
 use super::numbers::short_integer;
 use super::timestamps::IsoTimestamps;
+use crate::options::Options;
+use crate::schema::Schema;
 use crate::testing::{definition, rows_and_faults};
 
 fn csv(options: &[(&str, &str)], bytes: impl AsRef<[u8]>) -> (Vec<String>, Vec<String>) {
@@ -58,6 +62,29 @@ fn a_bad_csv_record_costs_only_itself() {
             "a quoted field does not end with its quote",
         ]
     );
+}
+
+#[test]
+fn any_bytes_give_the_same_records_wherever_a_chunk_ends() {
+    let pieces: [&[u8]; 14] =
+        [b"1", b"x", b",", b",", b"\"", b"\n", b"\n", b"\r", b" ", b"\xc3\xa9", b"\xff", b"{\"a\":", b"}", b"\\"];
+    let random = &mut StdRng::seed_from_u64(0);
+    for format in ["csv", "json"] {
+        let source = definition(&[("a", SqlType::Text), ("b", SqlType::Text)], &[("format", format)]);
+        let schema = Schema::new(&source, &Env::default()).unwrap();
+        let format = Format::new(Options(&source.options), &schema).unwrap();
+        let layout = format.layout(b"a,b\n", false, &schema).unwrap().unwrap();
+        let decode = |bytes: &[u8]| {
+            let decoded = layout.decode(bytes.to_vec(), false, &schema, &[true, true]);
+            (Changes::inserts(decoded.columns, decoded.spans.len()).to_rows(), decoded.malformed.len())
+        };
+        for _ in 0..2000 {
+            let bytes: Vec<u8> = (0..40).flat_map(|_| pieces.choose(random).unwrap().iter().copied()).collect();
+            let (first, second) = bytes.split_at(layout.whole_records(&bytes[..random.random_range(0..bytes.len())]));
+            let (first, second) = (decode(first), decode(second));
+            assert_eq!(([first.0, second.0].concat(), first.1 + second.1), decode(&bytes), "{}", bytes.escape_ascii());
+        }
+    }
 }
 
 #[test]
