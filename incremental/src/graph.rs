@@ -8,7 +8,8 @@ use millrace_scalar::{Env, SqlError, SqlResult, Zone};
 use crate::operators::{self, Operator, Output};
 use crate::plan::{NodeId, Op, Plan};
 use crate::state::{Placement, Size};
-use crate::{Changes, Weight};
+use crate::time::earliest;
+use crate::{Changes, Times, Weight};
 
 /// Where an operator's input comes from.
 #[derive(Clone, Copy, Debug)]
@@ -58,18 +59,19 @@ impl Graph {
                     if readers[node.inputs[0]] == 1 && chains[chain].0.operators.len() < Chain::MAX_LEN =>
                 {
                     chains[chain].0.operators.push(operator);
+                    chains[chain].0.is_timed |= operators::is_timed(node);
                     origins.push(Origin::Chain(chain));
                 }
                 _ => {
                     origins.push(Origin::Chain(chains.len()));
-                    chains.push((Chain { operators: vec![operator] }, links));
+                    chains.push((Chain { operators: vec![operator], is_timed: operators::is_timed(node) }, links));
                 }
             }
         }
         Ok(Self { chains, result: origins[plan.nodes.len() - 1] })
     }
 
-    /// Runs a whole epoch on this thread. `leaf` gives the changes of each scan or step input.
+    /// Runs a whole epoch on this thread, with time standing still. `leaf` gives the changes of each scan or step input.
     pub fn run_epoch<'a>(&mut self, leaf: &dyn Fn(NodeId) -> &'a [Changes], output: &mut dyn Output) {
         let mut results: Vec<Vec<Changes>> = Vec::new();
         let changes_of = |results: &[Vec<Changes>], origin| match origin {
@@ -81,7 +83,7 @@ impl Graph {
             for (port, link) in links.iter().enumerate() {
                 changes_of(&results, link.from).into_iter().for_each(|changes| chain.push(port, changes, &mut result));
             }
-            chain.close(&mut result);
+            chain.close(&Times::default(), &mut result);
             results.push(result.changes);
         }
         changes_of(&results, self.result).into_iter().for_each(|changes| output.emit(changes));
@@ -95,6 +97,8 @@ impl Graph {
 /// Operators that each feed only the next.
 pub(crate) struct Chain {
     operators: Vec<(NodeId, Box<dyn Operator>)>,
+    /// Whether it must be closed in every epoch, even one that brings it no rows.
+    pub is_timed: bool,
 }
 
 impl Chain {
@@ -105,16 +109,19 @@ impl Chain {
         Rest { operators: &mut self.operators, output }.push(port, changes);
     }
 
-    pub fn close(&mut self, output: &mut dyn Output) {
-        let mut operators = &mut self.operators[..];
+    /// Returns the clock reading at which to close it again.
+    pub fn close(&mut self, times: &Times, output: &mut dyn Output) -> Option<i64> {
+        let (mut operators, mut alarm) = (&mut self.operators[..], None);
         while let Some(((_, first), rest)) = operators.split_first_mut() {
             first.close(&mut Rest { operators: rest, output });
+            alarm = earliest([alarm, first.advance(times, &mut Rest { operators: rest, output })]);
             operators = rest;
         }
+        alarm
     }
 
     pub fn emits_on_close(&self) -> bool {
-        self.operators.iter().any(|(_, operator)| operator.emits_on_close())
+        self.is_timed || self.operators.iter().any(|(_, operator)| operator.emits_on_close())
     }
 
     pub fn state_sizes(&self) -> impl Iterator<Item = (NodeId, Size)> {

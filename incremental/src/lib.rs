@@ -12,7 +12,9 @@ pub mod source;
 mod state;
 #[cfg(test)]
 mod testing;
+mod time;
 
 pub use changes::{BATCH_ROWS, Changes, Epoch, Weight};
 pub use engine::{Delivery, Engine, Input, Outcome, StateSize};
 pub use pool::Pool;
+pub use time::{Times, Watermark};

@@ -12,7 +12,7 @@ const WIRE_V4: u8 = 2;
 const WIRE_V6: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Inet {
+pub struct Inet {
     pub address: u128,
     /// 32 or 128.
     pub width: u8,

@@ -1,7 +1,7 @@
 //! One worker's part of one plan.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use timely::container::CapacityContainerBuilder;
@@ -12,10 +12,10 @@ use timely::dataflow::{Scope, Stream};
 
 use super::stage::{Report, Stage};
 use super::{Delivery, Outcome, StateSize};
-use crate::Changes;
 use crate::graph::{Graph, Origin};
 use crate::plan::{Op, Plan, RelationId};
 use crate::state::Placement;
+use crate::{Changes, Times};
 
 /// A dataflow's own time: the number of epochs that have reached it.
 pub(super) type Tick = u64;
@@ -29,6 +29,9 @@ pub(super) struct Dataflow {
     /// Carries no rows. It moves time on for the operators that have no input.
     pulse: InputHandle,
     stages: Vec<Rc<RefCell<Stage>>>,
+    watched: BTreeSet<RelationId>,
+    /// The clock, and the latest watermark of each watched relation.
+    times: Rc<RefCell<Times>>,
     report: Rc<RefCell<Report>>,
 }
 
@@ -36,8 +39,8 @@ impl Dataflow {
     pub fn build(timely: &mut timely::worker::Worker, relation: RelationId, plan: &Plan, delivery: Delivery) -> Self {
         let placement = Placement { worker: timely.index(), workers: timely.peers() };
         let graph = Graph::build(plan, placement).expect("the engine has built this plan once");
-        let report = Rc::default();
-        let mut dataflow = Self { relation, scans: Vec::new(), pulse: Handle::new(), stages: Vec::new(), report };
+        let (scans, stages, times, report) = Default::default();
+        let mut dataflow = Self { relation, scans, pulse: Handle::new(), stages, watched: plan.watched(), times, report };
         timely.dataflow(|scope| {
             let pulse = dataflow.pulse.to_stream(scope);
             let mut leaves = HashMap::new();
@@ -58,7 +61,7 @@ impl Dataflow {
                 if edges.is_empty() {
                     edges.push((pulse.clone(), None));
                 }
-                let stage = Rc::new(RefCell::new(Stage::new(chain, dataflow.report.clone())));
+                let stage = Rc::new(RefCell::new(Stage::new(chain, dataflow.times.clone(), dataflow.report.clone())));
                 outputs.push(Stage::connect(stage.clone(), scope, edges));
                 dataflow.stages.push(stage);
             }
@@ -68,7 +71,10 @@ impl Dataflow {
     }
 
     /// Feeds this worker's share of an epoch and closes it.
-    pub fn tick(&mut self, inputs: &HashMap<RelationId, Vec<Changes>>) {
+    pub fn tick(&mut self, inputs: &HashMap<RelationId, Vec<Changes>>, times: &Times) {
+        let own = &mut *self.times.borrow_mut();
+        own.clock = times.clock;
+        own.watermarks.extend(self.watched.iter().filter_map(|relation| Some((*relation, *times.watermarks.get(relation)?))));
         let next = self.pulse.time() + 1;
         for (input, relation, columns) in &mut self.scans {
             for changes in inputs.get(relation).into_iter().flatten() {
@@ -91,6 +97,7 @@ impl Dataflow {
             changes: std::mem::take(&mut report.changes),
             errors: report.errors.drain().collect(),
             failure: report.failure.clone(),
+            alarm: report.alarm.take(),
         }
     }
 

@@ -5,21 +5,24 @@
 
 mod dataflow;
 mod exchange;
+mod schedule;
 mod stage;
 mod worker;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use millrace_scalar::{SqlError, SqlResult};
 use timely::communication::WorkerGuards;
 
+use self::schedule::Schedule;
 use self::worker::{Command, Worker};
 use crate::graph::Graph;
 use crate::plan::{NodeId, Plan, RelationId};
 use crate::state::Placement;
-use crate::{Changes, Pool, Weight};
+use crate::time::earliest;
+use crate::{Changes, Pool, Times, Weight};
 
 /// What becomes of a dataflow's result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +48,8 @@ pub struct Outcome {
     pub errors: Vec<(SqlError, Weight)>,
     /// Set when the dataflow has stopped for good: its result, and all built on it, is no longer right.
     pub failure: Option<SqlError>,
+    /// The clock reading at which it has something to do, even if no input comes.
+    alarm: Option<i64>,
 }
 
 /// The state of one node of one plan, over all workers.
@@ -59,12 +64,7 @@ pub struct StateSize {
 pub struct Engine {
     commands: Vec<Sender<Command>>,
     pool: Pool,
-    /// What each dataflow scans.
-    scans: HashMap<RelationId, BTreeSet<RelationId>>,
-    /// The attached dataflows that scan each relation.
-    readers: HashMap<RelationId, BTreeSet<RelationId>>,
-    /// The longest chain of dataflows that feeds each attached one.
-    depths: HashMap<RelationId, usize>,
+    schedule: Schedule,
     /// Joins the workers when dropped.
     _guards: WorkerGuards<()>,
 }
@@ -79,7 +79,7 @@ impl Engine {
             Worker::run(timely, inbox.clone(), shared.clone());
         })
         .expect("the workers' threads start");
-        Self { commands, pool, scans: HashMap::new(), readers: HashMap::new(), depths: HashMap::new(), _guards }
+        Self { commands, pool, schedule: Schedule::default(), _guards }
     }
 
     pub fn pool(&self) -> Pool {
@@ -90,54 +90,39 @@ impl Engine {
     pub fn create(&mut self, relation: RelationId, plan: &Plan, delivery: Delivery) -> SqlResult<()> {
         // Every worker has to succeed, or their dataflows would differ.
         Graph::build(plan, Placement::ALONE)?;
-        self.scans.insert(relation, plan.scans().map(|scan| scan.relation).collect());
+        self.schedule.add(relation, plan);
         let plan = Arc::new(plan.clone());
         self.broadcast(|_| Command::Create { relation, plan: plan.clone(), delivery });
         Ok(())
     }
 
     /// Feeds this dataflow alone. The first call also gives its constant rows and empty aggregates.
-    pub fn catch_up(&mut self, relation: RelationId, inputs: Vec<Input>) -> Outcome {
-        self.run(vec![vec![relation]], inputs).remove(0)
+    ///
+    /// Pass a watermark only once every row that came before it has been fed, also those of views.
+    pub fn catch_up(&mut self, relation: RelationId, inputs: Vec<Input>, times: Times) -> Outcome {
+        self.run(vec![vec![relation]], inputs, times).remove(0)
     }
 
     /// Lets [`Self::step`] feed a dataflow. The views that it scans are attached already.
     pub fn attach(&mut self, relation: RelationId) {
-        let scans = &self.scans[&relation];
-        let depth = scans.iter().filter_map(|scanned| self.depths.get(scanned)).map(|depth| depth + 1).max();
-        self.depths.insert(relation, depth.unwrap_or(0));
-        for &scanned in scans {
-            self.readers.entry(scanned).or_default().insert(relation);
-        }
+        self.schedule.attach(relation);
     }
 
     pub fn remove(&mut self, relation: RelationId) {
-        for scanned in self.scans.remove(&relation).unwrap_or_default() {
-            if self.readers.get_mut(&scanned).is_some_and(|readers| readers.remove(&relation) && readers.is_empty()) {
-                self.readers.remove(&scanned);
-            }
-        }
-        self.depths.remove(&relation);
+        self.schedule.remove(relation);
         self.broadcast(|_| Command::Remove(relation));
     }
 
-    /// Runs one epoch through the attached dataflows that the inputs reach. Each outcome comes after
-    /// those of the views that it reads.
-    pub fn step(&mut self, inputs: Vec<Input>) -> Vec<Outcome> {
-        let changed = inputs.iter().filter(|input| input.changes.iter().any(|changes| !changes.is_empty()));
-        let mut unvisited: Vec<_> = changed.map(|input| input.relation).collect();
-        let mut reached: BTreeMap<usize, BTreeSet<RelationId>> = BTreeMap::new();
-        while let Some(relation) = unvisited.pop() {
-            for &reader in self.readers.get(&relation).into_iter().flatten() {
-                if reached.entry(self.depths[&reader]).or_default().insert(reader) {
-                    unvisited.push(reader);
-                }
-            }
-        }
-        if reached.is_empty() {
-            return Vec::new();
-        }
-        self.run(reached.into_values().map(Vec::from_iter).collect(), inputs)
+    /// Runs one epoch through the attached dataflows that its rows, watermarks or clock reach. Each
+    /// outcome comes after those of the views that it reads.
+    pub fn step(&mut self, inputs: Vec<Input>, times: Times) -> Vec<Outcome> {
+        let levels = self.schedule.reached(&inputs, &times);
+        if levels.is_empty() { Vec::new() } else { self.run(levels, inputs, times) }
+    }
+
+    /// The first clock reading at which a step would change something, even with no input.
+    pub fn next_alarm(&self) -> Option<i64> {
+        self.schedule.next_alarm()
     }
 
     pub fn state_sizes(&self) -> Vec<StateSize> {
@@ -152,17 +137,19 @@ impl Engine {
         totals.into_values().collect()
     }
 
-    fn run(&mut self, levels: Vec<Vec<RelationId>>, inputs: Vec<Input>) -> Vec<Outcome> {
+    fn run(&mut self, levels: Vec<Vec<RelationId>>, inputs: Vec<Input>, times: Times) -> Vec<Outcome> {
         let mut shares = deal(inputs, self.commands.len());
-        let levels = Arc::new(levels);
+        let (levels, times) = (Arc::new(levels), Arc::new(times));
         let (reply, replies) = unbounded();
         self.broadcast(|worker| Command::Run {
             levels: levels.clone(),
             inputs: std::mem::take(&mut shares[worker]),
+            times: times.clone(),
             reply: reply.clone(),
         });
         let mut outcomes = replies.iter().take(self.commands.len()).reduce(merge).expect("there is a worker");
         for outcome in &mut outcomes {
+            self.schedule.set_alarm(outcome.relation, outcome.alarm);
             let mut totals: BTreeMap<SqlError, Weight> = BTreeMap::new();
             outcome.errors.drain(..).for_each(|(error, weight)| *totals.entry(error).or_default() += weight);
             outcome.errors.extend(totals.into_iter().filter(|&(_, weight)| weight != 0));
@@ -203,6 +190,7 @@ fn merge(mut outcomes: Vec<Outcome>, others: Vec<Outcome>) -> Vec<Outcome> {
         outcome.changes.extend(other.changes);
         outcome.errors.extend(other.errors);
         outcome.failure = outcome.failure.take().or(other.failure);
+        outcome.alarm = earliest([outcome.alarm, other.alarm]);
     }
     outcomes
 }

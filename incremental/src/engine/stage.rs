@@ -17,7 +17,8 @@ use crate::graph::Chain;
 use crate::operators::Output;
 use crate::plan::NodeId;
 use crate::state::Size;
-use crate::{Changes, Weight};
+use crate::time::earliest;
+use crate::{Changes, Times, Weight};
 
 /// What one worker's stages have made since the engine last asked.
 #[derive(Default)]
@@ -25,6 +26,7 @@ pub(super) struct Report {
     pub changes: Vec<Changes>,
     pub errors: HashMap<SqlError, Weight>,
     pub failure: Option<SqlError>,
+    pub alarm: Option<i64>,
     /// The result is complete for every tick before this one.
     pub frontier: Tick,
 }
@@ -32,14 +34,15 @@ pub(super) struct Report {
 pub(super) struct Stage {
     /// Gone once the dataflow has failed.
     chain: Option<Chain>,
+    times: Rc<RefCell<Times>>,
     report: Rc<RefCell<Report>>,
 }
 
 type Drain = Box<dyn FnMut(&mut dyn FnMut(InputCapability<Tick>, &mut Changes))>;
 
 impl Stage {
-    pub fn new(chain: Chain, report: Rc<RefCell<Report>>) -> Self {
-        Self { chain: Some(chain), report }
+    pub fn new(chain: Chain, times: Rc<RefCell<Times>>, report: Rc<RefCell<Report>>) -> Self {
+        Self { chain: Some(chain), times, report }
     }
 
     /// An edge with key columns is exchanged by them.
@@ -64,8 +67,10 @@ impl Stage {
         }
         let (mut output, edge) = builder.new_output();
         let closes = stage.borrow().chain.as_ref().is_some_and(Chain::emits_on_close);
+        let is_timed = stage.borrow().chain.as_ref().is_some_and(|chain| chain.is_timed);
         builder.build(move |mut capabilities| {
-            // Held from a tick's first input until it closes. The first tick closes even with no input.
+            // Held from a tick's first input until it closes. The first tick closes even with no input,
+            // and so does every tick of a chain that waits for time.
             let mut open = capabilities.pop().filter(|_| closes);
             move |frontiers| {
                 let (stage, mut output) = (&mut *stage.borrow_mut(), output.activate());
@@ -79,7 +84,9 @@ impl Stage {
                     });
                 }
                 if let Some(time) = open.take_if(|time| frontiers.iter().all(|input| !input.less_equal(time.time()))) {
-                    stage.run(&mut |mut changes| output.give(&time, &mut changes), Chain::close);
+                    stage.close(&mut |mut changes| output.give(&time, &mut changes));
+                    let has_ended = frontiers.iter().all(|input| input.is_empty());
+                    open = (is_timed && !has_ended).then(|| time.delayed(&(time.time() + 1)));
                 }
             }
         });
@@ -88,6 +95,13 @@ impl Stage {
 
     pub fn state_sizes(&self) -> Vec<(NodeId, Size)> {
         self.chain.iter().flat_map(Chain::state_sizes).collect()
+    }
+
+    fn close(&mut self, send: &mut dyn FnMut(Changes)) {
+        let (times, mut alarm) = (self.times.clone(), None);
+        self.run(send, |chain, output| alarm = chain.close(&times.borrow(), output));
+        let report = &mut *self.report.borrow_mut();
+        report.alarm = earliest([report.alarm, alarm]);
     }
 
     /// A bug in an operator fails its view alone. If it stopped the server, the logged rows that

@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::dataflow::Dataflow;
 use super::{Delivery, Outcome, StateSize};
 use crate::plan::{Plan, RelationId};
-use crate::{Changes, Pool};
+use crate::{Changes, Pool, Times};
 
 /// Every worker gets the same commands in the same order, as timely requires.
 pub(super) enum Command {
@@ -23,6 +23,7 @@ pub(super) enum Command {
     Run {
         levels: Arc<Vec<Vec<RelationId>>>,
         inputs: HashMap<RelationId, Vec<Changes>>,
+        times: Arc<Times>,
         reply: Sender<Vec<Outcome>>,
     },
     Measure(Sender<Vec<StateSize>>),
@@ -50,7 +51,7 @@ impl<'a> Worker<'a> {
                 }
                 // Its inputs close, and timely frees it once every worker has seen that.
                 Command::Remove(relation) => drop(worker.dataflows.remove(&relation)),
-                Command::Run { levels, inputs, reply } => drop(reply.send(worker.run_levels(&levels, inputs))),
+                Command::Run { levels, inputs, times, reply } => drop(reply.send(worker.run_levels(&levels, inputs, &times))),
                 Command::Measure(reply) => {
                     drop(reply.send(worker.dataflows.values().flat_map(Dataflow::state_sizes).collect()));
                 }
@@ -62,12 +63,12 @@ impl<'a> Worker<'a> {
     fn run_levels(
         &mut self,
         levels: &[Vec<RelationId>],
-        mut inputs: HashMap<RelationId, Vec<Changes>>,
+        mut inputs: HashMap<RelationId, Vec<Changes>>, times: &Times
     ) -> Vec<Outcome> {
         let mut outcomes = Vec::new();
         for level in levels {
             for relation in level {
-                self.dataflows.get_mut(relation).expect("created earlier").tick(&inputs);
+                self.dataflows.get_mut(relation).expect("created earlier").tick(&inputs, times);
             }
             for relation in level {
                 self.work_until(|worker| worker.dataflows[relation].is_settled());

@@ -4,9 +4,13 @@
 //! order. So within an epoch a retraction may come before its insertion.
 
 mod aggregate;
+mod as_of_join;
+mod clock_filter;
+mod emit;
 mod isolate;
 mod join;
 mod recursive;
+mod sessions;
 mod sorted;
 mod stateless;
 mod top_n;
@@ -16,7 +20,8 @@ use millrace_scalar::{Env, SqlError, SqlResult};
 
 use crate::plan::{Node, Op, Plan};
 use crate::state::{Placement, Size};
-use crate::{Changes, Weight};
+use crate::time::{Edge, Threshold};
+use crate::{Changes, Times, Weight};
 
 pub(crate) trait Operator {
     /// Takes some of the open epoch's changes to input `port`. The batch is not empty.
@@ -28,6 +33,12 @@ pub(crate) trait Operator {
     /// If false, [`Self::close`] may never be called, and what follows need not wait for it.
     fn emits_on_close(&self) -> bool {
         false
+    }
+
+    /// Shows and frees what the epoch's times allow, after [`Self::close`]. Returns the clock reading
+    /// at which it will have more to do, even if no input comes.
+    fn advance(&mut self, _times: &Times, _output: &mut dyn Output) -> Option<i64> {
+        None
     }
 
     fn state_size(&self) -> Size {
@@ -48,6 +59,7 @@ pub(crate) trait Output {
 /// Picks the operator for a node, by the facts of its inputs.
 pub(crate) fn build(plan: &Plan, node: &Node, env: &Env, placement: Placement) -> SqlResult<Box<dyn Operator>> {
     let input = |port: usize| &plan.nodes[node.inputs[port]];
+    let thresholds = Thresholds::new(node, env)?;
     Ok(match &node.op {
         Op::Scan(_) | Op::StepInput(_) => unreachable!("a leaf is fed from outside"),
         Op::Values(rows) => Box::new(stateless::Values::new(rows, &node.types, placement)),
@@ -56,12 +68,35 @@ pub(crate) fn build(plan: &Plan, node: &Node, env: &Env, placement: Placement) -
         Op::Expand { calls, ordinality } => Box::new(stateless::Expand::new(calls, *ordinality, env)?),
         Op::Repeat { count } => Box::new(stateless::Repeat { count: *count }),
         Op::Union => Box::new(stateless::Union),
-        Op::Join(join) => join::build(join, [input(0), input(1)], env)?,
-        Op::Aggregate(aggregate) => aggregate::build(aggregate, input(0), &node.types, env, placement),
-        Op::TopN(top_n) => top_n::build(top_n, input(0)),
-        Op::Window(window) => Box::new(window::Windows::new(window, input(0), &node.types, env)?),
+        Op::Join(join) => join::build(join, [input(0), input(1)], thresholds, env)?,
+        Op::Aggregate(aggregate) => aggregate::build(aggregate, input(0), &node.types, thresholds, env, placement),
+        Op::TopN(top_n) => top_n::build(top_n, input(0), thresholds),
+        Op::Window(window) => Box::new(window::Windows::new(window, input(0), &node.types, thresholds, env)?),
+        Op::Sessions(sessions) => sessions::build(sessions, input(0), &node.types, thresholds)?,
+        Op::AsOfJoin(join) => Box::new(as_of_join::AsOf::new(join, [input(0), input(1)], thresholds)),
+        Op::ClockFilter(filter) => Box::new(clock_filter::WhileCurrent::new(*filter, input(0))),
+        Op::Emit(emit) => Box::new(emit::Panes::new(emit, input(0), thresholds)),
         Op::Recursive(recursive) => Box::new(recursive::Fixpoint::new(recursive, node, placement)?),
     })
+}
+
+/// Whether a node's operator needs [`Operator::advance`] in every epoch.
+pub(crate) fn is_timed(node: &Node) -> bool {
+    matches!(node.op, Op::Sessions(_) | Op::ClockFilter(_) | Op::Emit(_)) || node.timing.frontiers().next().is_some()
+}
+
+/// A node's [`Timing`](crate::plan::Timing), ready to be read.
+#[derive(Default)]
+struct Thresholds {
+    gate: Option<Threshold>,
+    expiry: [Option<Threshold>; 2],
+}
+
+impl Thresholds {
+    fn new(node: &Node, env: &Env) -> SqlResult<Self> {
+        let expiry = |port: usize| Threshold::new(node.timing.expiry[port].as_ref(), Edge::Horizon, env);
+        Ok(Self { gate: Threshold::new(node.timing.gate.as_ref(), Edge::Watermark, env)?, expiry: [expiry(0)?, expiry(1)?] })
+    }
 }
 
 /// The columns by which an input must be spread over the workers, if it must.
@@ -71,6 +106,11 @@ pub(crate) fn exchange_keys(op: &Op, port: usize) -> Option<Vec<usize>> {
         Op::Aggregate(aggregate) => Some(aggregate.keys.clone()),
         Op::TopN(top_n) => Some(top_n.partition.clone()),
         Op::Window(window) => Some(window.partition.clone()),
+        Op::Sessions(sessions) => Some(sessions.partition.clone()),
+        Op::AsOfJoin(join) => Some(join.keys.iter().map(|key| [key.left, key.right][port]).collect()),
+        // A row meets its retraction, and both are forgotten before they are due.
+        Op::ClockFilter(filter) => Some(filter.from.into_iter().chain(filter.until).collect()),
+        Op::Emit(emit) => Some(emit.key.clone()),
         Op::Recursive(_) => Some(Vec::new()),
         _ => None,
     }

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
-use millrace_scalar::SqlType;
+use millrace_scalar::{Datum, SqlType};
 use millrace_scalar::row::{Form, Rows, decode};
 
 use super::Output;
@@ -76,4 +76,16 @@ pub(super) fn sort_key(entry: &[u8]) -> &[u8] {
 /// The positions of the rows with this sort key, or an empty range where they would be.
 pub(super) fn peers<S>(rows: &Bag<S>, key: &[u8]) -> Range<Weight> {
     rows.position(|entry| sort_key(entry) < key)..rows.position(|entry| sort_key(entry) <= key)
+}
+
+/// A time as the sort key of an ascending column.
+pub(super) fn time_key(time: i64, ty: &SqlType) -> Vec<u8> {
+    let time = if *ty == SqlType::Date { time.clamp(i32::MIN.into(), i32::MAX.into()) } else { time };
+    Rows::keys([&Datum::to_array([&Datum::Int(time)], ty)], 1).row(0).to_vec()
+}
+
+/// The time in an entry that is sorted by one ascending timestamp, which is not NULL.
+#[inline]
+pub(super) fn key_time(entry: &[u8]) -> i64 {
+    i64::from_be_bytes(*entry[1..].first_chunk().expect("a timestamp takes eight bytes")) ^ i64::MIN
 }

@@ -3,8 +3,10 @@
 //! A view's plan is stored at `CREATE`, so a later planner never changes a running view. Wherever
 //! an ordering leaves a tie, the whole input row breaks it, ascending in its exact encoding.
 
+mod time;
 mod window;
 
+use std::collections::BTreeSet;
 use std::ops::Bound;
 
 use millrace_scalar::aggregate::AggregateFunction;
@@ -12,6 +14,7 @@ use millrace_scalar::row::Order;
 use millrace_scalar::{Datum, Expr, SqlType};
 use serde::{Deserialize, Serialize};
 
+pub use time::{AsOfJoin, ClockFilter, ColumnFrontier, Delay, Emit, Frontier, Lookup, Sessions, Timing};
 pub use window::{Frame, FrameBound, FrameExclusion, FrameUnit, Window, WindowCall, WindowFunction};
 
 /// Names a table, source, view or sink. An id is never used twice.
@@ -41,6 +44,19 @@ impl Plan {
         self.nodes.last().expect("a plan has a node")
     }
 
+    /// The relations whose watermarks it waits for.
+    pub fn watched(&self) -> BTreeSet<RelationId> {
+        let mut watched = BTreeSet::new();
+        for frontier in self.nodes.iter().flat_map(|node| node.timing.frontiers()) {
+            frontier.for_each_leaf(&mut |leaf| {
+                if let Frontier::Relation(relation) = leaf {
+                    watched.insert(*relation);
+                }
+            });
+        }
+        watched
+    }
+
     pub fn scans(&self) -> impl Iterator<Item = &Scan> {
         self.nodes.iter().filter_map(|node| match &node.op {
             Op::Scan(scan) => Some(scan),
@@ -56,6 +72,7 @@ pub struct Node {
     /// The types of the output, which may have no columns at all.
     pub types: Vec<SqlType>,
     pub facts: Facts,
+    pub timing: Timing,
 }
 
 /// What the planner has proved about a node's output. Operators are chosen by these.
@@ -65,6 +82,8 @@ pub struct Facts {
     pub append_only: bool,
     /// Sets of columns on which no two rows agree. An empty set means at most one row.
     pub unique_keys: Vec<Vec<usize>>,
+    /// The columns that a watermark or the clock bounds.
+    pub frontiers: Vec<ColumnFrontier>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -89,6 +108,10 @@ pub enum Op {
     Aggregate(Aggregate),
     TopN(TopN),
     Window(Window),
+    Sessions(Sessions),
+    AsOfJoin(AsOfJoin),
+    ClockFilter(ClockFilter),
+    Emit(Emit),
     Recursive(Recursive),
     /// In a [`Recursive`] step: 0 is the working table, and `n` is the recursive node's input `n`.
     StepInput(usize),
@@ -127,6 +150,7 @@ pub struct Join {
     pub keys: Vec<JoinKey>,
     /// The rest of the condition, over the left columns and then the right ones.
     pub residual: Option<Expr>,
+    pub lookup: Option<Lookup>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -114,6 +114,32 @@ impl<S> Bag<S> {
         }
     }
 
+    /// Visits every entry, whatever the sign of its weight.
+    pub fn for_each_entry<'a>(&'a self, mut visit: impl FnMut(&'a Entry)) {
+        let mut unvisited = Vec::from_iter(self.root.as_deref());
+        while let Some(node) = unvisited.pop() {
+            if node.is_leaf() {
+                node.entries.iter().for_each(&mut visit);
+            }
+            unvisited.extend(node.children.iter().rev().map(Rc::as_ref));
+        }
+    }
+
+    /// The least entry, whatever the sign of its weight.
+    pub fn first(&self) -> Option<&Entry> {
+        std::iter::successors(self.root.as_ref(), |node| node.children.first()).last()?.entries.first()
+    }
+
+    /// Removes the leading entries for which `is_before` holds.
+    pub fn take_leading(&mut self, is_before: impl Fn(&[u8]) -> bool) -> Vec<Entry> {
+        let mut taken = Vec::new();
+        while let Some(entry) = self.first().filter(|entry| is_before(&entry.bytes)).cloned() {
+            self.add(&entry.bytes, -entry.weight);
+            taken.push(entry);
+        }
+        taken
+    }
+
     /// The summary of a range of positions. One bag must always be read by the same summariser.
     pub fn summary(&self, range: Range<Weight>, summariser: &impl Summariser<Summary = S>) -> S {
         let mut summary = summariser.summarise(&[]);

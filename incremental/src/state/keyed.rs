@@ -72,6 +72,15 @@ impl<V: Default> Keyed<V> {
 }
 
 impl<V> Keyed<V> {
+    pub fn find(&self, key: &[u8]) -> Option<Slot> {
+        let hash = self.hash(key);
+        self.table.find(spread(hash), |&(slot, other)| other == hash && self.key(slot) == key).map(|&(slot, _)| slot)
+    }
+
+    pub fn is_in_use(&self, slot: Slot) -> bool {
+        self.find(self.key(slot)) == Some(slot)
+    }
+
     pub fn key(&self, slot: Slot) -> &[u8] {
         &self.slots[slot as usize].0
     }

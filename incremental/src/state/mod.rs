@@ -6,14 +6,18 @@
 
 mod bag;
 mod bytes;
+mod deadlines;
 mod keyed;
+mod timers;
 
 use std::iter::Sum;
 use std::ops::Add;
 
 pub(crate) use self::bag::{Bag, Entry, Summariser};
 pub(crate) use self::bytes::Bytes;
+pub(crate) use self::deadlines::Deadlines;
 pub(crate) use self::keyed::{Keyed, Slot, Touched};
+pub(crate) use self::timers::Timers;
 
 const KEY_GROUPS: usize = 256;
 

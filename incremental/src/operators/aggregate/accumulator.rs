@@ -1,6 +1,4 @@
 //! One aggregate call's state for all groups, as vectors indexed by slot.
-//!
-//! Retracting all of a group's rows leaves its slot as it was when new, ready for another group.
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{
@@ -25,6 +23,9 @@ pub(super) trait Accumulator {
 
     /// The groups' values. A group that has none records why, unless an earlier call has.
     fn evaluate(&self, slots: &[Slot], errors: &mut [Option<SqlError>]) -> ArrayRef;
+
+    /// Readies a slot for another group.
+    fn clear(&mut self, slot: Slot);
 
     fn size(&self) -> Size;
 

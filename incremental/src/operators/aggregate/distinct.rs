@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use arrow::array::ArrayRef;
 use millrace_scalar::row::Rows;
 
-use crate::Weight;
-use crate::state::{Keyed, Size, Slot};
+use crate::state::{Deadlines, Keyed, Size, Slot};
+use crate::{Times, Weight};
 
 pub(super) struct Distinct {
     pub args: Vec<usize>,
@@ -15,11 +15,13 @@ pub(super) struct Distinct {
     values: Keyed<()>,
     /// For each value, its copies as each call counts them.
     copies: Vec<Weight>,
+    /// Values expire with their groups.
+    expiry: Option<Deadlines>,
 }
 
 impl Distinct {
-    pub fn new(args: Vec<usize>, call: usize) -> Self {
-        Self { args, calls: vec![call], values: Keyed::default(), copies: Vec::new() }
+    pub fn new(args: Vec<usize>, call: usize, expiry: Option<Deadlines>) -> Self {
+        Self { args, calls: vec![call], values: Keyed::default(), copies: Vec::new(), expiry }
     }
 
     /// Rewrites the calls' weights: +1 where a value appears, −1 where it disappears, otherwise 0.
@@ -33,6 +35,7 @@ impl Distinct {
             self.values.intern(&key)
         };
         let values: Vec<Slot> = groups.iter().zip(args.iter()).map(intern).collect();
+        self.expiry.iter_mut().for_each(|expiry| expiry.extend(&values, columns));
         let width = self.calls.len();
         self.copies.resize(self.values.slot_bound() * width, 0);
 
@@ -49,7 +52,19 @@ impl Distinct {
         let mut unused: Vec<Slot> = values.into_iter().filter(is_unused).collect();
         unused.sort_unstable();
         unused.dedup();
-        unused.into_iter().for_each(|value| self.values.remove(value));
+        unused.into_iter().for_each(|value| self.remove(value));
+    }
+
+    pub fn expire(&mut self, times: &Times) {
+        for value in self.expiry.as_mut().map_or_else(Vec::new, |expiry| expiry.take_due(times)) {
+            self.copies[value as usize * self.calls.len()..][..self.calls.len()].fill(0);
+            self.remove(value);
+        }
+    }
+
+    fn remove(&mut self, value: Slot) {
+        self.expiry.iter_mut().for_each(|expiry| expiry.cancel(value));
+        self.values.remove(value);
     }
 
     pub fn size(&self) -> Size {

@@ -44,6 +44,10 @@ impl Accumulator for Count {
         Arc::new(Int64Array::from_iter_values(slots.iter().map(|&slot| self.counts[slot as usize])))
     }
 
+    fn clear(&mut self, slot: Slot) {
+self.counts[slot as usize] = 0;
+    }
+
     fn size(&self) -> Size {
         Size::of_vec(&self.counts)
     }
@@ -107,6 +111,10 @@ impl<T: Summable> Accumulator for Sum<T> {
         collect_values(slots.iter().map(value), &self.result, errors)
     }
 
+    fn clear(&mut self, slot: Slot) {
+self.totals[slot as usize] = Default::default();
+    }
+
     fn size(&self) -> Size {
         Size::of_vec(&self.totals)
     }
@@ -144,6 +152,10 @@ impl<T: ArrowPrimitiveType<Native: Ord>> Accumulator for Extreme<T> {
         Arc::new(values.with_data_type(self.result.arrow_type()))
     }
 
+    fn clear(&mut self, slot: Slot) {
+self.best[slot as usize] = None;
+    }
+
     fn size(&self) -> Size {
         Size::of_vec(&self.best)
     }
@@ -175,6 +187,10 @@ impl Accumulator for Folded {
     fn evaluate(&self, slots: &[Slot], errors: &mut [Option<SqlError>]) -> ArrayRef {
         let values = slots.iter().map(|&slot| self.fold.finish(&self.partials[slot as usize]));
         collect_values(values, &self.fold.result, errors)
+    }
+
+    fn clear(&mut self, slot: Slot) {
+self.partials[slot as usize] = self.fold.empty();
     }
 
     fn size(&self) -> Size {

@@ -1,6 +1,7 @@
 //! `GROUP BY` and `DISTINCT`.
 //!
 //! Algebra: a group whose result changed retracts its old row and emits its new one, once an epoch.
+//!          Behind a gate, a group has no row until its window closes.
 //! State:   for each group its key, its number of rows, and a slot in each accumulator.
 //! Cost:    per changed row, one lookup and one update of each accumulator.
 
@@ -24,15 +25,17 @@ pub(super) use self::accumulator::collect_values;
 use self::accumulator::{Accumulator, Update};
 use self::distinct::Distinct;
 use super::isolate::is_true;
-use super::{Operator, Output};
+use super::{Operator, Output, Thresholds};
 use crate::plan::{Aggregate, AggregateCall, Node};
-use crate::state::{Keyed, Placement, Size, Slot, Touched};
-use crate::{BATCH_ROWS, Changes, Weight};
+use crate::state::{Deadlines, Keyed, Placement, Size, Slot, Touched};
+use crate::time::earliest;
+use crate::{BATCH_ROWS, Changes, Times, Weight};
 
 pub(super) fn build(
     aggregate: &Aggregate,
     input: &Node,
     types: &[SqlType],
+    thresholds: Thresholds,
     env: &Env,
     placement: Placement,
 ) -> Box<dyn Operator> {
@@ -46,13 +49,14 @@ pub(super) fn build(
     };
     let all_calls = aggregate.calls.iter().cloned().zip(call_types).chain(inexact_keys.iter().map(least_form));
 
+    let expiry = || thresholds.expiry[0].clone().map(Deadlines::new);
     let (mut calls, mut distincts) = (Vec::new(), Vec::<Distinct>::new());
     for (index, (call, ty)) in all_calls.enumerate() {
         let accumulator = accumulator::build(&call, input, ty, env);
         if call.distinct && !accumulator.handles_distinct() {
             match distincts.iter_mut().find(|distinct| distinct.args == call.args) {
                 Some(distinct) => distinct.calls.push(index),
-                None => distincts.push(Distinct::new(call.args.clone(), index)),
+                None => distincts.push(Distinct::new(call.args.clone(), index, expiry())),
             }
         }
         calls.push(Call { filter: call.filter, accumulator });
@@ -66,6 +70,8 @@ pub(super) fn build(
         groups: Keyed::default(),
         touched: Touched::default(),
         before: Vec::new(),
+        expiry: expiry(),
+        gate: thresholds.gate.map(Deadlines::new),
         owes_first_row: aggregate.keys.is_empty() && placement.owns_empty_key(),
     })
 }
@@ -93,6 +99,9 @@ struct GroupBy {
     touched: Touched,
     /// The results of the shown groups that this epoch has touched, from before it did.
     before: Vec<Results>,
+    /// Holds the groups whose windows are open.
+    gate: Option<Deadlines>,
+    expiry: Option<Deadlines>,
     /// With no keys, there is a row even before any input.
     owes_first_row: bool,
 }
@@ -125,6 +134,19 @@ impl GroupBy {
         self.groups[slot].rows != 0 || self.keys.is_empty()
     }
 
+    fn show(&mut self, mut slots: Vec<Slot>, output: &mut dyn Output) {
+        slots.retain(|&slot| !std::mem::replace(&mut self.groups[slot].shown, true));
+        for slots in slots.chunks(BATCH_ROWS) {
+            self.emit(self.evaluate(slots.to_vec()), 1, |_| true, output);
+        }
+    }
+
+    fn remove(&mut self, slot: Slot) {
+        self.calls.iter_mut().for_each(|call| call.accumulator.clear(slot));
+        self.gate.iter_mut().chain(&mut self.expiry).for_each(|deadlines| deadlines.cancel(slot));
+        self.groups.remove(slot);
+    }
+
     /// Emits the results of the groups for which `wanted` holds, or their errors.
     fn emit(&self, results: Results, weight: Weight, wanted: impl Fn(usize) -> bool, output: &mut dyn Output) {
         let mut rows = Vec::new();
@@ -153,6 +175,7 @@ impl Operator for GroupBy {
         let columns = changes.columns();
         let slots = self.groups.intern_all(&Rows::keys(self.keys.iter().map(|&key| &columns[key]), changes.len()));
         self.touch(&slots);
+        self.gate.iter_mut().chain(&mut self.expiry).for_each(|deadlines| deadlines.extend(&slots, columns));
         slots.iter().zip(changes.weights()).for_each(|(&slot, weight)| self.groups[slot].rows += weight);
 
         // A row that a call leaves out has the weight zero for that call.
@@ -187,14 +210,22 @@ impl Operator for GroupBy {
         let mut fresh = Vec::new();
         for slot in self.touched.take() {
             if !self.should_show(slot) {
-                self.groups.remove(slot);
-            } else if !std::mem::replace(&mut self.groups[slot].shown, true) {
+                self.remove(slot);
+            } else if !self.gate.as_ref().is_some_and(|gate| gate.is_set(slot)) {
                 fresh.push(slot);
             }
         }
-        for slots in fresh.chunks(BATCH_ROWS) {
-            self.emit(self.evaluate(slots.to_vec()), 1, |_| true, output);
+        self.show(fresh, output);
+    }
+
+    fn advance(&mut self, times: &Times, output: &mut dyn Output) -> Option<i64> {
+        let closed = self.gate.as_mut().map_or_else(Vec::new, |gate| gate.take_due(times));
+        self.show(closed, output);
+        for slot in self.expiry.as_mut().map_or_else(Vec::new, |expiry| expiry.take_due(times)) {
+            self.remove(slot);
         }
+        self.distincts.iter_mut().for_each(|distinct| distinct.expire(times));
+        earliest(self.gate.iter().chain(&self.expiry).map(|deadlines| deadlines.alarm(times)))
     }
 
     fn emits_on_close(&self) -> bool {
@@ -203,7 +234,8 @@ impl Operator for GroupBy {
 
     fn state_size(&self) -> Size {
         let calls = self.calls.iter().map(|call| call.accumulator.size());
-        let groups = self.groups.size(|group| Size { rows: group.shown.into(), bytes: 0 });
+        let groups = self.groups.size(|_| Size::default()) + Size { rows: self.groups.len(), bytes: 0 };
+        let groups = groups + self.gate.iter().chain(&self.expiry).map(Deadlines::size).sum();
         groups + calls.sum() + self.distincts.iter().map(Distinct::size).sum()
     }
 }

@@ -83,6 +83,10 @@ impl Accumulator for Quantile {
         }
     }
 
+    fn clear(&mut self, slot: Slot) {
+self.values[slot as usize] = Bag::default();
+    }
+
     fn size(&self) -> Size {
         size_of_bags(&self.values)
     }
@@ -136,6 +140,11 @@ impl Accumulator for Mode {
             values.at(peers(values, key).start).map(|entry| &entry[sort_key(entry).len()..])
         };
         decode_or_null(slots.iter().map(most_frequent).collect(), &self.result)
+    }
+
+    fn clear(&mut self, slot: Slot) {
+self.values[slot as usize] = Bag::default();
+self.by_frequency[slot as usize] = Bag::default();
     }
 
     fn size(&self) -> Size {
@@ -192,6 +201,10 @@ impl Accumulator for Listing {
 
     fn evaluate(&self, slots: &[Slot], errors: &mut [Option<SqlError>]) -> ArrayRef {
         collect_values(slots.iter().map(|&slot| self.list(&self.rows[slot as usize])), &self.result, errors)
+    }
+
+    fn clear(&mut self, slot: Slot) {
+self.rows[slot as usize] = Bag::default();
     }
 
     fn size(&self) -> Size {

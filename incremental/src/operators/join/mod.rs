@@ -1,6 +1,7 @@
 //! Joins, by key.
 
 mod existence;
+mod networks;
 mod pairs;
 mod rows;
 #[cfg(test)]
@@ -10,20 +11,21 @@ use arrow::buffer::NullBuffer;
 use millrace_scalar::row::Rows;
 use millrace_scalar::{Env, SqlResult};
 
-use super::{Operator, Output};
-use crate::Changes;
-use crate::plan::{Join, JoinKind, Node};
+use super::{Operator, Output, Thresholds};
+use crate::plan::{Join, JoinKey, JoinKind, Node};
 use crate::state::Size;
+use crate::{Changes, Times};
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
-pub(super) fn build(join: &Join, inputs: [&Node; 2], env: &Env) -> SqlResult<Box<dyn Operator>> {
+pub(super) fn build(join: &Join, inputs: [&Node; 2], thresholds: Thresholds, env: &Env) -> SqlResult<Box<dyn Operator>> {
     let inner: Box<dyn Operator> = match (join.kind, &join.residual) {
-        (JoinKind::Semi | JoinKind::Anti, None) => Box::new(existence::ExistenceJoin::new(join, inputs[LEFT])),
-        _ => Box::new(pairs::PairJoin::new(join, inputs, env)?),
+        (JoinKind::Semi | JoinKind::Anti, None) => Box::new(existence::ExistenceJoin::new(join, inputs[LEFT], thresholds)),
+        _ => Box::new(pairs::PairJoin::new(join, inputs, thresholds, env)?),
     };
-    let held = inputs.map(|input| (!input.facts.append_only).then(Vec::new));
+    // A lookup has to see all of its epoch's changes to the right input.
+    let held = inputs.map(|input| (!input.facts.append_only || join.lookup.is_some()).then(Vec::new));
     Ok(Box::new(Netted { inner, held }))
 }
 
@@ -53,6 +55,10 @@ impl Operator for Netted {
         self.inner.close(output);
     }
 
+    fn advance(&mut self, times: &Times, output: &mut dyn Output) -> Option<i64> {
+        self.inner.advance(times, output)
+    }
+
     fn emits_on_close(&self) -> bool {
         self.held.iter().any(Option::is_some) || self.inner.emits_on_close()
     }
@@ -62,17 +68,25 @@ impl Operator for Netted {
     }
 }
 
-/// One input's key columns, each with whether its NULLs match.
-struct KeyColumns(Vec<(usize, bool)>);
+/// The columns by which one input's rows are matched.
+pub(super) struct KeyColumns {
+    key: Vec<usize>,
+    /// A row with a NULL in one of these matches nothing.
+    required: Vec<usize>,
+}
 
 impl KeyColumns {
-    fn of(join: &Join, port: usize) -> Self {
-        Self(join.keys.iter().map(|key| ([key.left, key.right][port], key.nulls_match)).collect())
+    pub fn of(keys: &[JoinKey], port: usize) -> Self {
+        let column = |key: &JoinKey| [key.left, key.right][port];
+        Self { key: keys.iter().map(column).collect(), required: keys.iter().filter(|key| !key.nulls_match).map(column).collect() }
+    }
+
+    pub fn require(&mut self, column: usize) {
+        self.required.push(column);
     }
 
     /// Splits a batch into the rows that could match and those that a NULL key rules out.
-    fn split_off_nulls(&self, changes: Changes) -> (Changes, Changes) {
-        let strict = self.0.iter().filter(|(_, nulls_match)| !nulls_match);
+    pub fn split_off_nulls(&self, changes: Changes) -> (Changes, Changes) {
         let nulls = strict
             .fold(None, |nulls, &(column, _)| NullBuffer::union(nulls.as_ref(), changes.columns()[column].nulls()));
         match nulls.filter(|nulls| nulls.null_count() > 0).map(NullBuffer::into_inner) {
@@ -81,7 +95,7 @@ impl KeyColumns {
         }
     }
 
-    fn encode(&self, changes: &Changes) -> Rows {
-        Rows::keys(self.0.iter().map(|&(column, _)| &changes.columns()[column]), changes.len())
+    pub fn encode(&self, changes: &Changes) -> Rows {
+        Rows::keys(self.key.iter().map(|&column| &changes.columns()[column]), changes.len())
     }
 }

@@ -3,23 +3,26 @@
 //! Algebra: Δ(L ⋈ R) = ΔL ⋈ R + (L + ΔL) ⋈ ΔR, a batch at a time: each probes the other input and
 //!          is then stored, so every pair is counted once. Weights multiply. Outer, semi and anti
 //!          joins also show a row alone, depending on whether the weight of its matches is zero.
-//! State:   both inputs, by key. A row leaves when its weight reaches zero.
+//! State:   both inputs, by key. A row leaves when its weight reaches zero, or when it expires.
+//!          A lookup keeps no left rows, so a later change on the right finds nothing to revise.
 //! Cost:    per changed row, one insert and one step for each row of the other input with its key.
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use hashbrown::HashMap;
 use millrace_scalar::row::Rows;
 use millrace_scalar::{Env, Evaluator, SqlResult};
 
+use super::networks::Networks;
 use super::rows::{List, RowId, RowStore};
 use super::{KeyColumns, LEFT, RIGHT};
 use crate::changes::take_columns;
 use crate::operators::isolate::satisfying;
-use crate::operators::{Operator, Output, multiply};
+use crate::operators::{Operator, Output, Thresholds, multiply};
 use crate::plan::{Join, JoinKind, Node};
-use crate::state::{Keyed, Size};
-use crate::{BATCH_ROWS, Changes, Weight};
+use crate::state::{Keyed, Size, Slot};
+use crate::time::{earliest, time_values};
+use crate::{BATCH_ROWS, Changes, Times, Weight};
 
 /// When an input's row shows on its own.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +50,8 @@ pub(super) struct PairJoin {
     residual: Option<Evaluator>,
     /// False for semi and anti joins, which show only left rows.
     shows_pairs: bool,
+    is_lookup: bool,
+    networks: Option<Networks>,
 }
 
 /// Rows of the incoming batch, each with a stored row of its key.
@@ -57,7 +62,7 @@ struct Candidates {
 }
 
 impl PairJoin {
-    pub fn new(join: &Join, inputs: [&Node; 2], env: &Env) -> SqlResult<Self> {
+    pub fn new(join: &Join, inputs: [&Node; 2], thresholds: Thresholds, env: &Env) -> SqlResult<Self> {
         let alone = match join.kind {
             JoinKind::Inner => [Alone::Never, Alone::Never],
             JoinKind::Left | JoinKind::Anti => [Alone::Unmatched, Alone::Never],
@@ -66,13 +71,65 @@ impl PairJoin {
             JoinKind::Semi => [Alone::Matched, Alone::Never],
         };
         let side =
-            |port| Side { keys: KeyColumns::of(join, port), alone: alone[port], store: RowStore::new(inputs[port]) };
+            |port: usize| Side { keys: KeyColumns::of(&join.keys, port), alone: alone[port], store: RowStore::new(inputs[port], thresholds.expiry[port].clone()) };
         Ok(Self {
             sides: [LEFT, RIGHT].map(side),
             lists: Keyed::default(),
             residual: join.residual.as_ref().map(|residual| Evaluator::new(residual, env)).transpose()?,
             shows_pairs: !matches!(join.kind, JoinKind::Semi | JoinKind::Anti),
+            is_lookup: join.lookup.is_some(),
+            networks: join.lookup.as_ref().and_then(|lookup| lookup.containment).map(Networks::new),
         })
+    }
+
+    /// Joins rows with the other input's rows in the given slots. Returns the weight of each one's matches.
+    fn probe(&mut self, port: usize, changes: &Changes, slots: impl Iterator<Item = (usize, Slot)>, output: &mut dyn Output) -> Vec<Weight> {
+        let mut matches = vec![0; changes.len()];
+        let mut pairs = Candidates::default();
+        for (row, slot) in slots {
+            let mut next = self.lists[slot][1 - port].first();
+            while let Some(id) = next {
+                next = self.sides[1 - port].store.rows[id as usize].next();
+                pairs.incoming.push(row as u32);
+                pairs.stored.push(id);
+                if pairs.stored.len() == BATCH_ROWS {
+                    self.resolve(port, changes, std::mem::take(&mut pairs), &mut matches, output);
+                }
+            }
+        }
+        if !pairs.stored.is_empty() {
+            self.resolve(port, changes, pairs, &mut matches, output);
+        }
+        let alone = self.sides[port].alone;
+        if alone != Alone::Never {
+            self.emit_alone(port, changes.filter(&matches.iter().map(|&count| Some(alone.shows(count))).collect()), output);
+        }
+        matches
+    }
+
+    fn store(&mut self, port: usize, changes: &Changes, slots: &[Slot], matches: &[Weight]) {
+        let store = &mut self.sides[port].store;
+        let rows = Rows::exact(changes.columns(), changes.len());
+        let times = store.expiry.as_ref().map(|expiry| time_values(&changes.columns()[expiry.column()]));
+        let mut deadlines = Vec::new();
+        for (row, (&slot, &weight)) in slots.iter().zip(changes.weights()).enumerate() {
+            let added = store.add(&mut self.lists[slot][port], rows.row(row), weight, matches[row]);
+            if let (Some(id), Some(times)) = (added, times.as_ref().filter(|times| times.is_valid(row))) {
+                store.slots.resize(store.rows.len(), 0);
+                store.slots[id as usize] = slot;
+                deadlines.push((times.value(row), id));
+            }
+        }
+        if let Some(expiry) = &mut store.expiry {
+            expiry.extend_to(deadlines);
+        }
+    }
+
+    fn remove_if_empty(&mut self, mut slots: Vec<Slot>) {
+        slots.retain(|&slot| self.lists[slot].iter().all(|list| list.is_empty()));
+        slots.sort_unstable();
+        slots.dedup();
+        slots.into_iter().for_each(|slot| self.lists.remove(slot));
     }
 
     /// Emits the candidates that match, and counts them for the rows on both sides.
@@ -149,45 +206,41 @@ fn decode_each_once(store: &RowStore, ids: &[RowId]) -> Vec<ArrayRef> {
 
 impl Operator for PairJoin {
     fn push(&mut self, port: usize, changes: Changes, output: &mut dyn Output) {
-        let alone = self.sides[port].alone;
         let (changes, unmatchable) = self.sides[port].keys.split_off_nulls(changes);
-        if alone == Alone::Unmatched {
+        if self.sides[port].alone == Alone::Unmatched {
             self.emit_alone(port, unmatchable, output);
         }
-        let mut slots = self.lists.intern_all(&self.sides[port].keys.encode(&changes));
+        let keys = self.sides[port].keys.encode(&changes);
+        if self.is_lookup && port == LEFT {
+            let mut slots = Vec::new();
+            let mut find = |row: usize, key: &[u8]| slots.extend(self.lists.find(key).map(|slot| (row, slot)));
+            match &self.networks {
+                Some(networks) => networks.for_each_candidate(&changes, &keys, find),
+                None => keys.iter().enumerate().for_each(|(row, key)| find(row, key)),
+            }
+            self.probe(port, &changes, slots.into_iter(), output);
+            return;
+        }
+        let slots = match &mut self.networks {
+            Some(networks) => networks.index(&changes, &keys, |key| self.lists.intern(key)),
+            None => self.lists.intern_all(&keys),
+        };
+        let matches = self.probe(port, &changes, slots.iter().copied().enumerate(), output);
+        self.store(port, &changes, &slots, &matches);
+        self.remove_if_empty(slots);
+    }
 
-        let mut matches = vec![0; changes.len()];
-        let mut pairs = Candidates::default();
-        for (row, &slot) in slots.iter().enumerate() {
-            let mut next = self.lists[slot][1 - port].first();
-            while let Some(id) = next {
-                next = self.sides[1 - port].store.rows[id as usize].next();
-                pairs.incoming.push(row as u32);
-                pairs.stored.push(id);
-                if pairs.stored.len() == BATCH_ROWS {
-                    self.resolve(port, &changes, std::mem::take(&mut pairs), &mut matches, output);
-                }
+    fn advance(&mut self, times: &Times, _: &mut dyn Output) -> Option<i64> {
+        let mut slots = Vec::new();
+        for (port, Side { store, .. }) in self.sides.iter_mut().enumerate() {
+            for id in store.expiry.as_mut().map_or_else(Vec::new, |expiry| expiry.take_due(times)) {
+                let slot = store.slots[id as usize];
+                store.remove(&mut self.lists[slot][port], id);
+                slots.push(slot);
             }
         }
-        if !pairs.stored.is_empty() {
-            self.resolve(port, &changes, pairs, &mut matches, output);
-        }
-        if alone != Alone::Never {
-            self.emit_alone(
-                port,
-                changes.filter(&matches.iter().map(|&count| Some(alone.shows(count))).collect()),
-                output,
-            );
-        }
-
-        let rows = Rows::exact(changes.columns(), changes.len());
-        for (row, (&slot, &weight)) in slots.iter().zip(changes.weights()).enumerate() {
-            self.sides[port].store.add(&mut self.lists[slot][port], rows.row(row), weight, matches[row]);
-        }
-        slots.retain(|&slot| self.lists[slot].iter().all(|list| list.is_empty()));
-        slots.sort_unstable();
-        slots.dedup();
-        slots.into_iter().for_each(|slot| self.lists.remove(slot));
+        self.remove_if_empty(slots);
+        earliest(self.sides.iter().map(|side| side.store.expiry.as_ref()?.alarm(times)))
     }
 
     fn state_size(&self) -> Size {

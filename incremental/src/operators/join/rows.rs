@@ -9,7 +9,8 @@ use millrace_scalar::row::decode;
 
 use crate::Weight;
 use crate::plan::Node;
-use crate::state::{Bytes, Size};
+use crate::state::{Bytes, Deadlines, Size, Slot};
+use crate::time::Threshold;
 
 pub(super) type RowId = u32;
 const END: RowId = RowId::MAX;
@@ -59,20 +60,22 @@ pub(super) struct RowStore {
     /// Finds a row by its bytes, in order to retract it. An append-only input needs none.
     index: Option<HashTable<RowId>>,
     hasher: DefaultHashBuilder,
+    /// By row, not by key.
+    pub expiry: Option<Deadlines>,
+    /// The key of each row, while rows can expire.
+    pub slots: Vec<Slot>,
 }
 
 impl RowStore {
-    pub fn new(input: &Node) -> Self {
+    pub fn new(input: &Node, expiry: Option<Threshold>) -> Self {
         let index = (!input.facts.append_only).then(HashTable::new);
-        Self { rows: Vec::new(), types: input.types.clone(), free: Vec::new(), index, hasher: Default::default() }
+        Self { rows: Vec::new(), types: input.types.clone(), free: Vec::new(), index, hasher: Default::default(), expiry: expiry.map(Deadlines::new), slots: Vec::new() }
     }
 
-    /// Adds to a row's weight. `list` is that of the row's key; `matches` is used if the row is new.
-    pub fn add(&mut self, list: &mut List, bytes: &[u8], weight: Weight, matches: Weight) {
-        let Some(index) = &mut self.index else {
-            self.link(list, bytes, weight, matches);
-            return;
-        };
+    /// Adds to a row's weight. `list` is that of the row's key; `matches` is used if the row is new,
+    /// and then its id is returned.
+    pub fn add(&mut self, list: &mut List, bytes: &[u8], weight: Weight, matches: Weight) -> Option<RowId> {
+        let Some(index) = &mut self.index else { return Some(self.link(list, bytes, weight, matches)) };
         let hash = self.hasher.hash_one(bytes);
         if let Ok(entry) = index.find_entry(hash, |&id| *self.rows[id as usize].bytes == *bytes) {
             let row = &mut self.rows[*entry.get() as usize];
@@ -81,12 +84,22 @@ impl RowStore {
                 let (id, _) = entry.remove();
                 self.unlink(list, id);
             }
-            return;
+            return None;
         }
         let id = self.link(list, bytes, weight, matches);
         if let Some(index) = &mut self.index {
             index.insert_unique(hash, id, |&id| self.hasher.hash_one(&*self.rows[id as usize].bytes));
         }
+        Some(id)
+    }
+
+    /// Forgets a row, whatever its weight.
+    pub fn remove(&mut self, list: &mut List, id: RowId) {
+        if let Some(index) = &mut self.index {
+            let hash = self.hasher.hash_one(&*self.rows[id as usize].bytes);
+            index.find_entry(hash, |&other| other == id).expect("every row is indexed").remove();
+        }
+        self.unlink(list, id);
     }
 
     pub fn iter(&self, list: List) -> impl Iterator<Item = RowId> {
@@ -100,7 +113,7 @@ impl RowStore {
     pub fn size(&self) -> Size {
         let index = self.index.as_ref().map_or(0, HashTable::allocation_size);
         let bytes = index + self.rows.iter().map(|row| row.bytes.heap_bytes()).sum::<usize>();
-        Size::of_vec(&self.rows) + Size { rows: self.rows.len() - self.free.len(), bytes }
+        Size::of_vec(&self.rows) + Size::of_vec(&self.slots) + self.expiry.iter().map(Deadlines::size).sum() + Size { rows: self.rows.len() - self.free.len(), bytes }
     }
 
     fn link(&mut self, list: &mut List, bytes: &[u8], weight: Weight, matches: Weight) -> RowId {
@@ -116,8 +129,7 @@ impl RowStore {
                 self.rows.len() as RowId - 1
             }
         };
-        // Only retraction walks backwards.
-        if let (Some(second), Some(_)) = (list.first(), &self.index) {
+        if let Some(second) = list.first() {
             self.rows[second as usize].previous = id;
         }
         list.first = id;
@@ -133,6 +145,7 @@ impl RowStore {
         if let Some(next) = row.next() {
             self.rows[next as usize].previous = row.previous;
         }
+        self.expiry.iter_mut().for_each(|expiry| expiry.cancel(id));
         self.free.push(id);
     }
 }

@@ -7,11 +7,11 @@
 use millrace_scalar::row::Rows;
 use smallvec::SmallVec;
 
-use crate::Changes;
 use crate::operators::sorted::{Ranked, Sorter, entries, sort_key};
 use crate::operators::{Operator, Output};
 use crate::plan::TopN;
-use crate::state::{Bytes, Keyed, Size, Touched};
+use crate::state::{Bytes, Deadlines, Keyed, Size, Touched};
+use crate::{Changes, Times};
 
 /// One copy of a row.
 struct Kept {
@@ -27,12 +27,13 @@ pub(super) struct AppendOnlyTopN {
     partitions: Keyed<SmallVec<[Kept; 1]>>,
     touched: Touched,
     changed: Vec<Ranked>,
+    expiry: Option<Deadlines>,
 }
 
 impl AppendOnlyTopN {
-    pub fn new(top_n: &TopN, sorter: Sorter, capacity: usize) -> Self {
+    pub fn new(top_n: &TopN, sorter: Sorter, capacity: usize, expiry: Option<Deadlines>) -> Self {
         let (partitions, touched, changed) = Default::default();
-        Self { top_n: top_n.clone(), sorter, capacity, partitions, touched, changed }
+        Self { top_n: top_n.clone(), sorter, capacity, partitions, touched, changed, expiry }
     }
 }
 
@@ -40,6 +41,7 @@ impl Operator for AppendOnlyTopN {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
         let partition = self.top_n.partition.iter().map(|&column| &changes.columns()[column]);
         let slots = self.partitions.intern_all(&Rows::keys(partition, changes.len()));
+        self.expiry.iter_mut().for_each(|expiry| expiry.extend(&slots, changes.columns()));
         let keys = self.sorter.sort_keys(changes.columns(), changes.len());
 
         // Only a row that could make it is encoded whole.
@@ -83,6 +85,10 @@ impl Operator for AppendOnlyTopN {
             }
         }
         self.sorter.emit(&std::mem::take(&mut self.changed), self.top_n.with_rank, output);
+    }
+
+    fn advance(&mut self, times: &Times, _: &mut dyn Output) -> Option<i64> {
+        self.expiry.as_mut()?.expire(&mut self.partitions, times)
     }
 
     fn emits_on_close(&self) -> bool {

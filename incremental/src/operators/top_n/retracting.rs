@@ -13,8 +13,8 @@ use millrace_scalar::row::Rows;
 use crate::operators::sorted::{Ranked, Sorter, peers, sort_key};
 use crate::operators::{Operator, Output};
 use crate::plan::{Ranking, TopN};
-use crate::state::{Bag, Bytes, Keyed, Size, Slot};
-use crate::{Changes, Weight};
+use crate::state::{Bag, Bytes, Deadlines, Keyed, Size, Slot};
+use crate::{Changes, Times, Weight};
 
 pub(super) struct RetractingTopN {
     top_n: TopN,
@@ -22,6 +22,7 @@ pub(super) struct RetractingTopN {
     append_only: bool,
     partitions: Keyed<Bag>,
     pending: Vec<(Slot, Bytes, Weight)>,
+    expiry: Option<Deadlines>,
 }
 
 /// A partition, and the positions of it that the output has.
@@ -75,8 +76,8 @@ impl Top {
 }
 
 impl RetractingTopN {
-    pub fn new(top_n: &TopN, sorter: Sorter, append_only: bool) -> Self {
-        Self { top_n: top_n.clone(), sorter, append_only, partitions: Keyed::default(), pending: Vec::new() }
+    pub fn new(top_n: &TopN, sorter: Sorter, append_only: bool, expiry: Option<Deadlines>) -> Self {
+        Self { top_n: top_n.clone(), sorter, append_only, partitions: Keyed::default(), pending: Vec::new(), expiry }
     }
 }
 
@@ -115,6 +116,7 @@ impl Operator for RetractingTopN {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
         let partition = self.top_n.partition.iter().map(|&column| &changes.columns()[column]);
         let slots = self.partitions.intern_all(&Rows::keys(partition, changes.len()));
+        self.expiry.iter_mut().for_each(|expiry| expiry.extend(&slots, changes.columns()));
         let rows = slots.into_iter().zip(self.sorter.entries(&changes)).zip(changes.weights());
         self.pending.extend(rows.map(|((slot, entry), &weight)| (slot, entry, weight)));
     }
@@ -139,10 +141,15 @@ impl Operator for RetractingTopN {
                 new.rows.for_each(beyond, |entry, copies| _ = rows.add(entry, copies.start - copies.end));
             }
             if rows.is_empty() {
+                self.expiry.iter_mut().for_each(|expiry| expiry.cancel(*slot));
                 self.partitions.remove(*slot);
             }
         }
         self.sorter.emit(&changed, self.top_n.with_rank, output);
+    }
+
+    fn advance(&mut self, times: &Times, _: &mut dyn Output) -> Option<i64> {
+        self.expiry.as_mut()?.expire(&mut self.partitions, times)
     }
 
     fn emits_on_close(&self) -> bool {

@@ -15,6 +15,7 @@ use crate::changes::take_columns;
 use crate::operators::aggregate::collect_values;
 use crate::operators::aggregate::partial::{Fold, Partial};
 use crate::operators::isolate::is_true;
+use crate::plan::FrameBound;
 use crate::state::{Entry, Summariser};
 
 /// A longer segment is read from cached summaries.
@@ -49,13 +50,19 @@ impl Functions {
         frames: &[[Range<Weight>; 3]],
         errors: &mut [Option<SqlError>],
     ) -> ArrayRef {
-        let tree = call.fold.map(|fold| (&self.folds[fold].1, self.segment_tree(fold, sites, frames)));
+        let tree = call.fold.map(|fold| (fold, self.segment_tree(fold, sites, frames)));
         let mut previous = Ok(Datum::Null);
         let value = |row: usize| {
             let same_partition = row > 0 && std::ptr::eq(sites[row].partition, sites[row - 1].partition);
             if !same_partition || frames[row] != frames[row - 1] {
                 previous = match &tree {
-                    Some((fold, tree)) => fold.finish(&tree.fold(row, fold)),
+                    Some((index, tree)) => {
+                        let fold = &self.folds[*index].1;
+                        let mut partial = tree.fold(row, fold);
+                        let past = sites[row].partition.forgotten.iter().filter(|_| call.spec.frame.start == FrameBound::Unbounded);
+                        past.for_each(|past| partial.merge(&past.partials[*index]));
+                        fold.finish(&partial)
+                    }
                     None => self.list(call, function, sites[row], &frames[row]),
                 };
             }

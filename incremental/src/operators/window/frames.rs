@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, new_null_array};
 use millrace_scalar::row::{Form, Rows};
-use millrace_scalar::{Evaluator, SqlError};
+use millrace_scalar::{Datum, Evaluator, SqlError, SqlState};
 
 use super::{Call, Functions, Site};
 use crate::Weight;
@@ -22,11 +22,17 @@ impl Site<'_> {
 
     pub fn rank(self, ranking: Ranking) -> i64 {
         let key = sort_key(self.entry);
+        let (rows, groups) = self.partition.forgotten.as_ref().map_or((0, 0), |past| (past.rows, past.groups));
         1 + match ranking {
-            Ranking::RowNumber => self.position,
-            Ranking::Rank => self.partition.rows.position(|entry| sort_key(entry) < key),
-            Ranking::DenseRank => self.partition.groups.position(|other| other < key),
+            Ranking::RowNumber => rows + self.position,
+            Ranking::Rank => rows + self.partition.rows.position(|entry| sort_key(entry) < key),
+            Ranking::DenseRank => groups + self.group(),
         }
+    }
+
+    /// The position of its peer group among those that are kept.
+    fn group(self) -> Weight {
+        self.partition.groups.position(|other| other < sort_key(self.entry))
     }
 
     /// The first buckets take one more row each, when the rows do not divide evenly.
@@ -58,7 +64,7 @@ impl Site<'_> {
             }
             FrameUnit::Range => self.peers(),
             FrameUnit::Groups => {
-                let group = (self.rank(Ranking::DenseRank) - 1).saturating_add(offset);
+                let group = self.group().saturating_add(offset);
                 match self.partition.groups.at(group) {
                     Some(key) => peers(&self.partition.rows, key),
                     None if group < 0 => 0..0,
@@ -93,10 +99,19 @@ impl Functions {
     ) -> Vec<Range<Weight>> {
         let key = self.sorter.order[0];
         let column: ArrayRef = self.sorter.decode(sites.iter().map(|site| site.entry)).swap_remove(key.column);
-        match (value.evaluate(&[column], sites.len()), sites) {
+        match (value.evaluate(std::slice::from_ref(&column), sites.len()), sites) {
             (Ok(values), _) => {
                 let keys = Rows::encode(&[(&values, Form::Key(key.order))], sites.len());
                 sites.iter().zip(keys.iter()).map(|(site, key)| peers(&site.partition.rows, key)).collect()
+            }
+            // A bound that its type cannot hold lies beyond every value, on the side nearer the row's.
+            (Err(error), [site]) if matches!(error.state, SqlState::NumericValueOutOfRange | SqlState::DatetimeFieldOverflow) => {
+                let is_first = Datum::from_array(&column, 0).is_negative() != key.order.descending;
+                let null = Rows::encode(&[(&new_null_array(column.data_type(), 1), Form::Key(key.order))], 1);
+                let nulls = peers(&site.partition.rows, null.row(0));
+                let values = if key.order.nulls_first { nulls.end..site.total() } else { 0..nulls.start };
+                let edge = if is_first { values.start } else { values.end };
+                Vec::from_iter(Some(edge..edge))
             }
             (Err(error), [site]) => {
                 errors[0].get_or_insert(error);

@@ -3,24 +3,30 @@
 //! Algebra: Δ = results(new partition) − results(old partition), over only the rows that changed
 //!          or that a change can reach.
 //! State:   every row, sorted within its partition, with cached aggregates of runs of rows.
+//!          A watermark frees whole partitions or, if it bounds the order, their oldest rows.
 //! Cost:    logarithmic for each changed row and each whose result it can alter.
 
 mod aggregates;
 mod evaluate;
+mod forget;
 mod frames;
 mod reach;
 #[cfg(test)]
 mod tests;
 
+use std::rc::Rc;
+
 use millrace_scalar::row::Rows;
 use millrace_scalar::{Env, Evaluator, SqlResult, SqlType};
 
+use self::forget::Forgotten;
 use super::aggregate::partial::{Fold, Partial};
-use super::sorted::{Sorter, peers, sort_key};
-use super::{Operator, Output};
+use super::sorted::{Sorter, peers, sort_key, time_key};
+use super::{Operator, Output, Thresholds};
 use crate::plan::{FrameBound, FrameUnit, Node, Ranking, Window, WindowCall, WindowFunction};
-use crate::state::{Bag, Bytes, Keyed, Size, Slot};
-use crate::{BATCH_ROWS, Changes, Weight};
+use crate::state::{Bag, Bytes, Deadlines, Keyed, Size, Slot, Timers};
+use crate::time::{Threshold, earliest, time_values};
+use crate::{BATCH_ROWS, Changes, Times, Weight};
 
 #[derive(Clone, Default)]
 struct Partition {
@@ -28,6 +34,7 @@ struct Partition {
     rows: Bag<Vec<Partial>>,
     /// Each distinct sort key once. It is empty unless a call counts peer groups.
     groups: Bag,
+    forgotten: Option<Rc<Forgotten>>,
 }
 
 /// One copy of one row, in one version of its partition.
@@ -62,10 +69,12 @@ pub(super) struct Windows {
     counts_groups: bool,
     partitions: Keyed<Partition>,
     pending: Vec<(Slot, Bytes, Weight)>,
+    partition_expiry: Option<Deadlines>,
+    row_expiry: Option<(Threshold, Timers<Slot>)>,
 }
 
 impl Windows {
-    pub fn new(window: &Window, input: &Node, types: &[SqlType], env: &Env) -> SqlResult<Self> {
+    pub fn new(window: &Window, input: &Node, types: &[SqlType], thresholds: Thresholds, env: &Env) -> SqlResult<Self> {
         let (mut calls, mut folds) = (Vec::new(), Vec::new());
         for (spec, result) in window.calls.iter().zip(&types[input.types.len()..]) {
             let bound = |bound: &FrameBound| match bound {
@@ -86,7 +95,11 @@ impl Windows {
             call.frame.unit == FrameUnit::Groups || call.function == WindowFunction::Rank(Ranking::DenseRank)
         };
         let sorter = Sorter { order: window.order.clone(), types: input.types.clone() };
+        let [expiry, _] = thresholds.expiry;
+        let by_partition = expiry.as_ref().is_some_and(|expiry| window.partition.contains(&expiry.column));
         Ok(Self {
+            partition_expiry: expiry.clone().filter(|_| by_partition).map(Deadlines::new),
+            row_expiry: expiry.filter(|_| !by_partition).map(|expiry| (expiry, Timers::default())),
             partition_by: window.partition.clone(),
             functions: Functions { sorter, calls, folds, env: env.clone() },
             counts_groups: window.calls.iter().any(counts_groups),
@@ -107,10 +120,15 @@ impl Windows {
                 net.extend((weight != 0).then(|| (slot, copies[0].1.clone(), weight)));
             }
             if net.len() == before && self.partitions[slot].rows.is_empty() {
-                self.partitions.remove(slot);
+                self.remove(slot);
             }
         }
         net
+    }
+
+    fn remove(&mut self, slot: Slot) {
+        self.partition_expiry.iter_mut().for_each(|expiry| expiry.cancel(slot));
+        self.partitions.remove(slot);
     }
 
     /// Returns the partition as it was.
@@ -133,6 +151,11 @@ impl Operator for Windows {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
         let partition = self.partition_by.iter().map(|&column| &changes.columns()[column]);
         let slots = self.partitions.intern_all(&Rows::keys(partition, changes.len()));
+        self.partition_expiry.iter_mut().for_each(|expiry| expiry.extend(&slots, changes.columns()));
+        if let Some((expiry, timers)) = &mut self.row_expiry {
+            let times = time_values(&changes.columns()[expiry.column]);
+            timers.schedule(times.iter().zip(&slots).filter_map(|(time, &slot)| Some((time?, slot))).collect());
+        }
         let rows = slots.into_iter().zip(self.functions.sorter.entries(&changes)).zip(changes.weights());
         self.pending.extend(rows.map(|((slot, entry), &weight)| (slot, entry, weight)));
     }
@@ -164,9 +187,23 @@ impl Operator for Windows {
 
         for (changes, _) in changed {
             if self.partitions[changes[0].0].rows.is_empty() {
-                self.partitions.remove(changes[0].0);
+                self.remove(changes[0].0);
             }
         }
+    }
+
+    fn advance(&mut self, times: &Times, _: &mut dyn Output) -> Option<i64> {
+        let by_partition = self.partition_expiry.as_mut().and_then(|expiry| expiry.expire(&mut self.partitions, times));
+        let by_row = self.row_expiry.as_mut().and_then(|(expiry, timers)| {
+            let horizon = expiry.at(times);
+            let mut slots: Vec<Slot> = timers.take_before(horizon).into_iter().map(|(_, slot)| slot).collect();
+            slots.sort_unstable();
+            slots.dedup();
+            let horizon = time_key(horizon, &self.functions.sorter.types[expiry.column]);
+            slots.into_iter().for_each(|slot| self.functions.forget_before(&mut self.partitions[slot], &horizon));
+            expiry.alarm(times, timers.earliest())
+        });
+        earliest([by_partition, by_row])
     }
 
     fn emits_on_close(&self) -> bool {

@@ -79,7 +79,7 @@ fn every_function_and_frame_equals_its_recomputation() {
 /// How many rows are evaluated when one is added, at `place`, to a partition of a thousand.
 fn rows_reached(plan: &Plan, place: i64) -> Weight {
     let Op::Window(window) = &plan.result().op else { unreachable!() };
-    let mut operator = Windows::new(window, &plan.nodes[0], &plan.result().types, &Env::default()).unwrap();
+    let mut operator = Windows::new(window, &plan.nodes[0], &plan.result().types, Default::default(), &Env::default()).unwrap();
     let slot = operator.partitions.intern(&[]);
     let mut add = |places: Vec<i64>| {
         let rows: Vec<_> = places.iter().map(|&place| ([0, place, place % 7].map(Datum::Int).to_vec(), 1)).collect();

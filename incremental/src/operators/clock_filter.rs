@@ -1,0 +1,78 @@
+//! A filter on the clock, such as `ts > now() - INTERVAL '1 minute'`.
+//!
+//! Algebra: a change is passed on when the clock reaches the row's start, and undone at its end.
+//! State:   the changes still to come, in order of time. A retraction cancels its row's.
+//! Cost:    logarithmic for each changed row, and again when it is due.
+
+use arrow::array::Array;
+use millrace_scalar::SqlType;
+use millrace_scalar::row::{Rows, decode};
+
+use super::{Operator, Output};
+use crate::plan::{ClockFilter, Node};
+use crate::state::{Bag, Bytes, Size};
+use crate::time::time_values;
+use crate::{BATCH_ROWS, Changes, Times};
+
+const TIME_BYTES: usize = size_of::<i64>();
+
+pub(super) struct WhileCurrent {
+    filter: ClockFilter,
+    types: Vec<SqlType>,
+    arrived: Vec<Changes>,
+    /// A time, in bytes that sort like it, and then a row.
+    agenda: Bag,
+}
+
+fn time_of(entry: &[u8]) -> i64 {
+    i64::from_be_bytes(*entry.first_chunk().expect("an entry starts with a time")) ^ i64::MIN
+}
+
+impl WhileCurrent {
+    pub fn new(filter: ClockFilter, input: &Node) -> Self {
+        Self { filter, types: input.types.clone(), arrived: Vec::new(), agenda: Bag::default() }
+    }
+
+    /// Returns the rows that show at once.
+    fn admit(&mut self, changes: &Changes, clock: i64) -> Changes {
+        let [from, until] = [(self.filter.from, i64::MIN), (self.filter.until, i64::MAX)].map(|(column, open)| {
+            let times = column.map(|column| time_values(&changes.columns()[column]));
+            move |row| times.as_ref().map_or(Some(open), |times| times.is_valid(row).then(|| times.value(row)))
+        });
+        let rows = Rows::exact(changes.columns(), changes.len());
+        let mut current = Vec::new();
+        for (row, &weight) in changes.weights().iter().enumerate() {
+            let Some((from, until)) = from(row).zip(until(row)).filter(|&(from, until)| from.max(clock) < until) else {
+                continue;
+            };
+            current.extend((from <= clock).then_some(row as u32));
+            for (time, weight) in [(from, weight), (until, -weight)] {
+                if clock < time && time < i64::MAX {
+                    self.agenda.add(&Bytes::new(&[&(time ^ i64::MIN).to_be_bytes(), rows.row(row)].concat()), weight);
+                }
+            }
+        }
+        changes.take(current)
+    }
+}
+
+impl Operator for WhileCurrent {
+    fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
+        self.arrived.push(changes);
+    }
+
+    fn advance(&mut self, times: &Times, output: &mut dyn Output) -> Option<i64> {
+        for due in self.agenda.take_leading(|entry| time_of(entry) <= times.clock).chunks(BATCH_ROWS) {
+            let columns = decode(due.iter().map(|entry| &entry.bytes[TIME_BYTES..]), &self.types);
+            output.emit(Changes::new(columns, due.iter().map(|entry| entry.weight).collect::<Vec<_>>()));
+        }
+        for changes in std::mem::take(&mut self.arrived) {
+            output.emit(self.admit(&changes, times.clock));
+        }
+        self.agenda.first().map(|entry| time_of(&entry.bytes))
+    }
+
+    fn state_size(&self) -> Size {
+        self.agenda.size()
+    }
+}
