@@ -82,6 +82,16 @@ impl Datum {
         matches!(self, Self::Null)
     }
 
+    pub fn is_negative(&self) -> bool {
+        match self {
+            Self::Int(value) => *value < 0,
+            Self::Float(value) => value.get() < 0.0,
+            Self::Decimal(digits) => digits.is_negative(),
+            Self::Interval(value) => value.span() < 0,
+            _ => false,
+        }
+    }
+
     pub fn from_array(array: &dyn Array, row: usize) -> Self {
         fn value<T: ArrowPrimitiveType>(array: &dyn Array, row: usize) -> T::Native {
             array.as_primitive::<T>().value(row)

@@ -106,7 +106,7 @@ fn value_edges(sorted: &Sorted, value: &Expr, edge: Edge) -> SqlResult<Vec<usize
             // A bound that its type cannot hold lies beyond every value, on the side nearer the row's.
             Err(_) => {
                 let partition = sorted.partitions.around(rows.start);
-                let before_all = is_negative(&Datum::from_array(column, rows.start)) != key.order.descending;
+                let before_all = Datum::from_array(column, rows.start).is_negative() != key.order.descending;
                 let nulls = column.slice(partition.start, partition.len()).null_count();
                 edges[rows.start] = match (before_all, key.order.nulls_first) {
                     (true, true) => partition.start + nulls,
@@ -118,14 +118,4 @@ fn value_edges(sorted: &Sorted, value: &Expr, edge: Edge) -> SqlResult<Vec<usize
         }
     }
     Ok(edges)
-}
-
-fn is_negative(value: &Datum) -> bool {
-    match value {
-        Datum::Int(value) => *value < 0,
-        Datum::Float(value) => value.get() < 0.0,
-        Datum::Decimal(digits) => *digits < i256::ZERO,
-        Datum::Interval(value) => value.span() < 0,
-        _ => false,
-    }
 }

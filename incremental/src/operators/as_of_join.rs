@@ -162,3 +162,33 @@ impl Operator for AsOf {
         self.groups.size(|bags| bags.iter().map(Bag::size).sum()) + self.sides.iter().map(|side| side.timers.size()).sum()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::plan::{AsOfJoin, JoinKey, Op, Plan};
+    use crate::testing::{append_only, bigints, check, check_against_recomputation, expiring, plan};
+
+    fn as_of() -> Plan {
+        let keys = vec![JoinKey { left: 0, right: 0, nulls_match: false }];
+        plan(Op::AsOfJoin(AsOfJoin { keys, times: [1, 1] }), 2, 3, bigints(6))
+    }
+
+    #[test]
+    fn a_version_out_of_order_revises_only_the_rows_that_it_governs() {
+        let changelog = "
+            r+(1, 10, 7) +(1, 5, 0) +(1, 20, 0)  =>  +(1, 20, 0, 1, 10, 7) +(1, 5, 0, null, null, null)
+            r+(1, 15, 8)                         =>  -(1, 20, 0, 1, 10, 7) +(1, 20, 0, 1, 15, 8)
+            watermark(99, 99)                    =>
+            +(1, 99, 0)                          =>  +(1, 99, 0, 1, 15, 8)   # the last version stays";
+        check(expiring(as_of()), changelog);
+    }
+
+    #[test]
+    fn it_equals_its_recomputation() {
+        for seed in 0..6 {
+            for plan in [as_of(), expiring(as_of()), expiring(append_only(as_of()))] {
+                check_against_recomputation(&plan, seed);
+            }
+        }
+    }
+}

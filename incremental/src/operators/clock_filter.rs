@@ -76,3 +76,19 @@ impl Operator for WhileCurrent {
         self.agenda.size()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::plan::{ClockFilter, Op};
+    use crate::testing::{bigints, check, plan};
+
+    #[test]
+    fn rows_enter_and_leave_with_the_clock() {
+        let changelog = "
+            +(0, 10) +(5, 20) +(6, 30) +(null, 9)  =>  +(0, 10)
+            clock(5) -(6, 30)                      =>  +(5, 20)
+            clock(10)                              =>  -(0, 10)
+            clock(99)                              =>  -(5, 20)";
+        check(plan(Op::ClockFilter(ClockFilter { from: Some(0), until: Some(1) }), 1, 2, bigints(2)), changelog);
+    }
+}

@@ -2,20 +2,22 @@
 
 use millrace_scalar::{Datum, SqlType};
 
-use super::bigints;
+use super::{WATERMARKED, bigints};
 use crate::plan::{Plan, RelationId};
-use crate::{Changes, Delivery, Engine, Input};
+use crate::{Changes, Delivery, Engine, Input, Times, Watermark};
 
 /// Each line is an epoch: its input, `=>`, and its net output, retractions first. A change is a sign
 /// and a row, such as `+(7, null)`; an `r` before it sends it to the second input. An error shows as a
-/// sign and its SQLSTATE.
+/// sign and its SQLSTATE. `clock(t)` and `watermark(t, horizon)` move time.
 pub(crate) fn check(plan: Plan, changelog: &str) {
     let view = RelationId(9);
     let mut engine = Engine::start(1);
     engine.create(view, &plan, Delivery::Collect).unwrap();
+    let mut times = Times::default();
     for line in changelog.lines().filter_map(|line| line.split('#').next()).filter(|line| !line.trim().is_empty()) {
         let (input, expected) = line.split_once("=>").unwrap();
-        let outcome = engine.catch_up(view, input.trim().split_terminator(')').map(parse).collect());
+        let inputs = input.trim().split_terminator(')').filter_map(|change| parse(change, &mut times)).collect();
+        let outcome = engine.catch_up(view, inputs, times.clone());
         assert_eq!(outcome.failure, None);
 
         let net = Changes::concat(&[outcome.changes, vec![Changes::empty(&plan.result().types)]].concat());
@@ -30,9 +32,20 @@ pub(crate) fn check(plan: Plan, changelog: &str) {
     }
 }
 
-fn parse(change: &str) -> Input {
+fn parse(change: &str, times: &mut Times) -> Option<Input> {
     let (head, values) = change.trim().split_once('(').unwrap();
     let row: Vec<Datum> = values.split(',').map(|value| value.trim().parse().map_or(Datum::Null, Datum::Int)).collect();
+    match (head, &row[..]) {
+        ("clock", &[Datum::Int(clock)]) => times.clock = clock,
+        ("watermark", &[Datum::Int(watermark), Datum::Int(horizon)]) => {
+            times.watermarks.insert(WATERMARKED, Watermark { watermark, horizon });
+        }
+        _ => return Some(change_to(head, row)),
+    }
+    None
+}
+
+fn change_to(head: &str, row: Vec<Datum>) -> Input {
     let types: Vec<SqlType> = bigints(row.len());
     let changes = Changes::from_rows(&[(row, if head.ends_with('+') { 1 } else { -1 })], &types);
     Input { relation: RelationId(head.starts_with('r').into()), changes: vec![changes] }
@@ -43,6 +56,7 @@ fn format(row: &[Datum]) -> String {
         Datum::Null => "null".to_owned(),
         Datum::Int(value) => value.to_string(),
         Datum::Decimal(digits) => digits.to_string(),
+        Datum::Text(text) => text.clone(),
         Datum::Array(values) => format(values),
         other => format!("{other:?}"),
     };

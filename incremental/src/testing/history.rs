@@ -7,11 +7,12 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 
+use super::{TIME, WATERMARKED};
 use crate::graph::Graph;
 use crate::operators::Output;
-use crate::plan::{Node, Plan, RelationId};
+use crate::plan::{Node, Op, Plan, RelationId, Timing};
 use crate::state::Placement;
-use crate::{Changes, Delivery, Engine, Input, Weight};
+use crate::{Changes, Delivery, Engine, Input, Times, Watermark, Weight};
 
 type Row = Vec<Datum>;
 
@@ -42,62 +43,85 @@ impl Output for Contents {
 
 /// After every epoch of inserts, updates and deletes, with NULLs and duplicates, the plan's changes on
 /// one worker and on four add up to a fresh run over the surviving rows. At the end, no state is left.
+///
+/// If the plan has timing, a watermark moves through the rows. Behind a gate, nothing may be retracted,
+/// and the results must agree once the input has ended.
 pub(crate) fn check_against_recomputation(plan: &Plan, seed: u64) {
+    const EPOCHS: usize = 14;
     let random = &mut StdRng::seed_from_u64(seed);
-    let scans = &plan.nodes[..plan.scans().count()];
-    // The fresh run never takes the shortcuts for append-only input, so it checks them too.
-    let mut general = plan.clone();
-    general.nodes.iter_mut().for_each(|node| node.facts.append_only = false);
+    let (scans, timing) = (&plan.nodes[..plan.scans().count()], &plan.result().timing);
+    let is_timed = *timing != Timing::default();
 
     let view = RelationId(9);
     let mut views = [1, 4].map(|workers| (Engine::start(workers), Contents::default()));
     views.iter_mut().for_each(|(engine, _)| engine.create(view, plan, Delivery::Collect).unwrap());
-    let mut tables = vec![Vec::new(); scans.len()];
-    const EPOCHS: usize = 14;
+    let (mut tables, mut horizon) = (vec![Vec::new(); scans.len()], is_timed.then_some(0));
     for epoch in 0..EPOCHS {
+        let is_last = epoch + 1 == EPOCHS;
         let mut inputs = Vec::new();
         for (index, (scan, table)) in scans.iter().zip(&mut tables).enumerate() {
-            let changes = match epoch {
-                _ if epoch + 1 == EPOCHS && !scan.facts.append_only => table.drain(..).map(|row| (row, -1)).collect(),
-                _ => change(table, scan, [0, 2, 20].get(epoch).copied().unwrap_or(random.random_range(0..4)), random),
+            let count = [0, 2, 20].get(epoch).copied().unwrap_or(random.random_range(0..4));
+            let changes = match is_last && !is_timed && !scan.facts.append_only {
+                true => table.drain(..).map(|row| (row, -1)).collect(),
+                false => change(table, scan, count, horizon, random),
             };
             let changes = changes.chunks(3).map(|rows| Changes::from_rows(rows, &scan.types)).collect();
             inputs.push(Input { relation: RelationId(index as u64), changes });
         }
-        let whole = |(table, scan): (&Vec<Row>, &Node)| {
-            [Changes::from_rows(&table.iter().map(|row| (row.clone(), 1)).collect::<Vec<_>>(), &scan.types)]
-        };
-        let whole: Vec<_> = tables.iter().zip(scans).map(whole).collect();
-        let mut expected = Contents::default();
-        Graph::build(&general, Placement::ALONE).unwrap().run_epoch(&|scan| &whole[scan], &mut expected);
+        horizon = horizon.map(|horizon| if is_last { i64::MAX } else { horizon + random.random_range(0..4) });
+        let watermarks = horizon.map(|horizon| (WATERMARKED, Watermark { watermark: horizon, horizon }));
+        let times = Times { clock: 0, watermarks: watermarks.into_iter().collect() };
 
+        let expected = recompute(plan, &tables);
         for (engine, contents) in &mut views {
-            let outcome = engine.catch_up(view, inputs.clone());
+            let outcome = engine.catch_up(view, inputs.clone(), times.clone());
             assert_eq!(outcome.failure, None);
+            assert!(timing.gate.is_none() || outcome.changes.iter().flat_map(Changes::weights).all(|&weight| weight > 0));
             outcome.changes.into_iter().for_each(|changes| contents.emit(changes));
             outcome.errors.into_iter().for_each(|(error, weight)| contents.fail(error, weight));
-            assert_eq!(*contents, expected, "seed {seed}, epoch {epoch} of {:?}", plan.result().op);
+            if timing.gate.is_none() || is_last {
+                assert_eq!(*contents, expected, "seed {seed}, epoch {epoch} of {:?}", plan.result().op);
+            }
         }
     }
-    if tables.iter().all(Vec::is_empty) {
+    if tables.iter().all(Vec::is_empty) || timing.expiry[0].is_some() {
         let state_rows: usize = views[1].0.state_sizes().iter().map(|size| size.rows).sum();
-        assert!(state_rows <= views[1].1.0.len(), "state outlives its rows in {:?}", plan.result().op);
+        // An aggregate without keys keeps its row, and some operators the latest few rows of each key.
+        let allowed = if matches!(plan.result().op, Op::Window(_) | Op::AsOfJoin(_)) && is_timed { 30 } else { 1 };
+        assert!(state_rows <= allowed, "{state_rows} rows of state are left in {:?}", plan.result().op);
     }
 }
 
+/// It takes none of the shortcuts that facts and timing allow, so it checks them too.
+fn recompute(plan: &Plan, tables: &[Vec<Row>]) -> Contents {
+    let mut plain = plan.clone();
+    plain.nodes.iter_mut().for_each(|node| (node.facts, node.timing) = Default::default());
+    let whole = |(table, scan): (&Vec<Row>, &Node)| {
+        [Changes::from_rows(&table.iter().map(|row| (row.clone(), 1)).collect::<Vec<_>>(), &scan.types)]
+    };
+    let whole: Vec<_> = tables.iter().zip(&plan.nodes).map(whole).collect();
+    let mut contents = Contents::default();
+    Graph::build(&plain, Placement::ALONE).unwrap().run_epoch(&|scan| &whole[scan], &mut contents);
+    contents
+}
+
 /// Changes the table, and lists how in any order, so a retraction may come before its insertion.
-fn change(table: &mut Vec<Row>, scan: &Node, count: usize, random: &mut StdRng) -> Vec<(Row, Weight)> {
+fn change(table: &mut Vec<Row>, scan: &Node, count: usize, horizon: Option<i64>, random: &mut StdRng) -> Vec<(Row, Weight)> {
     let mut changes = Vec::new();
     for _ in 0..count {
         let (deletes, inserts) = [(false, true), (false, true), (true, true), (true, false)][random.random_range(0..4)];
         if deletes && !scan.facts.append_only && !table.is_empty() {
-            changes.push((table.swap_remove(random.random_range(0..table.len())), -1));
+            let victim = random.random_range(0..table.len());
+            if horizon.is_none_or(|horizon| matches!(table[victim][TIME], Datum::Int(time) if time >= horizon)) {
+                changes.push((table.swap_remove(victim), -1));
+            }
         }
         if inserts {
             // Each column has more values than the one before it, so the first makes a good key.
-            let mut value = |column: usize| match random.random_range(0..2 + 5 * column as i64) {
+            let mut value = |column: usize| match (random.random_range(0..2 + 5 * column as i64), horizon) {
+                (value, Some(horizon)) if column == TIME => Datum::Int(horizon + value),
                 _ if random.random_ratio(1, 8) => Datum::Null,
-                value => Datum::Int(value),
+                (value, _) => Datum::Int(value),
             };
             let row: Row = (0..scan.types.len()).map(&mut value).collect();
             let copies = random.random_range(1..3);

@@ -2,7 +2,7 @@ use millrace_scalar::aggregate::{AggregateFunction, Spread};
 use millrace_scalar::{Datum, SqlType};
 
 use crate::plan::{Aggregate, AggregateCall, Op, Plan};
-use crate::testing::{append_only, bigints, check, check_against_recomputation, descending, plan};
+use crate::testing::{append_only, bigints, check, check_against_recomputation, descending, expiring, gated, plan};
 
 fn call(function: AggregateFunction, distinct: bool) -> AggregateCall {
     AggregateCall { function, args: vec![1], distinct, filter: None, order: Vec::new() }
@@ -62,5 +62,17 @@ fn every_aggregate_equals_its_recomputation() {
             check_against_recomputation(&plan, seed);
             check_against_recomputation(&append_only(plan), seed);
         }
+        let by_time = expiring(group_by(&[0, 1], calls.clone()));
+        check_against_recomputation(&by_time, seed);
+        check_against_recomputation(&gated(append_only(by_time)), seed);
     }
+}
+
+#[test]
+fn a_gated_group_waits_for_the_watermark() {
+    let changelog = "
+        +(0, 10) +(0, 20) watermark(10, 0)  =>
+        +(0, 10) watermark(11, 1)           =>  +(10, 2)
+        +(0, 10)                            =>  -(10, 2) +(10, 3)   # a late row";
+    check(gated(expiring(group_by(&[1], vec![call(AggregateFunction::Count, false)]))), changelog);
 }

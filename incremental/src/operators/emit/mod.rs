@@ -5,6 +5,8 @@
 //! State:   each window's unreported changes and, until it expires, the rows that it shows.
 //! Cost:    logarithmic for each changed row, and again when it is reported.
 
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::sync::Arc;

@@ -87,8 +87,7 @@ impl KeyColumns {
 
     /// Splits a batch into the rows that could match and those that a NULL key rules out.
     pub fn split_off_nulls(&self, changes: Changes) -> (Changes, Changes) {
-        let nulls = strict
-            .fold(None, |nulls, &(column, _)| NullBuffer::union(nulls.as_ref(), changes.columns()[column].nulls()));
+        let nulls = self.required.iter().fold(None, |nulls, &column| NullBuffer::union(nulls.as_ref(), changes.columns()[column].nulls()));
         match nulls.filter(|nulls| nulls.null_count() > 0).map(NullBuffer::into_inner) {
             Some(present) => (changes.filter(&present.clone().into()), changes.filter(&(!&present).into())),
             None => (changes, Changes::default()),

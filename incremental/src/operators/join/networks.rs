@@ -53,6 +53,7 @@ impl Networks {
 fn with_prefix<'a>(plain: &[u8], address: Inet, key: &'a mut Vec<u8>) -> &'a [u8] {
     key.clear();
     key.extend_from_slice(plain);
-    address.network().encode(key);
+    key.extend_from_slice(&[address.width, address.mask_length]);
+    key.extend_from_slice(&address.network().address.to_be_bytes());
     key
 }

@@ -1,13 +1,13 @@
 use millrace_scalar::{Comparison, Expr, SqlType};
 
-use crate::plan::{Join, JoinKey, JoinKind, Op, Plan};
-use crate::testing::{append_only, bigints, check, check_against_recomputation, plan};
+use crate::plan::{Join, JoinKey, JoinKind, Lookup, Op, Plan};
+use crate::testing::{append_only, bigints, check, check_against_recomputation, expiring, plan};
 
 const ON_FIRST: JoinKey = JoinKey { left: 0, right: 0, nulls_match: false };
 
 fn join(kind: JoinKind, key: Option<JoinKey>, residual: Option<Expr>) -> Plan {
     let width = if matches!(kind, JoinKind::Semi | JoinKind::Anti) { 2 } else { 4 };
-    plan(Op::Join(Join { kind, keys: Vec::from_iter(key), residual }), 2, 2, bigints(width))
+    plan(Op::Join(Join { kind, keys: Vec::from_iter(key), residual, lookup: None }), 2, 2, bigints(width))
 }
 
 fn left_is_less() -> Option<Expr> {
@@ -55,4 +55,26 @@ fn every_join_equals_its_recomputation() {
             }
         }
     }
+}
+
+#[test]
+fn a_join_on_time_frees_what_the_watermark_has_passed() {
+    use JoinKind::{Anti, Full, Inner, Left, Semi};
+    let on_time = JoinKey { left: 1, right: 1, nulls_match: false };
+    let residual = Expr::compare(Comparison::LtEq, Expr::column(0, SqlType::Int8), Expr::column(2, SqlType::Int8));
+    for (kind, seed) in [Inner, Left, Full, Semi, Anti].into_iter().zip(0..) {
+        check_against_recomputation(&expiring(join(kind, Some(on_time), None)), seed);
+        check_against_recomputation(&expiring(append_only(join(kind, Some(on_time), Some(residual.clone())))), seed);
+    }
+}
+
+#[test]
+fn a_lookup_is_never_revised() {
+    let lookup = Some(Lookup { containment: None });
+    let changelog = "
+        +(1, 5) +(2, 6) r+(1, 7)   =>  +(1, 5, 1, 7) +(2, 6, null, null)
+        r-(1, 7) r+(1, 8) r+(2, 9) =>
+        +(1, 5)                    =>  +(1, 5, 1, 8)";
+    let join = Join { kind: JoinKind::Left, keys: vec![ON_FIRST], residual: None, lookup };
+    check(plan(Op::Join(join), 2, 2, bigints(4)), changelog);
 }

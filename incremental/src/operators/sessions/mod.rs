@@ -1,6 +1,8 @@
 //! Session windows: runs of rows with no gap in time longer than a given one.
 
 mod rows;
+#[cfg(test)]
+mod tests;
 mod totals;
 
 use arrow::array::ArrayRef;

@@ -1,5 +1,5 @@
 use crate::plan::{Op, Plan, Ranking, TopN};
-use crate::testing::{append_only, bigints, check, check_against_recomputation, descending, plan};
+use crate::testing::{append_only, bigints, check, check_against_recomputation, descending, expiring, plan};
 
 /// The greatest second columns for each first column.
 fn top(width: usize, ranking: Ranking, offset: u64, limit: Option<u64>, with_rank: bool) -> Plan {
@@ -45,4 +45,12 @@ fn every_top_n_equals_its_recomputation() {
             }
         }
     }
+}
+
+#[test]
+fn partitions_by_time_are_freed() {
+    let top_n = TopN { partition: vec![1], order: vec![descending(0)], ranking: Ranking::RowNumber, offset: 0, limit: Some(2), with_rank: true };
+    let plan = expiring(plan(Op::TopN(top_n), 1, 2, bigints(3)));
+    check_against_recomputation(&plan, 0);
+    check_against_recomputation(&append_only(plan), 1);
 }

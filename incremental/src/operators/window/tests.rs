@@ -5,7 +5,7 @@ use super::{Windows, reach};
 use crate::plan::{
     Frame, FrameBound, FrameExclusion, FrameUnit, Op, Plan, Ranking, Window, WindowCall, WindowFunction,
 };
-use crate::testing::{ascending, bigints, check, check_against_recomputation, plan};
+use crate::testing::{ascending, bigints, check, check_against_recomputation, expiring, plan};
 use crate::{Changes, Weight};
 use FrameBound::{Offset, Unbounded};
 use WindowFunction::{Aggregate, CumeDist, LastValue, NthValue, Ntile, PercentRank, Rank, Shift};
@@ -74,6 +74,18 @@ fn every_function_and_frame_equals_its_recomputation() {
             check_against_recomputation(&over(function.clone(), frame.clone()), seeds.next().unwrap());
         }
     }
+}
+
+#[test]
+fn functions_that_look_back_free_the_rows_before_the_watermark() {
+    let ranks = [Ranking::RowNumber, Ranking::Rank, Ranking::DenseRank].map(Rank);
+    let mut plans: Vec<Plan> = ranks.into_iter().chain([Shift(-2)]).map(|function| over(function, running())).collect();
+    for function in [Aggregate(AggregateFunction::Sum), Aggregate(AggregateFunction::Max)] {
+        let frames = [(FrameUnit::Rows, Unbounded, -2), (FrameUnit::Rows, Offset(-3), 0), (FrameUnit::Groups, Offset(-1), 0)];
+        let frames = frames.map(|(unit, start, end)| frame(unit, start, Offset(end))).into_iter().chain([running()]);
+        plans.extend(frames.map(|frame| over(function.clone(), frame)));
+    }
+    plans.into_iter().zip(0..).for_each(|(plan, seed)| check_against_recomputation(&expiring(plan), seed));
 }
 
 /// How many rows are evaluated when one is added, at `place`, to a partition of a thousand.
