@@ -13,21 +13,15 @@ pub(crate) struct Deadlines {
     deadlines: Vec<i64>,
     /// Has a timer for each deadline, at or before it. Others are stale, and are dropped when due.
     timers: Timers<Slot>,
-    /// Where the threshold stood when slots were last taken.
-    reached: i64,
 }
 
 impl Deadlines {
     pub fn new(threshold: Threshold) -> Self {
-        Self { threshold, deadlines: Vec::new(), timers: Timers::default(), reached: i64::MIN }
+        Self { threshold, deadlines: Vec::new(), timers: Timers::default() }
     }
 
     pub fn column(&self) -> usize {
         self.threshold.column
-    }
-
-    pub fn reached(&self) -> i64 {
-        self.reached
     }
 
     /// Moves each slot's deadline out to its row's time. A row with no time sets none.
@@ -68,12 +62,12 @@ impl Deadlines {
 
     /// Gives each slot whose deadline has passed, once, and cancels the deadline.
     pub fn take_due(&mut self, times: &Times) -> Vec<Slot> {
-        self.reached = self.reached.max(self.threshold.at(times));
+        let reached = self.threshold.at(times);
         let (mut due, mut later) = (Vec::new(), Vec::new());
-        for (_, slot) in self.timers.take_before(self.reached) {
+        for (_, slot) in self.timers.take_before(reached) {
             match self.deadlines[slot as usize] {
                 NONE => {}
-                deadline if deadline < self.reached => {
+                deadline if deadline < reached => {
                     self.cancel(slot);
                     due.push(slot);
                 }

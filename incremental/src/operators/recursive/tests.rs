@@ -42,7 +42,7 @@ impl Output for Seen {
 
 impl Reachable {
     fn new(distinct: bool) -> Self {
-        let node = |op, inputs, width| Node { op, inputs, types: vec![SqlType::Int8; width], facts: Facts::default() };
+        let node = |op, inputs, width| Node { op, inputs, types: vec![SqlType::Int8; width], facts: Facts::default(), timing: Default::default() };
         let column = |index| Expr::column(index, SqlType::Int8);
         let args = vec![column(1), Expr::literal(Datum::Int(1), SqlType::Int8)];
         let next_round = Expr { kind: ExprKind::Call { name: "+".into(), args }, ty: SqlType::Int8 };
@@ -50,7 +50,7 @@ impl Reachable {
         let step = vec![
             node(Op::StepInput(0), vec![], 2),
             node(Op::StepInput(1), vec![], 2),
-            node(Op::Join(Join { kind: JoinKind::Inner, keys, residual: None }), vec![0, 1], 4),
+            node(Op::Join(Join { kind: JoinKind::Inner, keys, residual: None, lookup: None }), vec![0, 1], 4),
             node(Op::Project(vec![column(3), next_round]), vec![2], 2),
         ];
         let recursive = Recursive { step: Plan::new(step, "UTC"), distinct };
