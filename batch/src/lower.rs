@@ -72,6 +72,7 @@ fn lower_node(
         Op::Aggregate(spec) => aggregate::aggregate(next_input(), input_types(0), spec, &node.types, context),
         Op::TopN(spec) => Ok(top_n::top_n(next_input(), input_types(0), spec)),
         Op::Window(spec) => Ok(window::window(next_input(), spec, &node.types, context)),
+        Op::Sessions(_) | Op::AsOfJoin(_) | Op::ClockFilter(_) | Op::Emit(_) => unimplemented!(),
         Op::Recursive(spec) => recursive::recursive(inputs, spec, &node.types, context),
     }
 }

@@ -43,7 +43,13 @@ impl Numbers {
 }
 
 fn node(op: Op, inputs: &[usize], width: usize) -> Node {
-    Node { op, inputs: inputs.to_vec(), types: vec![SqlType::Int8; width], facts: Facts::default() }
+    Node {
+        op,
+        inputs: inputs.to_vec(),
+        types: vec![SqlType::Int8; width],
+        facts: Facts::default(),
+        timing: Default::default(),
+    }
 }
 
 fn scan(batches: u64) -> Node {
@@ -51,7 +57,7 @@ fn scan(batches: u64) -> Node {
 }
 
 fn equi_join(kind: JoinKind, residual: Option<Expr>) -> Op {
-    Op::Join(Join { kind, keys: vec![JoinKey { left: 0, right: 0, nulls_match: false }], residual })
+    Op::Join(Join { kind, keys: vec![JoinKey { left: 0, right: 0, nulls_match: false }], residual, lookup: None })
 }
 
 fn limit(rows: u64) -> Op {
@@ -88,7 +94,7 @@ fn a_shared_node_is_computed_once() {
 fn a_join_that_gives_no_row_still_notices_an_interrupt() {
     let column = |index| Expr::column(index, SqlType::Int8);
     let never = [Comparison::Lt, Comparison::Gt].map(|op| Expr::compare(op, column(0), column(1)));
-    let join = Join { kind: JoinKind::Inner, keys: vec![], residual: Some(Expr::and(never.to_vec())) };
+    let join = Join { kind: JoinKind::Inner, keys: vec![], residual: Some(Expr::and(never.to_vec())), lookup: None };
     let result = Numbers::default().count(vec![scan(1), node(Op::Join(join), &[0, 0], 2)], 100);
     assert_eq!(result.unwrap_err().state, SqlState::QueryCanceled);
 }

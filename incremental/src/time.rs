@@ -77,7 +77,8 @@ impl Threshold {
         const CENTURY: i64 = 100 * 365 * 86_400_000_000;
         let time = time.filter(|_| self.follows_clock)?;
         let is_past = |clock: i64| self.term.at(times, clock, self.edge) > time;
-        let (mut early, mut late) = (times.clock, Some(times.clock.saturating_add(CENTURY)).filter(|&late| is_past(late))?);
+        let (mut early, mut late) =
+            (times.clock, Some(times.clock.saturating_add(CENTURY)).filter(|&late| is_past(late))?);
         while late - early > 1 {
             let middle = early.midpoint(late);
             *(if is_past(middle) { &mut late } else { &mut early }) = middle;
@@ -88,7 +89,8 @@ impl Threshold {
 
 impl Term {
     fn new(frontier: &Frontier, env: &Env) -> SqlResult<Self> {
-        let each = |all: &[Frontier]| all.iter().map(|each| Self::new(each, env).map(Rc::new)).collect::<SqlResult<_>>();
+        let each =
+            |all: &[Frontier]| all.iter().map(|each| Self::new(each, env).map(Rc::new)).collect::<SqlResult<_>>();
         Ok(match frontier {
             Frontier::Relation(relation) => Self::Relation(*relation),
             Frontier::Clock => Self::Clock,

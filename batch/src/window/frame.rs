@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::i256;
 use millrace_incremental::plan::{Frame, FrameBound, FrameExclusion, FrameUnit};
 use millrace_scalar::row::{Form, Rows};
 use millrace_scalar::{Datum, Evaluator, Expr, SqlResult, SqlState};

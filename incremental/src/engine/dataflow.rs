@@ -40,7 +40,8 @@ impl Dataflow {
         let placement = Placement { worker: timely.index(), workers: timely.peers() };
         let graph = Graph::build(plan, placement).expect("the engine has built this plan once");
         let (scans, stages, times, report) = Default::default();
-        let mut dataflow = Self { relation, scans, pulse: Handle::new(), stages, watched: plan.watched(), times, report };
+        let mut dataflow =
+            Self { relation, scans, pulse: Handle::new(), stages, watched: plan.watched(), times, report };
         timely.dataflow(|scope| {
             let pulse = dataflow.pulse.to_stream(scope);
             let mut leaves = HashMap::new();
@@ -74,7 +75,8 @@ impl Dataflow {
     pub fn tick(&mut self, inputs: &HashMap<RelationId, Vec<Changes>>, times: &Times) {
         let own = &mut *self.times.borrow_mut();
         own.clock = times.clock;
-        own.watermarks.extend(self.watched.iter().filter_map(|relation| Some((*relation, *times.watermarks.get(relation)?))));
+        own.watermarks
+            .extend(self.watched.iter().filter_map(|relation| Some((*relation, *times.watermarks.get(relation)?))));
         let next = self.pulse.time() + 1;
         for (input, relation, columns) in &mut self.scans {
             for changes in inputs.get(relation).into_iter().flatten() {

@@ -74,7 +74,8 @@ impl Schedule {
         let changed = inputs.iter().filter(|input| input.changes.iter().any(|changes| !changes.is_empty()));
         let mut unvisited: Vec<RelationId> = changed.flat_map(|input| self.readers.of(input.relation)).collect();
         unvisited.extend(times.watermarks.keys().flat_map(|&relation| self.watchers.of(relation)));
-        unvisited.extend(self.alarms.iter().take_while(|(alarm, _)| *alarm <= times.clock).map(|&(_, dataflow)| dataflow));
+        unvisited
+            .extend(self.alarms.iter().take_while(|(alarm, _)| *alarm <= times.clock).map(|&(_, dataflow)| dataflow));
         let mut levels: BTreeMap<_, BTreeSet<RelationId>> = BTreeMap::new();
         while let Some(dataflow) = unvisited.pop() {
             if levels.entry(self.dataflows[&dataflow].depth).or_default().insert(dataflow) {

@@ -51,7 +51,9 @@ impl<'a> Worker<'a> {
                 }
                 // Its inputs close, and timely frees it once every worker has seen that.
                 Command::Remove(relation) => drop(worker.dataflows.remove(&relation)),
-                Command::Run { levels, inputs, times, reply } => drop(reply.send(worker.run_levels(&levels, inputs, &times))),
+                Command::Run { levels, inputs, times, reply } => {
+                    drop(reply.send(worker.run_levels(&levels, inputs, &times)))
+                }
                 Command::Measure(reply) => {
                     drop(reply.send(worker.dataflows.values().flat_map(Dataflow::state_sizes).collect()));
                 }
@@ -63,7 +65,8 @@ impl<'a> Worker<'a> {
     fn run_levels(
         &mut self,
         levels: &[Vec<RelationId>],
-        mut inputs: HashMap<RelationId, Vec<Changes>>, times: &Times
+        mut inputs: HashMap<RelationId, Vec<Changes>>,
+        times: &Times,
     ) -> Vec<Outcome> {
         let mut outcomes = Vec::new();
         for level in levels {

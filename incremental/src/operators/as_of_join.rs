@@ -8,8 +8,8 @@
 
 use std::ops::Range;
 
-use millrace_scalar::row::Rows;
 use millrace_scalar::Datum;
+use millrace_scalar::row::Rows;
 
 use super::join::KeyColumns;
 use super::sorted::{Sorter, entries, peers, sort_key, time_key};
@@ -49,7 +49,8 @@ impl AsOf {
             let order = vec![SortKey { column: join.times[port], order: Default::default() }];
             let mut keys = KeyColumns::of(&join.keys, port);
             keys.require(join.times[port]);
-            let (sorter, expiry) = (Sorter { order, types: inputs[port].types.clone() }, thresholds.expiry[port].clone());
+            let (sorter, expiry) =
+                (Sorter { order, types: inputs[port].types.clone() }, thresholds.expiry[port].clone());
             let (pending, timers, expired) = Default::default();
             Side { keys, time: join.times[port], sorter, pending, expiry, timers, expired }
         };
@@ -92,7 +93,8 @@ fn revise([rows, versions]: &mut [Bag; 2], changes: &[(Slot, Bytes, Weight)], pa
         let (was, is) = (version_at(&old, time), version_at(versions, time));
         let next_version = versions.at(peers(versions, time).end).map(|entry| sort_key(entry));
         let until = next_version.into_iter().chain(times.get(index + 1).copied()).min();
-        let governed: Range<Weight> = peers(rows, time).start..until.map_or(rows.total(), |until| peers(rows, until).start);
+        let governed: Range<Weight> =
+            peers(rows, time).start..until.map_or(rows.total(), |until| peers(rows, until).start);
         if was != is {
             rows.for_each(governed, |row, copies| {
                 let copies = copies.end - copies.start;
@@ -123,7 +125,9 @@ impl Operator for AsOf {
         let [rows, mut versions] = self.sides.each_mut().map(|side| std::mem::take(&mut side.pending));
         let mut pairs = Vec::new();
         versions.sort_unstable();
-        versions.chunk_by(|a, b| a.0 == b.0).for_each(|changes| revise(&mut self.groups[changes[0].0], changes, &mut pairs));
+        versions
+            .chunk_by(|a, b| a.0 == b.0)
+            .for_each(|changes| revise(&mut self.groups[changes[0].0], changes, &mut pairs));
         for (slot, row, weight) in &rows {
             let group = &mut self.groups[*slot];
             pairs.push((row.clone(), version_at(&group[VERSIONS], sort_key(row)), *weight));
@@ -159,7 +163,8 @@ impl Operator for AsOf {
     }
 
     fn state_size(&self) -> Size {
-        self.groups.size(|bags| bags.iter().map(Bag::size).sum()) + self.sides.iter().map(|side| side.timers.size()).sum()
+        self.groups.size(|bags| bags.iter().map(Bag::size).sum())
+            + self.sides.iter().map(|side| side.timers.size()).sum()
     }
 }
 

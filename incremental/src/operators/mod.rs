@@ -95,7 +95,10 @@ struct Thresholds {
 impl Thresholds {
     fn new(node: &Node, env: &Env) -> SqlResult<Self> {
         let expiry = |port: usize| Threshold::new(node.timing.expiry[port].as_ref(), Edge::Horizon, env);
-        Ok(Self { gate: Threshold::new(node.timing.gate.as_ref(), Edge::Watermark, env)?, expiry: [expiry(0)?, expiry(1)?] })
+        Ok(Self {
+            gate: Threshold::new(node.timing.gate.as_ref(), Edge::Watermark, env)?,
+            expiry: [expiry(0)?, expiry(1)?],
+        })
     }
 }
 

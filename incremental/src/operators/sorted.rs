@@ -5,8 +5,8 @@
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
-use millrace_scalar::{Datum, SqlType};
 use millrace_scalar::row::{Form, Rows, decode};
+use millrace_scalar::{Datum, SqlType};
 
 use super::Output;
 use crate::plan::SortKey;

@@ -18,7 +18,10 @@ pub enum Frontier {
     Relation(RelationId),
     Clock,
     /// An expression of column 0 that never decreases as that grows.
-    Map { of: Box<Frontier>, by: Expr },
+    Map {
+        of: Box<Frontier>,
+        by: Expr,
+    },
     Least(Vec<Frontier>),
     Greatest(Vec<Frontier>),
 }

@@ -76,7 +76,9 @@ pub(crate) fn check_against_recomputation(plan: &Plan, seed: u64) {
         for (engine, contents) in &mut views {
             let outcome = engine.catch_up(view, inputs.clone(), times.clone());
             assert_eq!(outcome.failure, None);
-            assert!(timing.gate.is_none() || outcome.changes.iter().flat_map(Changes::weights).all(|&weight| weight > 0));
+            assert!(
+                timing.gate.is_none() || outcome.changes.iter().flat_map(Changes::weights).all(|&weight| weight > 0)
+            );
             outcome.changes.into_iter().for_each(|changes| contents.emit(changes));
             outcome.errors.into_iter().for_each(|(error, weight)| contents.fail(error, weight));
             if timing.gate.is_none() || is_last {
@@ -106,7 +108,13 @@ fn recompute(plan: &Plan, tables: &[Vec<Row>]) -> Contents {
 }
 
 /// Changes the table, and lists how in any order, so a retraction may come before its insertion.
-fn change(table: &mut Vec<Row>, scan: &Node, count: usize, horizon: Option<i64>, random: &mut StdRng) -> Vec<(Row, Weight)> {
+fn change(
+    table: &mut Vec<Row>,
+    scan: &Node,
+    count: usize,
+    horizon: Option<i64>,
+    random: &mut StdRng,
+) -> Vec<(Row, Weight)> {
     let mut changes = Vec::new();
     for _ in 0..count {
         let (deletes, inserts) = [(false, true), (false, true), (true, true), (true, false)][random.random_range(0..4)];

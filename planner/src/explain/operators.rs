@@ -96,6 +96,7 @@ impl<'a> Describer<'a> {
             Op::Recursive(recursive) => {
                 (if recursive.distinct { "Recursive union" } else { "Recursive union all" }.into(), names.to_vec())
             }
+            Op::Sessions(_) | Op::AsOfJoin(_) | Op::ClockFilter(_) | Op::Emit(_) => unimplemented!(),
             Op::StepInput(0) => ("Working table".into(), step_inputs[0].clone()),
             Op::StepInput(input) => (format!("Input {} of the recursion", input + 1), step_inputs[*input].clone()),
         }

@@ -149,6 +149,10 @@ fn operator_name(op: &Op) -> &'static str {
         Op::Aggregate(_) => "Aggregate",
         Op::TopN(_) => "TopN",
         Op::Window(_) => "Window",
+        Op::Sessions(_) => "Sessions",
+        Op::AsOfJoin(_) => "AsOfJoin",
+        Op::ClockFilter(_) => "ClockFilter",
+        Op::Emit(_) => "Emit",
         Op::Recursive(_) => "Recursive",
     }
 }

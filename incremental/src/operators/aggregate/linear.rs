@@ -45,7 +45,7 @@ impl Accumulator for Count {
     }
 
     fn clear(&mut self, slot: Slot) {
-self.counts[slot as usize] = 0;
+        self.counts[slot as usize] = 0;
     }
 
     fn size(&self) -> Size {
@@ -112,7 +112,7 @@ impl<T: Summable> Accumulator for Sum<T> {
     }
 
     fn clear(&mut self, slot: Slot) {
-self.totals[slot as usize] = Default::default();
+        self.totals[slot as usize] = Default::default();
     }
 
     fn size(&self) -> Size {
@@ -153,7 +153,7 @@ impl<T: ArrowPrimitiveType<Native: Ord>> Accumulator for Extreme<T> {
     }
 
     fn clear(&mut self, slot: Slot) {
-self.best[slot as usize] = None;
+        self.best[slot as usize] = None;
     }
 
     fn size(&self) -> Size {
@@ -190,7 +190,7 @@ impl Accumulator for Folded {
     }
 
     fn clear(&mut self, slot: Slot) {
-self.partials[slot as usize] = self.fold.empty();
+        self.partials[slot as usize] = self.fold.empty();
     }
 
     fn size(&self) -> Size {

@@ -84,7 +84,7 @@ impl Accumulator for Quantile {
     }
 
     fn clear(&mut self, slot: Slot) {
-self.values[slot as usize] = Bag::default();
+        self.values[slot as usize] = Bag::default();
     }
 
     fn size(&self) -> Size {
@@ -143,8 +143,8 @@ impl Accumulator for Mode {
     }
 
     fn clear(&mut self, slot: Slot) {
-self.values[slot as usize] = Bag::default();
-self.by_frequency[slot as usize] = Bag::default();
+        self.values[slot as usize] = Bag::default();
+        self.by_frequency[slot as usize] = Bag::default();
     }
 
     fn size(&self) -> Size {
@@ -204,7 +204,7 @@ impl Accumulator for Listing {
     }
 
     fn clear(&mut self, slot: Slot) {
-self.rows[slot as usize] = Bag::default();
+        self.rows[slot as usize] = Bag::default();
     }
 
     fn size(&self) -> Size {

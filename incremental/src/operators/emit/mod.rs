@@ -95,7 +95,9 @@ impl Panes {
             closing.extend((is_gated && has_new_end).then_some((window.end, handle)));
             match delay {
                 Some(_) if !window.has_pending() => window.timer = None,
-                Some(delay) if window.timer.is_none() => delays.push((*window.timer.insert(delay.after(clock)), handle)),
+                Some(delay) if window.timer.is_none() => {
+                    delays.push((*window.timer.insert(delay.after(clock)), handle))
+                }
                 Some(_) => {}
                 // A closed session that has merged into an open one leaves until the whole has closed.
                 None => window.retract(out),

@@ -73,7 +73,8 @@ impl Window {
     /// Reports the pending changes of a window whose panes are all early.
     pub fn flush(&mut self, out: &mut Vec<Labelled>) {
         self.timer = None;
-        std::mem::take(&mut self.pending).for_each_entry(|entry| out.push((entry.bytes.clone(), Pane::Early, entry.weight)));
+        std::mem::take(&mut self.pending)
+            .for_each_entry(|entry| out.push((entry.bytes.clone(), Pane::Early, entry.weight)));
     }
 
     /// Reports the pending changes. The on-time pane has every row, changed or not.

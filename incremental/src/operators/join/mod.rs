@@ -19,9 +19,16 @@ use crate::{Changes, Times};
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
-pub(super) fn build(join: &Join, inputs: [&Node; 2], thresholds: Thresholds, env: &Env) -> SqlResult<Box<dyn Operator>> {
+pub(super) fn build(
+    join: &Join,
+    inputs: [&Node; 2],
+    thresholds: Thresholds,
+    env: &Env,
+) -> SqlResult<Box<dyn Operator>> {
     let inner: Box<dyn Operator> = match (join.kind, &join.residual) {
-        (JoinKind::Semi | JoinKind::Anti, None) => Box::new(existence::ExistenceJoin::new(join, inputs[LEFT], thresholds)),
+        (JoinKind::Semi | JoinKind::Anti, None) => {
+            Box::new(existence::ExistenceJoin::new(join, inputs[LEFT], thresholds))
+        }
         _ => Box::new(pairs::PairJoin::new(join, inputs, thresholds, env)?),
     };
     // A lookup has to see all of its epoch's changes to the right input.
@@ -78,7 +85,10 @@ pub(super) struct KeyColumns {
 impl KeyColumns {
     pub fn of(keys: &[JoinKey], port: usize) -> Self {
         let column = |key: &JoinKey| [key.left, key.right][port];
-        Self { key: keys.iter().map(column).collect(), required: keys.iter().filter(|key| !key.nulls_match).map(column).collect() }
+        Self {
+            key: keys.iter().map(column).collect(),
+            required: keys.iter().filter(|key| !key.nulls_match).map(column).collect(),
+        }
     }
 
     pub fn require(&mut self, column: usize) {
@@ -87,7 +97,10 @@ impl KeyColumns {
 
     /// Splits a batch into the rows that could match and those that a NULL key rules out.
     pub fn split_off_nulls(&self, changes: Changes) -> (Changes, Changes) {
-        let nulls = self.required.iter().fold(None, |nulls, &column| NullBuffer::union(nulls.as_ref(), changes.columns()[column].nulls()));
+        let nulls = self
+            .required
+            .iter()
+            .fold(None, |nulls, &column| NullBuffer::union(nulls.as_ref(), changes.columns()[column].nulls()));
         match nulls.filter(|nulls| nulls.null_count() > 0).map(NullBuffer::into_inner) {
             Some(present) => (changes.filter(&present.clone().into()), changes.filter(&(!&present).into())),
             None => (changes, Changes::default()),

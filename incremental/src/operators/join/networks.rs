@@ -43,7 +43,8 @@ impl Networks {
         let mut key = Vec::new();
         for (row, address) in changes.columns()[self.columns[LEFT]].as_binary_view().iter().enumerate() {
             let Some(address) = address.map(Inet::decode) else { continue };
-            for (&(_, mask_length), _) in self.lengths.range((address.width, 0)..=(address.width, address.mask_length)) {
+            for (&(_, mask_length), _) in self.lengths.range((address.width, 0)..=(address.width, address.mask_length))
+            {
                 visit(row, with_prefix(keys.row(row), Inet { mask_length, ..address }, &mut key));
             }
         }

@@ -70,8 +70,11 @@ impl PairJoin {
             JoinKind::Full => [Alone::Unmatched, Alone::Unmatched],
             JoinKind::Semi => [Alone::Matched, Alone::Never],
         };
-        let side =
-            |port: usize| Side { keys: KeyColumns::of(&join.keys, port), alone: alone[port], store: RowStore::new(inputs[port], thresholds.expiry[port].clone()) };
+        let side = |port: usize| Side {
+            keys: KeyColumns::of(&join.keys, port),
+            alone: alone[port],
+            store: RowStore::new(inputs[port], thresholds.expiry[port].clone()),
+        };
         Ok(Self {
             sides: [LEFT, RIGHT].map(side),
             lists: Keyed::default(),
@@ -83,7 +86,13 @@ impl PairJoin {
     }
 
     /// Joins rows with the other input's rows in the given slots. Returns the weight of each one's matches.
-    fn probe(&mut self, port: usize, changes: &Changes, slots: impl Iterator<Item = (usize, Slot)>, output: &mut dyn Output) -> Vec<Weight> {
+    fn probe(
+        &mut self,
+        port: usize,
+        changes: &Changes,
+        slots: impl Iterator<Item = (usize, Slot)>,
+        output: &mut dyn Output,
+    ) -> Vec<Weight> {
         let mut matches = vec![0; changes.len()];
         let mut pairs = Candidates::default();
         for (row, slot) in slots {
@@ -102,7 +111,11 @@ impl PairJoin {
         }
         let alone = self.sides[port].alone;
         if alone != Alone::Never {
-            self.emit_alone(port, changes.filter(&matches.iter().map(|&count| Some(alone.shows(count))).collect()), output);
+            self.emit_alone(
+                port,
+                changes.filter(&matches.iter().map(|&count| Some(alone.shows(count))).collect()),
+                output,
+            );
         }
         matches
     }

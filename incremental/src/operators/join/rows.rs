@@ -69,7 +69,15 @@ pub(super) struct RowStore {
 impl RowStore {
     pub fn new(input: &Node, expiry: Option<Threshold>) -> Self {
         let index = (!input.facts.append_only).then(HashTable::new);
-        Self { rows: Vec::new(), types: input.types.clone(), free: Vec::new(), index, hasher: Default::default(), expiry: expiry.map(Deadlines::new), slots: Vec::new() }
+        Self {
+            rows: Vec::new(),
+            types: input.types.clone(),
+            free: Vec::new(),
+            index,
+            hasher: Default::default(),
+            expiry: expiry.map(Deadlines::new),
+            slots: Vec::new(),
+        }
     }
 
     /// Adds to a row's weight. `list` is that of the row's key; `matches` is used if the row is new,
@@ -113,7 +121,10 @@ impl RowStore {
     pub fn size(&self) -> Size {
         let index = self.index.as_ref().map_or(0, HashTable::allocation_size);
         let bytes = index + self.rows.iter().map(|row| row.bytes.heap_bytes()).sum::<usize>();
-        Size::of_vec(&self.rows) + Size::of_vec(&self.slots) + self.expiry.iter().map(Deadlines::size).sum() + Size { rows: self.rows.len() - self.free.len(), bytes }
+        Size::of_vec(&self.rows)
+            + Size::of_vec(&self.slots)
+            + self.expiry.iter().map(Deadlines::size).sum()
+            + Size { rows: self.rows.len() - self.free.len(), bytes }
     }
 
     fn link(&mut self, list: &mut List, bytes: &[u8], weight: Weight, matches: Weight) -> RowId {

@@ -42,7 +42,13 @@ impl Output for Seen {
 
 impl Reachable {
     fn new(distinct: bool) -> Self {
-        let node = |op, inputs, width| Node { op, inputs, types: vec![SqlType::Int8; width], facts: Facts::default(), timing: Default::default() };
+        let node = |op, inputs, width| Node {
+            op,
+            inputs,
+            types: vec![SqlType::Int8; width],
+            facts: Facts::default(),
+            timing: Default::default(),
+        };
         let column = |index| Expr::column(index, SqlType::Int8);
         let args = vec![column(1), Expr::literal(Datum::Int(1), SqlType::Int8)];
         let next_round = Expr { kind: ExprKind::Call { name: "+".into(), args }, ty: SqlType::Int8 };

@@ -12,7 +12,12 @@ use super::{Operator, Thresholds};
 use crate::Changes;
 use crate::plan::{Node, Sessions};
 
-pub(super) fn build(sessions: &Sessions, input: &Node, types: &[SqlType], thresholds: Thresholds) -> SqlResult<Box<dyn Operator>> {
+pub(super) fn build(
+    sessions: &Sessions,
+    input: &Node,
+    types: &[SqlType],
+    thresholds: Thresholds,
+) -> SqlResult<Box<dyn Operator>> {
     Ok(match &sessions.calls {
         Some(calls) => Box::new(totals::SessionTotals::new(sessions, calls, input, types, thresholds)?),
         None => Box::new(rows::SessionRows::new(sessions, input, thresholds)),

@@ -110,7 +110,9 @@ impl SessionRows {
 
     /// The sessions of due timers that still have those bounds, each once.
     fn still_standing(&self, due: Vec<(i64, (Slot, Extent))>) -> BTreeSet<(Slot, Extent)> {
-        let stands = |&(slot, session): &(Slot, Extent)| self.partitions[slot].sessions.get(&session.first) == Some(&session.last);
+        let stands = |&(slot, session): &(Slot, Extent)| {
+            self.partitions[slot].sessions.get(&session.first) == Some(&session.last)
+        };
         due.into_iter().map(|(_, session)| session).filter(stands).collect()
     }
 
@@ -138,7 +140,9 @@ impl Operator for SessionRows {
         let (mut changed, mut timers) = (Vec::new(), Vec::new());
         for changes in pending.chunk_by(|a, b| a.0 == b.0) {
             let (slot, gap) = (changes[0].0, self.spec.gap);
-            timers.extend(self.apply(changes, &mut changed).into_iter().map(|session| (session.end(gap), (slot, session))));
+            timers.extend(
+                self.apply(changes, &mut changed).into_iter().map(|session| (session.end(gap), (slot, session))),
+            );
             if self.partitions[slot].rows.is_empty() {
                 self.partitions.remove(slot);
             }
@@ -154,7 +158,9 @@ impl Operator for SessionRows {
         if let Some(gate) = &self.gate {
             self.closed_before = self.closed_before.max(gate.at(times));
             let (due, mut closed) = (self.closing.take_before(self.closed_before), Vec::new());
-            self.still_standing(due).into_iter().for_each(|(slot, session)| label(&self.partitions[slot].rows, session, 1, &mut closed));
+            self.still_standing(due)
+                .into_iter()
+                .for_each(|(slot, session)| label(&self.partitions[slot].rows, session, 1, &mut closed));
             self.emit(&closed, output);
         }
         if let Some(expiry) = &self.expiry {
@@ -174,6 +180,8 @@ impl Operator for SessionRows {
 
     fn state_size(&self) -> Size {
         let sessions = |partition: &Partition| Size { rows: 0, bytes: partition.sessions.len() * size_of::<Extent>() };
-        self.partitions.size(|partition| partition.rows.size() + sessions(partition)) + self.closing.size() + self.expiring.size()
+        self.partitions.size(|partition| partition.rows.size() + sessions(partition))
+            + self.closing.size()
+            + self.expiring.size()
     }
 }

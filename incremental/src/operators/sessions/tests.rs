@@ -9,11 +9,22 @@ fn window() -> Vec<SqlType> {
 }
 
 fn rows(gap: i64) -> Plan {
-    plan(Op::Sessions(Sessions { partition: vec![0], time: 1, gap, calls: None }), 1, 2, [bigints(2), window()].concat())
+    plan(
+        Op::Sessions(Sessions { partition: vec![0], time: 1, gap, calls: None }),
+        1,
+        2,
+        [bigints(2), window()].concat(),
+    )
 }
 
 fn counts(gap: i64) -> Plan {
-    let count = AggregateCall { function: AggregateFunction::Count, args: vec![], distinct: false, filter: None, order: vec![] };
+    let count = AggregateCall {
+        function: AggregateFunction::Count,
+        args: vec![],
+        distinct: false,
+        filter: None,
+        order: vec![],
+    };
     let sessions = Sessions { partition: vec![0], time: 1, gap, calls: Some(vec![count]) };
     append_only(plan(Op::Sessions(sessions), 1, 2, [bigints(1), window(), bigints(1)].concat()))
 }

@@ -57,10 +57,18 @@ pub(super) struct SessionTotals {
 }
 
 impl SessionTotals {
-    pub fn new(spec: &Sessions, calls: &[AggregateCall], input: &Node, types: &[SqlType], thresholds: Thresholds) -> SqlResult<Self> {
+    pub fn new(
+        spec: &Sessions,
+        calls: &[AggregateCall],
+        input: &Node,
+        types: &[SqlType],
+        thresholds: Thresholds,
+    ) -> SqlResult<Self> {
         let fold = |(call, result): (&AggregateCall, &SqlType)| {
             let fold = Fold::new(&call.function, call.args.first().map(|&arg| &input.types[arg]), result);
-            let fold = fold.filter(|_| !call.distinct).ok_or_else(|| SqlError::internal("a session's aggregate cannot be merged"));
+            let fold = fold
+                .filter(|_| !call.distinct)
+                .ok_or_else(|| SqlError::internal("a session's aggregate cannot be merged"));
             Ok((call.clone(), fold?))
         };
         let calls = Calls(calls.iter().zip(&types[spec.partition.len() + 2..]).map(fold).collect::<SqlResult<_>>()?);
@@ -125,10 +133,15 @@ impl Operator for SessionTotals {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
         let changes = rows_with_a_time(changes, self.spec.time);
         let (columns, gap) = (changes.columns(), self.spec.gap);
-        let slots = self.partitions.intern_all(&Rows::keys(self.spec.partition.iter().map(|&key| &columns[key]), changes.len()));
+        let slots = self
+            .partitions
+            .intern_all(&Rows::keys(self.spec.partition.iter().map(|&key| &columns[key]), changes.len()));
         let times = time_values(&columns[self.spec.time]);
         let calls = self.calls.0.iter().map(|(call, fold)| {
-            (call.filter.map(|filter| is_true(&columns[filter])), fold.adder(call.args.first().map(|&arg| &columns[arg])))
+            (
+                call.filter.map(|filter| is_true(&columns[filter])),
+                fold.adder(call.args.first().map(|&arg| &columns[arg])),
+            )
         });
         let calls: Vec<_> = calls.collect();
 

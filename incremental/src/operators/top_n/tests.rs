@@ -49,7 +49,14 @@ fn every_top_n_equals_its_recomputation() {
 
 #[test]
 fn partitions_by_time_are_freed() {
-    let top_n = TopN { partition: vec![1], order: vec![descending(0)], ranking: Ranking::RowNumber, offset: 0, limit: Some(2), with_rank: true };
+    let top_n = TopN {
+        partition: vec![1],
+        order: vec![descending(0)],
+        ranking: Ranking::RowNumber,
+        offset: 0,
+        limit: Some(2),
+        with_rank: true,
+    };
     let plan = expiring(plan(Op::TopN(top_n), 1, 2, bigints(3)));
     check_against_recomputation(&plan, 0);
     check_against_recomputation(&append_only(plan), 1);

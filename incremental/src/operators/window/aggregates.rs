@@ -59,7 +59,11 @@ impl Functions {
                     Some((index, tree)) => {
                         let fold = &self.folds[*index].1;
                         let mut partial = tree.fold(row, fold);
-                        let past = sites[row].partition.forgotten.iter().filter(|_| call.spec.frame.start == FrameBound::Unbounded);
+                        let past = sites[row]
+                            .partition
+                            .forgotten
+                            .iter()
+                            .filter(|_| call.spec.frame.start == FrameBound::Unbounded);
                         past.for_each(|past| partial.merge(&past.partials[*index]));
                         fold.finish(&partial)
                     }

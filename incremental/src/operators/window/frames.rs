@@ -105,7 +105,9 @@ impl Functions {
                 sites.iter().zip(keys.iter()).map(|(site, key)| peers(&site.partition.rows, key)).collect()
             }
             // A bound that its type cannot hold lies beyond every value, on the side nearer the row's.
-            (Err(error), [site]) if matches!(error.state, SqlState::NumericValueOutOfRange | SqlState::DatetimeFieldOverflow) => {
+            (Err(error), [site])
+                if matches!(error.state, SqlState::NumericValueOutOfRange | SqlState::DatetimeFieldOverflow) =>
+            {
                 let is_first = Datum::from_array(&column, 0).is_negative() != key.order.descending;
                 let null = Rows::encode(&[(&new_null_array(column.data_type(), 1), Form::Key(key.order))], 1);
                 let nulls = peers(&site.partition.rows, null.row(0));

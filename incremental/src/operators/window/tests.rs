@@ -81,7 +81,8 @@ fn functions_that_look_back_free_the_rows_before_the_watermark() {
     let ranks = [Ranking::RowNumber, Ranking::Rank, Ranking::DenseRank].map(Rank);
     let mut plans: Vec<Plan> = ranks.into_iter().chain([Shift(-2)]).map(|function| over(function, running())).collect();
     for function in [Aggregate(AggregateFunction::Sum), Aggregate(AggregateFunction::Max)] {
-        let frames = [(FrameUnit::Rows, Unbounded, -2), (FrameUnit::Rows, Offset(-3), 0), (FrameUnit::Groups, Offset(-1), 0)];
+        let frames =
+            [(FrameUnit::Rows, Unbounded, -2), (FrameUnit::Rows, Offset(-3), 0), (FrameUnit::Groups, Offset(-1), 0)];
         let frames = frames.map(|(unit, start, end)| frame(unit, start, Offset(end))).into_iter().chain([running()]);
         plans.extend(frames.map(|frame| over(function.clone(), frame)));
     }
@@ -91,7 +92,8 @@ fn functions_that_look_back_free_the_rows_before_the_watermark() {
 /// How many rows are evaluated when one is added, at `place`, to a partition of a thousand.
 fn rows_reached(plan: &Plan, place: i64) -> Weight {
     let Op::Window(window) = &plan.result().op else { unreachable!() };
-    let mut operator = Windows::new(window, &plan.nodes[0], &plan.result().types, Default::default(), &Env::default()).unwrap();
+    let mut operator =
+        Windows::new(window, &plan.nodes[0], &plan.result().types, Default::default(), &Env::default()).unwrap();
     let slot = operator.partitions.intern(&[]);
     let mut add = |places: Vec<i64>| {
         let rows: Vec<_> = places.iter().map(|&place| ([0, place, place % 7].map(Datum::Int).to_vec(), 1)).collect();

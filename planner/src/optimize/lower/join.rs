@@ -46,8 +46,9 @@ impl Lowering<'_> {
         let types =
             inputs.iter().flat_map(|&input| &self.nodes.all()[input].types).take(layout.len()).cloned().collect();
         let facts = self.builder.node_facts(rel, vec![left.facts, right.facts]);
-        let op = Op::Join(Join { kind, keys, residual });
-        let node = self.nodes.add(Node { op, inputs, types, facts: plan_facts(&facts, &layout) });
+        let op = Op::Join(Join { kind, keys, residual, lookup: None });
+        let node =
+            self.nodes.add(Node { op, inputs, types, facts: plan_facts(&facts, &layout), timing: Default::default() });
         Lowered { node, layout, facts }
     }
 
@@ -69,7 +70,13 @@ impl Lowering<'_> {
         let positions = keys.iter().map(place).collect();
         layout.resize(exprs.len(), KEY_ONLY);
         let (types, facts) = (exprs.iter().map(|expr| expr.ty.clone()).collect(), plan_facts(&input.facts, &layout));
-        let node = self.nodes.add(Node { op: Op::Project(exprs), inputs: vec![input.node], types, facts });
+        let node = self.nodes.add(Node {
+            op: Op::Project(exprs),
+            inputs: vec![input.node],
+            types,
+            facts,
+            timing: Default::default(),
+        });
         (Lowered { node, layout, facts: input.facts }, positions)
     }
 }

@@ -220,7 +220,13 @@ impl Lowering<'_> {
 
     fn add(&mut self, op: Op, inputs: Vec<NodeId>, layout: Vec<ColumnId>, facts: Facts) -> Lowered {
         let types = layout.iter().map(|&column| self.builder.type_of(column).clone()).collect();
-        let node = self.nodes.add(plan::Node { op, inputs, types, facts: plan_facts(&facts, &layout) });
+        let node = self.nodes.add(plan::Node {
+            op,
+            inputs,
+            types,
+            facts: plan_facts(&facts, &layout),
+            timing: Default::default(),
+        });
         Lowered { node, layout, facts }
     }
 }
@@ -228,5 +234,5 @@ impl Lowering<'_> {
 fn plan_facts(facts: &Facts, layout: &[ColumnId]) -> plan::Facts {
     let positions: Vec<_> = layout.iter().copied().zip(0..).collect();
     let unique_keys = facts.renamed(&positions).keys.into_iter().map(Vec::from_iter).collect();
-    plan::Facts { append_only: facts.append_only, unique_keys }
+    plan::Facts { append_only: facts.append_only, unique_keys, frontiers: Vec::new() }
 }

@@ -97,7 +97,7 @@ impl Coordinator {
 
     pub fn catch_up(&mut self, id: RelationId, inputs: Vec<Input>) -> SqlResult<Outcome> {
         self.dataflows.all.get(&id).ok_or_else(concurrently_dropped)?;
-        Ok(self.engine.catch_up(id, inputs))
+        Ok(self.engine.catch_up(id, inputs, Default::default()))
     }
 
     pub fn release(&mut self, id: RelationId) {
@@ -158,7 +158,7 @@ impl Coordinator {
         let missed = std::mem::take(self.dataflows.missed.get_mut(&id).ok_or_else(concurrently_dropped)?);
         self.head.check_failures(&self.dataflows.leased[&id])?;
         let inputs: Vec<Input> = missed.into_iter().map(|(relation, changes)| Input { relation, changes }).collect();
-        if inputs.is_empty() { Ok(()) } else { contents.absorb(self.engine.catch_up(id, inputs)) }
+        if inputs.is_empty() { Ok(()) } else { contents.absorb(self.engine.catch_up(id, inputs, Default::default())) }
     }
 
     pub(super) fn attach(&mut self, id: RelationId) {
@@ -183,7 +183,7 @@ impl Coordinator {
         inputs.iter().for_each(|input| self.dataflows.keep_for_latecomers(input.relation, &input.changes));
         let (mut failures, mut erring) = (Vec::new(), Vec::new());
         let mut outputs = BTreeMap::new();
-        for Outcome { relation, changes, errors, failure } in self.engine.step(inputs) {
+        for Outcome { relation, changes, errors, failure, .. } in self.engine.step(inputs, Default::default()) {
             if !errors.is_empty() {
                 self.head.count_errors(relation, errors);
                 erring.push(relation);

@@ -138,7 +138,9 @@ impl Coordinator {
         stored.retain(|id, _| !self.head.sources.contains_key(id));
         let mut contents = Contents::new(plan);
         let history = history(&self.head, &stored, &self.files, &self.engine.pool())?;
-        if let Err(error) = in_portions(history, |inputs| contents.absorb(self.engine.catch_up(relation.id, inputs))) {
+        if let Err(error) = in_portions(history, |inputs| {
+            contents.absorb(self.engine.catch_up(relation.id, inputs, Default::default()))
+        }) {
             self.fail(relation.id, error);
         }
         self.adopt(relation.id, contents);
