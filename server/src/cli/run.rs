@@ -105,7 +105,7 @@ fn warn_of_rejected_rows(database: &Database, terminal: &mut Terminal) -> SqlRes
         for (row, _) in batch.to_rows() {
             let [Datum::Text(relation), Datum::Text(reason), Datum::Int(count), detail] = &row[..] else { continue };
             let rows = if *count == 1 { "row" } else { "rows" };
-            eprintln!("warning: {count} {reason} {rows} of \"{relation}\" rejected");
+            eprintln!("warning: \"{relation}\" rejected {count} {rows} as {reason}");
             if let Datum::Text(detail) = detail {
                 eprintln!("detail: For example: {detail}");
             }

@@ -1,7 +1,12 @@
 //! All tests over the wire, in one binary so that they are linked once.
 
+mod cli;
 mod concurrency;
+mod copy;
 mod file_source;
+mod protocol;
 mod random_queries;
+mod raw;
 mod recovery;
 mod slt;
+mod streaming;
