@@ -53,7 +53,7 @@ fn node(op: Op, inputs: &[usize], width: usize) -> Node {
 }
 
 fn scan(batches: u64) -> Node {
-    node(Op::Scan(Scan { relation: RelationId(batches), columns: vec![0], index: None }), &[], 1)
+    node(Op::Scan(Scan { relation: RelationId(batches), columns: vec![0], index: None, changes: None }), &[], 1)
 }
 
 fn equi_join(kind: JoinKind, residual: Option<Expr>) -> Op {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use millrace_incremental::plan::{Plan, RelationId};
+use millrace_incremental::plan::{HistoryLimits, Plan, RelationId};
 use millrace_scalar::{Column, Expr};
 use serde::{Deserialize, Serialize};
 
@@ -134,6 +134,7 @@ pub struct Table {
     /// Asked for, or implied by a watermark.
     pub append_only: bool,
     pub watermark: Option<Watermark>,
+    pub history: HistoryLimits,
     /// The zone in which checks and the watermark are evaluated.
     pub time_zone: String,
 }
@@ -210,6 +211,7 @@ pub struct MaterializedView {
     pub plan: Plan,
     /// `on_error = 'fail'`.
     pub fail_on_error: bool,
+    pub history: HistoryLimits,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

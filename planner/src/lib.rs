@@ -2,6 +2,7 @@
 
 mod api;
 pub mod catalog;
+pub mod changelog;
 pub mod explain;
 pub mod logical;
 pub mod optimize;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use millrace_incremental::plan::{Plan, RelationId, SortKey};
+use millrace_incremental::Epoch;
+use millrace_incremental::plan::{Changelog, Plan, RelationId, SortKey};
 use millrace_scalar::{Column, Expr, SqlType};
 
 use crate::Parsed;
@@ -67,15 +68,20 @@ pub struct Query {
     pub plan: Plan,
     pub order: Vec<SortKey>,
     pub columns: Vec<Column>,
+    pub as_of: Option<Epoch>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Subscribe {
     pub target: SubscribeTarget,
-    /// Without `_epoch` and `_diff`.
+    /// Without those that the envelope adds.
     pub columns: Vec<Column>,
     pub snapshot: bool,
     pub progress: bool,
+    pub changelog: Changelog,
+    /// Only for a stored relation.
+    pub as_of: Option<Epoch>,
+    pub up_to: Option<Epoch>,
 }
 
 #[derive(Clone, Debug)]
@@ -84,14 +90,6 @@ pub enum SubscribeTarget {
     Stored(RelationId),
     /// A query, a plain view or a source, maintained for as long as the subscription lasts.
     Plan { plan: Plan, dependencies: Vec<RelationId> },
-}
-
-impl Subscribe {
-    /// The columns that the client receives.
-    pub fn changelog_columns(&self) -> Vec<Column> {
-        let envelope = ["_epoch", "_diff"].map(|name| Column::new(name, SqlType::Int8));
-        envelope.into_iter().chain(self.columns.iter().cloned()).collect()
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -262,12 +260,13 @@ pub enum Isolation {
 }
 
 impl Statement {
-    /// The columns of the rows that this returns. `ShowObjects` and session statements choose their own.
+    /// The columns of the rows that this returns. Session statements choose their own.
     pub fn columns(&self) -> Option<Vec<Column>> {
         match self {
             Self::Query(query) => Some(query.columns.clone()),
             Self::Explain(_) => Some(vec![Column::new("QUERY PLAN", SqlType::Text)]),
-            Self::Subscribe(subscribe) => Some(subscribe.changelog_columns()),
+            Self::ShowObjects { .. } => Some(vec![Column::new("name", SqlType::Text)]),
+            Self::Subscribe(subscribe) => Some(subscribe.changelog.columns(&subscribe.columns)),
             Self::Insert(Insert { returning, .. })
             | Self::Update(Modify { returning, .. })
             | Self::Delete(Modify { returning, .. }) => returning.as_ref().map(|returning| returning.columns.clone()),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use millrace_scalar::{SqlError, SqlState};
 
 /// A folder of files.
-pub trait Disk {
+pub trait Disk: Send + Sync {
     /// Opens a file, or creates it empty. A new file may vanish in a crash until [`Disk::sync`].
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
     /// Makes the folder's list of files durable.

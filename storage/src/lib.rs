@@ -5,10 +5,12 @@
 mod catalog_store;
 mod directory;
 pub mod disk;
+mod history;
 mod log;
 mod row_set;
 
 pub use catalog_store::CatalogStore;
 pub use directory::DataDirectory;
+pub use history::{History, HistoryReader};
 pub use log::{Log, LogPosition, LogSync};
 pub use row_set::{Conflict, Index, Matches, Overlay, RowSet, Sign, Writes};

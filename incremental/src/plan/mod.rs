@@ -3,6 +3,7 @@
 //! A view's plan is stored at `CREATE`, so a later planner never changes a running view. Wherever
 //! an ordering leaves a tie, the whole input row breaks it, ascending in its exact encoding.
 
+mod changelog;
 mod time;
 mod window;
 
@@ -14,6 +15,7 @@ use millrace_scalar::row::Order;
 use millrace_scalar::{Datum, Expr, SqlType};
 use serde::{Deserialize, Serialize};
 
+pub use changelog::{Changelog, ChangesRead, Envelope, HistoryLimits, Pane};
 pub use time::{AsOfJoin, ClockFilter, ColumnFrontier, Delay, Emit, Frontier, Lookup, Sessions, Timing};
 pub use window::{Frame, FrameBound, FrameExclusion, FrameUnit, Window, WindowCall, WindowFunction};
 
@@ -123,6 +125,7 @@ pub struct Scan {
     pub columns: Vec<usize>,
     /// Lets a one-off query skip rows. A filter above the scan still decides which rows count.
     pub index: Option<IndexRead>,
+    pub changes: Option<ChangesRead>,
 }
 
 /// The rows whose first indexed columns equal `equal`, and whose next one is within the bounds.

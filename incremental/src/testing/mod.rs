@@ -19,7 +19,12 @@ pub(crate) fn seeded(cases: u32) -> Config {
 /// One operator over relations 0, 1, … of `width` columns each.
 pub(crate) fn plan(op: Op, inputs: usize, width: usize, types: Vec<SqlType>) -> Plan {
     let scan = |relation| Node {
-        op: Op::Scan(Scan { relation: RelationId(relation as u64), columns: (0..width).collect(), index: None }),
+        op: Op::Scan(Scan {
+            relation: RelationId(relation as u64),
+            columns: (0..width).collect(),
+            index: None,
+            changes: None,
+        }),
         inputs: Vec::new(),
         types: bigints(width),
         facts: Facts::default(),

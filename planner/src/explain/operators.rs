@@ -117,7 +117,11 @@ impl<'a> Describer<'a> {
     }
 
     fn scan(&self, scan: &Scan) -> (String, Vec<String>) {
-        let RelationNames { name, columns } = (self.names)(scan.relation);
+        let RelationNames { mut name, mut columns } = (self.names)(scan.relation);
+        if let Some(read) = &scan.changes {
+            let added = read.changelog.columns(&[]).into_iter().map(|column| column.name);
+            (name, columns) = (format!("changes({name}, {})", read.after), added.chain(columns).collect());
+        }
         let index = scan.index.as_ref().map(|index| index_text(index, &columns)).unwrap_or_default();
         let qualifier = if self.qualifies { format!("{name}.") } else { String::new() };
         let qualified = scan.columns.iter().map(|&column| format!("{qualifier}{}", columns[column])).collect();

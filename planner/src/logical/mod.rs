@@ -49,6 +49,8 @@ pub struct StoredRelation {
     pub unique_keys: Vec<Vec<usize>>,
     /// The columns of each key and index that an `IndexRead` may name.
     pub indexes: Vec<Vec<usize>>,
+    /// With this, the fields above describe the relation's changelog.
+    pub changes: Option<millrace_incremental::plan::ChangesRead>,
 }
 
 #[derive(Clone, Debug)]

@@ -98,6 +98,10 @@ pub fn reads(plan: &Plan, snapshot: &Snapshot) -> SqlResult<Reads> {
         if !snapshot.rows.contains_key(&relation.id) && !snapshot.sources.contains_key(&relation.id) {
             return Err(SqlError::unsupported(format!("cannot maintain a query that reads {}", relation.name)));
         }
+        if scan.changes.is_some() {
+            return Err(SqlError::unsupported("cannot maintain a query that calls changes()")
+                .detail("Its rows expire with the history."));
+        }
         let wanted = reads.entry(relation.id).or_insert_with(|| vec![false; relation.columns.len()]);
         scan.columns.iter().for_each(|&column| wanted[column] = true);
     }

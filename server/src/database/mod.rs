@@ -6,6 +6,7 @@
 
 mod backfill;
 mod catalog;
+mod changelog;
 mod context;
 mod coordinator;
 mod ddl;
@@ -14,7 +15,6 @@ mod record;
 mod snapshot;
 mod source;
 mod staged;
-mod subscription;
 mod system;
 mod transaction;
 pub mod write;
@@ -23,6 +23,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+pub use changelog::Subscription;
 pub use context::{Context, Interrupt, Notice, Severity};
 use coordinator::{Coordinator, Published, Reply, Request};
 use crossbeam_channel::{Sender, bounded};
@@ -31,9 +32,9 @@ use millrace_incremental::Pool;
 use millrace_incremental::plan::RelationId;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 pub use millrace_storage::Matches;
+use millrace_storage::disk::Disk;
 use parking_lot::Mutex;
 pub use snapshot::Snapshot;
-pub use subscription::Subscription;
 pub use transaction::Transaction;
 
 #[derive(Clone, Debug)]
@@ -51,6 +52,7 @@ pub struct Database {
     published: Arc<Published>,
     pool: Pool,
     files: Arc<FileAccess>,
+    disk: Arc<dyn Disk>,
     thread: Arc<Mutex<Option<JoinHandle<()>>>>,
 }
 

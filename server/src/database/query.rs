@@ -39,6 +39,7 @@ impl Relations for Reader<'_> {
         let relation = snapshot.catalog.require(scan.relation)?.clone();
         let wanted: Vec<bool> = (0..relation.columns.len()).map(|column| scan.columns.contains(&column)).collect();
         let batches: Batches = match relation.kind {
+            _ if let Some(read) = &scan.changes => database.scan_changes(snapshot, relation.id, read)?,
             Kind::System => Box::new([system::read(&relation, snapshot, database)].into_iter()),
             Kind::Source(_) => self.scan_source(relation, &wanted)?,
             _ => {

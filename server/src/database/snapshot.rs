@@ -9,7 +9,7 @@ use millrace_incremental::source::Rejected;
 use millrace_incremental::{Epoch, Weight};
 use millrace_planner::catalog::{self, Kind, Name, Relation};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
-use millrace_storage::{Index, RowSet};
+use millrace_storage::{History, Index, RowSet};
 use parking_lot::{Mutex, RwLock};
 
 use super::Notice;
@@ -26,6 +26,7 @@ pub struct Snapshot {
     pub catalog: Catalog,
     /// Of tables and materialized views.
     pub(super) rows: OrdMap<RelationId, Arc<RowSet>>,
+    pub(super) histories: OrdMap<RelationId, Arc<History>>,
     pub(super) tables: OrdMap<RelationId, TableState>,
     pub(super) sources: OrdMap<RelationId, Arc<SourceState>>,
     pub(super) rejected: OrdMap<RelationId, Vector<Arc<Rejected>>>,
@@ -56,6 +57,7 @@ impl Snapshot {
             epoch: 0,
             catalog: Catalog::new(),
             rows: OrdMap::new(),
+            histories: OrdMap::new(),
             tables: OrdMap::new(),
             sources: OrdMap::new(),
             rejected: OrdMap::new(),
@@ -194,6 +196,7 @@ impl Snapshot {
             (Kind::Table(_) | Kind::MaterializedView(_), _) => {
                 let rows = RowSet::new(column_types(&relation)).with_indexes(&self.indexes_of(&relation));
                 self.rows.insert(relation.id, Arc::new(rows));
+                self.histories.entry(relation.id).or_insert_with(|| Arc::new(History::new(relation.id, 0)));
                 if matches!(relation.kind, Kind::Table(_)) {
                     self.tables.insert(relation.id, TableState::default());
                 }
@@ -211,6 +214,7 @@ impl Snapshot {
 
     pub(super) fn forget(&mut self, id: RelationId) {
         self.rows.remove(&id);
+        self.histories.remove(&id);
         self.tables.remove(&id);
         self.sources.remove(&id);
         self.rejected.remove(&id);

@@ -135,7 +135,9 @@ impl Session {
             self.open_transaction().start_statement();
         }
         let visible: Vec<usize> = (0..query.columns.len()).collect();
-        let batches = self.open_transaction().query(&query.plan, &query.order, context)?;
+        let present = self.open_transaction();
+        let past = query.as_of.map(|epoch| present.as_of(epoch, &query.plan, context)).transpose()?;
+        let batches = past.as_ref().unwrap_or(present).query(&query.plan, &query.order, context)?;
         Ok(Rows::query(query.columns, batches.map(move |batch| Ok(batch?.project(&visible))), context))
     }
 

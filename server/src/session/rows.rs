@@ -94,7 +94,7 @@ impl Rows {
             (None, Feed::Fetch(fetch)) => fetch.next(&self.context)?,
         };
         let Some(batch) = batch else {
-            if !self.is_live() {
+            if !matches!(&self.feed, Feed::Live(subscription) if !subscription.has_ended()) {
                 // Frees the query's snapshot and operators while its cursor stays open.
                 self.feed = Feed::Finite(Box::new(std::iter::empty()));
             }

@@ -175,7 +175,8 @@ impl Lowering<'_> {
         let Rel::Scan { relation, columns } = rel else { unreachable!("called for a scan") };
         let index = (self.purpose == Purpose::OneOff).then(|| index_read(relation, columns, predicates, self.env));
         let (columns, layout) = columns.iter().copied().unzip();
-        let scan = plan::Scan { relation: relation.id, columns, index: index.flatten() };
+        let scan =
+            plan::Scan { relation: relation.id, columns, index: index.flatten(), changes: relation.changes.clone() };
         self.node(rel, Op::Scan(scan), Vec::new(), layout)
     }
 

@@ -11,7 +11,7 @@ use super::Coordinator;
 use crate::database::Snapshot;
 use crate::database::backfill::{Contents, Reads, reads};
 use crate::database::catalog::concurrently_dropped;
-use crate::database::subscription::Feed;
+use crate::database::changelog::Feed;
 
 struct Dataflow {
     reads: Reads,
@@ -108,11 +108,12 @@ impl Coordinator {
         }
     }
 
-    pub fn subscribe(&mut self, id: RelationId, feed: Feed, with_snapshot: bool) -> SqlResult<()> {
-        let rows = self.head.stored(id)?.clone();
+    /// The feed gets all that comes after the snapshot.
+    pub fn subscribe(&mut self, id: RelationId, feed: Feed) -> SqlResult<Snapshot> {
+        self.head.stored(id)?;
         self.head.check_readable(&[id])?;
-        self.add_feed(id, feed, if with_snapshot { rows } else { rows.emptied() });
-        Ok(())
+        self.feeds.entry(id).or_default().push(feed);
+        Ok(self.head.clone())
     }
 
     pub fn subscribe_query(
@@ -174,6 +175,7 @@ impl Coordinator {
         if let Some(rows) = self.head.stored_mut(id) {
             rows.add(&contents.rows);
         }
+        self.record_history(id, &contents.rows);
     }
 
     pub(super) fn step(&mut self, inputs: Vec<Input>) {
@@ -211,6 +213,7 @@ impl Coordinator {
 
     pub(super) fn deliver(&mut self, relation: RelationId, changes: &RowSet) {
         if !changes.is_empty() {
+            self.record_history(relation, changes);
             self.send_to_feeds(relation, changes.clone());
         }
     }

@@ -44,6 +44,7 @@ impl Coordinator {
         let record = Record { catalog: vec![creation(table, definition)], tables: vec![write], ..Record::default() };
         self.open_epoch(record, &[packed])?;
         self.head.stored_mut(table).expect("the table was just created").add(&rows);
+        self.deliver(table, &rows);
         Ok(())
     }
 

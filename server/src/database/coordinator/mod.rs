@@ -7,6 +7,7 @@
 mod dataflows;
 mod ddl;
 mod epoch;
+mod history;
 mod publisher;
 mod recovery;
 mod sources;
@@ -24,13 +25,14 @@ use millrace_connectors::FileAccess;
 use millrace_incremental::Engine;
 use millrace_incremental::plan::RelationId;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
+use millrace_storage::disk::Disk;
 use millrace_storage::{CatalogStore, DataDirectory, Log};
 pub use publisher::Published;
 use publisher::{Action, Publisher};
 use sources::Sources;
 
+use super::changelog::Feed;
 use super::record::Record;
-use super::subscription::Feed;
 use super::{Config, Database, Snapshot, shutting_down};
 
 /// Plans and expressions are walked recursively, as on a session's thread.
@@ -61,6 +63,7 @@ pub struct Coordinator {
     dataflows: Dataflows,
     feeds: BTreeMap<RelationId, Vec<Feed>>,
     files: Arc<FileAccess>,
+    disk: Arc<dyn Disk>,
     requests: Sender<Request>,
     _directory: DataDirectory,
 }
@@ -73,13 +76,13 @@ impl Coordinator {
         let thread = spawn_vital("coordinator", move || match Self::recover(&config, sender) {
             Ok(coordinator) => {
                 let handles = (coordinator.publisher.published(), coordinator.engine.pool(), coordinator.files.clone());
-                let _ = started.send(Ok(handles));
+                let _ = started.send(Ok((handles, coordinator.disk.clone())));
                 coordinator.run(inbox);
             }
             Err(error) => drop(started.send(Err(error))),
         })?;
-        let (published, pool, files) = outcome.recv().map_err(|_| shutting_down())??;
-        Ok(Database { requests, published, pool, files, thread: Arc::new(Some(thread).into()) })
+        let ((published, pool, files), disk) = outcome.recv().map_err(|_| shutting_down())??;
+        Ok(Database { requests, published, pool, files, disk, thread: Arc::new(Some(thread).into()) })
     }
 
     fn run(mut self, inbox: Receiver<Request>) {

@@ -13,7 +13,8 @@ use millrace_incremental::plan::{Plan, RelationId};
 use millrace_incremental::{Delivery, Engine};
 use millrace_planner::catalog::{Kind, Relation};
 use millrace_scalar::{SqlError, SqlResult};
-use millrace_storage::{CatalogStore, DataDirectory, Log};
+use millrace_storage::disk::Folder;
+use millrace_storage::{CatalogStore, DataDirectory, History, Log};
 
 use super::publisher::Publisher;
 use super::{Coordinator, Request};
@@ -91,10 +92,14 @@ impl Coordinator {
             dataflows: Default::default(),
             feeds: BTreeMap::new(),
             files,
+            disk: Arc::new(Folder(directory.path().to_owned())),
             requests,
             _directory: directory,
         };
         coordinator.rebuild_dataflows()?;
+        // Views computed in one go have no past.
+        let Snapshot { histories, epoch, .. } = &mut coordinator.head;
+        *histories = histories.keys().map(|&id| (id, Arc::new(History::new(id, *epoch)))).collect();
         coordinator.publisher.publish_at_once(coordinator.head.clone());
         tracing::info!(epoch = coordinator.head.epoch, elapsed = ?started.elapsed(), "recovered");
         Ok(coordinator)

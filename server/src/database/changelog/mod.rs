@@ -1,0 +1,9 @@
+//! Changelogs: each stored relation's history, the envelopes in which changes are shown, and subscriptions.
+
+pub mod envelope;
+mod feed;
+mod past;
+mod subscription;
+
+pub(super) use feed::Feed;
+pub use subscription::Subscription;
