@@ -20,21 +20,21 @@ const INTERVAL: Param = Param::Interval;
 
 pub fn register(registry: &mut Registry) {
     macro_rules! commutative {
-        ($symbol:literal, $left:expr, $right:expr => $result:expr, |$args:pat_param| $body:expr) => {
-            registry.add($symbol, &[$left, $right], $result, |args @ $args| args.map2($body));
-            registry
-                .add($symbol, &[$right, $left], $result, |args @ $args| args.map2(|right, left| $body(left, right)));
+        ($symbol:literal, $left:expr, $right:expr => $result:expr, $body:expr) => {
+            registry.add($symbol, &[$left, $right], $result, |args| args.map2($body));
+            registry.add($symbol, &[$right, $left], $result, |args| args.map2(|right, left| $body(left, right)));
         };
     }
-    commutative!("+", Date, Int4 => Date, |_| |date, days: i32| add_days(date, days.into()));
-    commutative!("+", Date, Time => Timestamp, |_| |date, time| add_to_date(date, time_to_interval(time)));
-    commutative!("+", Date, INTERVAL => Timestamp, |_| add_to_date);
-    commutative!("+", Time, INTERVAL => Time, |_| |time, by: Interval| wrap(time, by.micros % DAY));
-    commutative!("+", Timestamp, INTERVAL => Timestamp, |_| add_interval);
-    commutative!("+", TimestampTz, INTERVAL => TimestampTz, |Args { env, .. }| |instant, by| {
-        add_interval_in_zone(instant, by, &env.zone)
+    commutative!("+", Date, Int4 => Date, |date, days: i32| add_days(date, days.into()));
+    commutative!("+", Date, Time => Timestamp, |date, time| add_to_date(date, time_to_interval(time)));
+    commutative!("+", Date, INTERVAL => Timestamp, add_to_date);
+    commutative!("+", Time, INTERVAL => Time, |time, by: Interval| wrap(time, by.micros % DAY));
+    commutative!("+", Timestamp, INTERVAL => Timestamp, add_interval);
+    commutative!("*", INTERVAL, Float8 => INTERVAL, multiply_interval);
+    registry.add("+", &[TimestampTz, INTERVAL], TimestampTz, |args| add_in_zone(args, Ok));
+    registry.add("+", &[INTERVAL, TimestampTz], TimestampTz, |args| {
+        args.map2(|by, instant| add_interval_in_zone(instant, by, &args.env.zone))
     });
-    commutative!("*", INTERVAL, Float8 => INTERVAL, |_| multiply_interval);
     registry.add("+", &[INTERVAL, INTERVAL], INTERVAL, |args| args.map2(add_intervals));
     registry.add("/", &[INTERVAL, Float8], INTERVAL, |args| args.map2(divide_interval));
 
