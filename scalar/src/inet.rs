@@ -3,7 +3,7 @@
 //! A value's bytes are its family (4 or 6), network, mask length and address, which sort as PostgreSQL's values do.
 
 use std::io::Write;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use crate::{SqlError, SqlResult, SqlState, SqlType};
 
@@ -56,11 +56,12 @@ impl Inet {
         Self { address: self.address & !self.host_bits(), ..self }
     }
 
-    pub fn ip(self) -> IpAddr {
-        if self.width == 32 {
-            Ipv4Addr::from_bits(self.address as u32).into()
-        } else {
-            Ipv6Addr::from_bits(self.address).into()
+    /// The address without its mask.
+    pub fn host(self) -> String {
+        match (self.width, self.address) {
+            (32, address) => Ipv4Addr::from_bits(address as u32).to_string(),
+            (_, address @ 0x1_0000..=0xffff_ffff) => format!("::{}", Ipv4Addr::from_bits(address as u32)),
+            (_, address) => Ipv6Addr::from_bits(address).to_string(),
         }
     }
 }
@@ -111,7 +112,7 @@ fn read(text: &str, is_cidr: bool) -> Option<Inet> {
 pub fn format(bytes: &[u8], ty: &SqlType, out: &mut Vec<u8>) {
     let inet = Inet::decode(bytes);
     if *ty == SqlType::Inet && inet.mask_length == inet.width {
-        write!(out, "{}", inet.ip()).expect("a Vec takes any bytes");
+        out.extend_from_slice(inet.host().as_bytes());
     } else {
         format_with_mask(bytes, out);
     }
@@ -120,7 +121,7 @@ pub fn format(bytes: &[u8], ty: &SqlType, out: &mut Vec<u8>) {
 /// The form that a cast to text gives.
 pub fn format_with_mask(bytes: &[u8], out: &mut Vec<u8>) {
     let inet = Inet::decode(bytes);
-    write!(out, "{}/{}", inet.ip(), inet.mask_length).expect("a Vec takes any bytes");
+    write!(out, "{}/{}", inet.host(), inet.mask_length).expect("a Vec takes any bytes");
 }
 
 pub fn to_cidr(bytes: &[u8]) -> Vec<u8> {

@@ -24,7 +24,7 @@ pub fn register(registry: &mut Registry) {
     let mut unary = |name, result, kernel| {
         registry.add(name, &[INET], result, kernel).infallible();
     };
-    unary("host", Text, |args| map1(args, |inet| inet.ip().to_string()));
+    unary("host", Text, |args| map1(args, |inet| inet.host()));
     unary("family", Int4, |args| map1(args, |inet| i32::from(inet.family())));
     unary("masklen", Int4, |args| map1(args, |inet| i32::from(inet.mask_length)));
     unary("network", Cidr, |args| map1(args, |inet| inet.network().to_bytes()));
@@ -86,7 +86,7 @@ fn single_host(family: Inet, address: u128) -> Vec<u8> {
 
 /// An IPv4 network without the octets that its mask leaves out.
 fn abbreviate(network: Inet) -> String {
-    let address = network.ip().to_string();
+    let address = network.host();
     let octets: Vec<&str> = address.split('.').take(usize::from(network.mask_length.div_ceil(8).max(1))).collect();
     format!("{}/{}", if network.width == 32 { octets.join(".") } else { address.clone() }, network.mask_length)
 }

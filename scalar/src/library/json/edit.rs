@@ -115,7 +115,9 @@ fn edit_paths<'a>(args: &Args<'a>, edit: impl Fn(usize) -> Edit<'a>) -> SqlResul
 
 /// Nothing changes unless every step but the last exists.
 fn edit_path(value: &str, path: &[Option<&str>], level: usize, edit: Edit, out: &mut String) -> SqlResult<()> {
-    let Some(step) = path.get(level).filter(|_| !is_scalar(value)) else {
+    let is_void =
+        level == 0 && matches!(edit, Edit::Remove | Edit::Set { creates: false, .. }) && matches!(value, "[]" | "{}");
+    let Some(step) = path.get(level).filter(|_| !is_scalar(value) && !is_void) else {
         out.push_str(value);
         return Ok(());
     };

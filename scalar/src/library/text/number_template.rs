@@ -34,10 +34,10 @@ fn to_char(args: &Args) -> SqlResult<ArrayRef> {
             let whole_digits = format!("{:.0}", value.abs()).len();
             let scale = template.fraction_digits.min(trusted.saturating_sub(whole_digits));
             let text = if template.is_scientific { format!("{value}") } else { format!("{value:.scale$}") };
-            template.write(&text, 0, scale, out);
+            template.write(&text, true, scale, out);
         } else {
             let text = printer.argument(args, 0, row).unwrap_or_default();
-            template.write(text, template.shift, template.fraction_digits, out);
+            template.write(text, false, template.fraction_digits, out);
         }
         Ok(())
     })
@@ -133,8 +133,10 @@ impl Template {
         Ok(template)
     }
 
-    /// `number` is in plain decimal notation, or is not finite.
-    fn write(&self, number: &str, shift: usize, scale: usize, out: &mut String) {
+    /// `number` is in plain decimal notation, or is not finite. One that is already shifted and rounded keeps
+    /// its sign even if it is zero.
+    fn write(&self, number: &str, is_rounded: bool, scale: usize, out: &mut String) {
+        let shift = if is_rounded { 0 } else { self.shift };
         let magnitude = number.trim_start_matches('-');
         let is_finite = magnitude.starts_with(|c: char| c.is_ascii_digit());
         let (whole, fraction) = magnitude.split_once('.').unwrap_or((magnitude, ""));
@@ -145,7 +147,7 @@ impl Template {
         let mut whole = round(&digits, whole.len() + shift + scale);
         let mut fraction = whole.split_off(whole.len() - scale);
         let negative =
-            number.starts_with('-') && (!is_finite || whole.iter().chain(&fraction).any(|digit| *digit != b'0'));
+            number.starts_with('-') && (is_rounded || whole.iter().chain(&fraction).any(|digit| *digit != b'0'));
         whole.drain(..whole.iter().take_while(|digit| **digit == b'0').count());
         let has_digits = self.whole_digits + self.fraction_digits > 0;
         if !is_finite || has_digits && whole.len() > self.whole_digits {
@@ -215,7 +217,7 @@ impl Template {
                     let would_be_bare =
                         first_shown == self.whole_digits && self.whole_digits > 0 && fraction_shown == 0;
                     out.extend(would_be_bare.then_some('0'));
-                    out.extend((self.is_compact || fraction_shown > 0).then_some('.'));
+                    out.extend((self.is_compact && self.fraction_digits > 0 || fraction_shown > 0).then_some('.'));
                 }
                 Piece::Group if position > first_shown => out.push(','),
                 Piece::Group => out.extend(blank),

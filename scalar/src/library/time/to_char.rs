@@ -97,7 +97,7 @@ impl Moment {
             Code::Quarter if civil.month == 0 => return Ok(()),
             Code::Quarter => ((civil.month - 1) / 3 + 1, 1),
             Code::Month => (civil.month, 2),
-            Code::DayOfMonth => (civil.day, 2),
+            Code::DayOfMonth => (civil.day, if civil.day < 0 { 1 } else { 2 }),
             Code::DayOfYear => (day_of_year, 3),
             Code::IsoDayOfYear => ((iso()?.week - 1) * 7 + iso()?.day, 3),
             Code::DayOfWeek => (weekday(self.days()?) + 1, 1),
@@ -107,6 +107,7 @@ impl Moment {
             Code::IsoWeek => (iso()?.week, 2),
             Code::Julian => (self.days()? - FIRST_DAY, 1),
             Code::OffsetHour => {
+                self.days()?;
                 out.push(if offset < 0 { '-' } else { '+' });
                 ((offset.abs() / 3600).into(), 2)
             }
@@ -123,7 +124,8 @@ impl Moment {
     }
 
     fn write_name(&self, field: &Field, out: &mut String) -> SqlResult<()> {
-        let month = (self.civil.month - 1).rem_euclid(12) as usize;
+        // The months of a negative interval count back from December.
+        let month = (self.civil.month - i64::from(self.civil.month >= 0)).rem_euclid(12) as usize;
         let sized = |name: &'static str, short| if short { (&name[..3], 3) } else { (name, 9) };
         let (name, width) = match field.code {
             Code::Meridiem { dotted } => {
@@ -134,6 +136,7 @@ impl Moment {
                 self.days()?;
                 ([["AD", "BC"], ["A.D.", "B.C."]][usize::from(dotted)][usize::from(self.civil.year <= 0)], 0)
             }
+            Code::RomanMonth if self.civil.year == 0 && self.civil.month == 0 => return Ok(()),
             Code::RomanMonth => (ROMAN_MONTHS[month], 4),
             Code::MonthName { short } => self.days().map(|_| sized(MONTH_NAMES[month], short))?,
             Code::DayName { short } => sized(DAY_NAMES[weekday(self.days()?) as usize], short),
