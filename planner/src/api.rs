@@ -2,8 +2,10 @@
 
 use millrace_scalar::{Column, Datum, Env, SqlResult, SqlType};
 
+use crate::bind::{Binder, Parameters};
 use crate::catalog::Catalog;
 use crate::statement::{SessionStatement, Statement};
+use crate::syntax::{Arguments, Parsed};
 
 /// What a statement may ask of its session.
 #[derive(Clone, Copy)]
@@ -32,38 +34,37 @@ pub struct Description {
     pub columns: Option<Vec<Column>>,
 }
 
-/// One statement, cheap to clone.
-#[derive(Clone, Debug)]
-pub struct Parsed(String);
-
-impl Parsed {
-    pub fn text(&self) -> &str {
-        &self.0
-    }
-
-    pub fn session_statement(&self) -> Option<&SessionStatement> {
-        unimplemented!()
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Arguments;
-
-/// Splits a script into statements. Error positions, also those of [`plan`], count from its start.
-pub fn parse(_sql: &str) -> SqlResult<Vec<Parsed>> {
-    unimplemented!()
-}
-
-pub fn plan(_parsed: &Parsed, _context: &Context, _parameters: &[Parameter]) -> SqlResult<Statement> {
-    unimplemented!()
+pub fn plan(parsed: &Parsed, context: &Context, parameters: &[Parameter]) -> SqlResult<Statement> {
+    Binder::new(context, parsed.operators(), Parameters::Values(parameters)).statement(parsed.ast(), parsed.text())
 }
 
 /// Infers the types of the parameters that are not declared, or declared as `Unknown`.
-pub fn describe(_parsed: &Parsed, _context: &Context, _declared: &[SqlType]) -> SqlResult<Description> {
-    unimplemented!()
+pub fn describe(parsed: &Parsed, context: &Context, declared: &[SqlType]) -> SqlResult<Description> {
+    if let Some(SessionStatement::Declare { statement, .. }) = parsed.session_statement() {
+        return describe(statement, context, declared).map(|query| Description { columns: None, ..query });
+    }
+    // What a definition depends on may well be created between describing it and running it.
+    if !parsed.ast().is_describable() {
+        let parameters = declared.iter().cloned().map(or_text).collect();
+        return Ok(Description { parameters, columns: None });
+    }
+    let mut binder = Binder::new(context, parsed.operators(), Parameters::Types(declared.to_vec()));
+    let columns = binder.statement(parsed.ast(), parsed.text())?.columns();
+    let Parameters::Types(inferred) = binder.parameters else { unreachable!("a binder keeps its kind of parameters") };
+    let parameters: Vec<_> = inferred.into_iter().map(or_text).collect();
+    // Expressions that were bound before a parameter got its type may come out differently with it.
+    if parameters == declared {
+        Ok(Description { parameters, columns })
+    } else {
+        describe(parsed, context, &parameters)
+    }
+}
+
+fn or_text(ty: SqlType) -> SqlType {
+    if ty == SqlType::Unknown { SqlType::Text } else { ty }
 }
 
 /// Evaluates the arguments of an `EXECUTE` as values of the prepared statement's parameter types.
-pub fn execute_arguments(_arguments: &Arguments, _types: &[SqlType], _context: &Context) -> SqlResult<Vec<Parameter>> {
-    unimplemented!()
+pub fn execute_arguments(arguments: &Arguments, types: &[SqlType], context: &Context) -> SqlResult<Vec<Parameter>> {
+    Binder::new(context, &[], Parameters::Values(&[])).execute_arguments(&arguments.0, types)
 }

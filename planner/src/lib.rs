@@ -1,11 +1,15 @@
 //! SQL text and a catalog in, statements and plans out.
 
 mod api;
+mod bind;
 pub mod catalog;
 pub mod changelog;
 pub mod explain;
+mod limits;
 pub mod logical;
 pub mod optimize;
 pub mod statement;
+mod syntax;
 
-pub use api::{Arguments, Context, Description, Parameter, Parsed, describe, execute_arguments, parse, plan};
+pub use api::{Context, Description, Parameter, describe, execute_arguments, plan};
+pub use syntax::{Arguments, Parsed, parse};

@@ -34,7 +34,7 @@ pub enum Datum {
 }
 
 /// A float held as its bits, so that it can be hashed and is stored exactly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Float(u64);
 
 impl Float {

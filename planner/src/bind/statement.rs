@@ -1,0 +1,190 @@
+//! Whole statements.
+
+use millrace_incremental::plan::Plan;
+use millrace_scalar::{CastContext, Column, Datum, SqlResult, SqlState, SqlType, evaluate_constant, resolve};
+use sqlparser::ast::{self, Ident};
+
+use super::modify::check_updatable;
+use super::naming::start;
+use super::query::{Bound, sort_key};
+use super::relation::wrong_type;
+use super::scope::{Clause, dotted};
+use super::settings::Settings;
+use super::{Binder, Located, error, unsupported};
+use crate::Parameter;
+use crate::catalog::{Kind, MaterializedView, ObjectType, Relation, Sink};
+use crate::explain::{RelationNames, explain};
+use crate::logical;
+use crate::optimize::{Purpose, optimize};
+use crate::statement::{Create, Insert, Modify, Query, Statement, Subscribe, SubscribeTarget};
+use crate::syntax::ast::{Ast, Input, Path, Setting};
+use crate::syntax::{position, syntax_error};
+
+fn check_type(relation: &Relation, wanted: ObjectType) -> SqlResult<()> {
+    let found = relation.kind.object_type();
+    if found == wanted {
+        return Ok(());
+    }
+    Err(wrong_type(relation, &wanted.to_string()).detail(format!("Its kind is {found}.")))
+}
+
+impl Binder<'_> {
+    /// `sql` is the statement's text.
+    pub fn statement(&mut self, ast: &Ast, sql: &str) -> SqlResult<Statement> {
+        match ast {
+            Ast::Query(query) => self.query(query).and_then(|bound| self.query_statement(bound)),
+            Ast::Insert(insert) => self.insert(insert).map(Statement::Insert),
+            Ast::Modify(modify) => self.modify(modify),
+            Ast::Truncate { tables, restart_identity } => {
+                let table = |path: &Path| {
+                    let table = self.writable_table(path, "truncate")?;
+                    check_updatable(&table, "truncate").map(|()| table.id)
+                };
+                let mut tables = tables.iter().map(table).collect::<SqlResult<Vec<_>>>()?;
+                tables.sort_unstable();
+                tables.dedup();
+                Ok(Statement::Truncate { tables, restart_identity: *restart_identity })
+            }
+            Ast::CopyFrom { table, columns, options } => self.copy_from(table, columns, options),
+            Ast::CopyTable { table, columns, options } => self.copy_table(table, columns, options),
+            Ast::CopyTo { statement, options } => self.copy_to(statement, options),
+            Ast::Subscribe { input, options } => self.subscribe(input, options).map(Statement::Subscribe),
+            Ast::Explain(inner) => self.statement(inner, sql).and_then(|statement| self.explain(&statement)),
+            Ast::Create(create) => self.create(create, sql),
+            Ast::Drop { object_type, names, if_exists, cascade } => {
+                self.drop(*object_type, names, *if_exists, *cascade)
+            }
+            Ast::ShowCreate(object_type, path) => self.show_create(*object_type, path),
+            Ast::Refresh(path) => {
+                check_type(&*self.relation(path)?, ObjectType::MaterializedView)?;
+                Ok(Statement::Done { tag: "REFRESH MATERIALIZED VIEW".to_owned(), notice: None })
+            }
+            Ast::WaitFor(path) => self.relation(path).map(|relation| Statement::WaitFor(relation.id)),
+            Ast::Ready(statement) => Ok((**statement).clone()),
+        }
+    }
+
+    /// A statement has one plan. While it is only described, that plan is empty.
+    pub(super) fn plan(&mut self, query: logical::Query, purpose: Purpose) -> SqlResult<Plan> {
+        if self.describing() {
+            return Ok(self.constant_plan(Vec::new(), Vec::new()));
+        }
+        optimize(std::mem::take(&mut self.builder), query, purpose, &self.env)
+    }
+
+    pub(super) fn query_statement(&mut self, mut bound: Bound) -> SqlResult<Statement> {
+        let (columns, keys) = (bound.columns(), std::mem::take(&mut bound.order));
+        let mut query = self.finish(bound)?;
+        let mut order = Vec::new();
+        for key in keys {
+            if !query.columns.contains(&key.column) {
+                query.columns.push(key.column);
+            }
+            order.extend(
+                query.columns.iter().position(|&column| column == key.column).map(|index| sort_key(index, key.order)),
+            );
+        }
+        Ok(Statement::Query(Query { plan: self.plan(query, Purpose::OneOff)?, order, columns, as_of: None }))
+    }
+
+    fn subscribe(&mut self, input: &Input, options: &[Setting]) -> SqlResult<Subscribe> {
+        let mut settings = Settings::new(options)?;
+        let snapshot = settings.flag("snapshot")?.unwrap_or(true);
+        let progress = settings.flag("progress")?.unwrap_or(false);
+        if settings.choice("envelope", &[("retract", true), ("upsert", false), ("delta", false)])? == Some(false) {
+            return Err(unsupported("an envelope other than 'retract'"));
+        } else if settings.flag("panes")? == Some(true) {
+            return Err(unsupported("option \"panes\""));
+        }
+        settings.finish()?;
+        let (target, columns) = if let Input::Relation(path) = input
+            && let relation = self.relation(path)?
+            && matches!(relation.kind, Kind::Table(_) | Kind::MaterializedView(_))
+        {
+            (SubscribeTarget::Stored(relation.id), relation.columns.clone())
+        } else {
+            let (columns, plan) = self.maintained(input, "subscription")?;
+            (SubscribeTarget::Plan { plan, dependencies: self.dependencies() }, columns)
+        };
+        Ok(Subscribe { target, columns, snapshot, progress, changelog: Default::default(), as_of: None, up_to: None })
+    }
+
+    fn explain(&self, statement: &Statement) -> SqlResult<Statement> {
+        let (plan, purpose) = match statement {
+            Statement::Query(Query { plan, .. })
+            | Statement::Insert(Insert { plan, .. })
+            | Statement::Update(Modify { plan, .. })
+            | Statement::Delete(Modify { plan, .. })
+            | Statement::Create(Create { rows: Some(plan), .. }) => (plan, Purpose::OneOff),
+            Statement::Subscribe(Subscribe { target: SubscribeTarget::Plan { plan, .. }, .. }) => {
+                (plan, Purpose::Maintained)
+            }
+            Statement::Create(create)
+                if let Kind::MaterializedView(MaterializedView { plan, .. }) | Kind::Sink(Sink { plan, .. }) =
+                    &create.definition.kind =>
+            {
+                (plan, Purpose::Maintained)
+            }
+            _ => return Err(unsupported("EXPLAIN of a statement that has no plan")),
+        };
+        let names = |id| {
+            self.context.catalog.get(id).map_or_else(RelationNames::default, |relation| RelationNames {
+                name: relation.name.to_string(),
+                columns: relation.columns.iter().map(|column| column.name.clone()).collect(),
+            })
+        };
+        Ok(Statement::Explain(explain(plan, purpose, &names)))
+    }
+
+    fn drop(&self, object_type: ObjectType, names: &[Path], if_exists: bool, cascade: bool) -> SqlResult<Statement> {
+        let (mut relations, mut notices) = (Vec::new(), Vec::new());
+        for path in names {
+            let missing = format!("{object_type} \"{}\" does not exist", dotted(path));
+            match self.find_relation(path)? {
+                Some(relation) if relations.contains(&relation.id) => {}
+                Some(relation) => {
+                    check_type(&relation, object_type).located(|| position(&path[0]))?;
+                    relations.push(relation.id);
+                }
+                None if if_exists => notices.push(format!("{missing}, skipping")),
+                None if object_type == ObjectType::Index => return Err(error(SqlState::UndefinedObject, missing)),
+                None => return Err(error(SqlState::UndefinedTable, missing).at(position(&path[0]))),
+            }
+        }
+        Ok(Statement::Drop { object_type, relations, cascade, notices })
+    }
+
+    fn show_create(&self, object_type: ObjectType, path: &[Ident]) -> SqlResult<Statement> {
+        let relation = self.relation(path)?;
+        check_type(&relation, object_type).located(|| position(&path[0]))?;
+        let row = vec![Datum::text(relation.name.to_string()), Datum::text(&relation.sql)];
+        let columns = ["name", "create_sql"].map(|name| Column::new(name, SqlType::Text)).to_vec();
+        Ok(Statement::Query(Query {
+            plan: self.constant_plan(vec![SqlType::Text; 2], vec![row]),
+            order: Vec::new(),
+            columns,
+            as_of: None,
+        }))
+    }
+
+    pub fn execute_arguments(&mut self, arguments: &[ast::Expr], types: &[SqlType]) -> SqlResult<Vec<Parameter>> {
+        if arguments.len() != types.len() {
+            return Err(syntax_error("wrong number of parameters for prepared statement").detail(format!(
+                "Expected {} parameters but got {}.",
+                types.len(),
+                arguments.len()
+            )));
+        }
+        let evaluate = |((number, argument), ty): ((usize, &ast::Expr), &SqlType)| {
+            let value = self.in_level(Vec::new(), Clause::Row("EXECUTE parameters"), |this| this.expr(argument))?;
+            if value.ty != SqlType::Unknown && !resolve::can_cast(&value.ty, ty, CastContext::Assignment) {
+                let message =
+                    format!("parameter ${number} of type {} cannot be coerced to the expected type {ty}", value.ty);
+                return Err(error(SqlState::DatatypeMismatch, message)).located(|| start(argument));
+            }
+            let value = self.cast(value, ty, CastContext::Assignment).located(|| start(argument))?;
+            Ok((evaluate_constant(&value, &self.env)?, value.ty))
+        };
+        (1..).zip(arguments).zip(types).map(evaluate).collect()
+    }
+}

@@ -1,0 +1,161 @@
+//! PostgreSQL's grammar for queries, as far as `sqlparser` lets a dialect shape it.
+
+use std::any::TypeId;
+
+use sqlparser::ast::{Expr, Ident, UnaryOperator, Value};
+use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
+
+macro_rules! keywords {
+    ($name:ident: $($keyword:ident)*) => {
+        pub(super) fn $name(keyword: Keyword) -> bool {
+            matches!(keyword, $(Keyword::$keyword)|*)
+        }
+    };
+}
+
+keywords!(starts_no_expression:
+    ALL AND ANY AS ASC BOTH CHECK COLLATE COLUMN CONSTRAINT CREATE CROSS DESC DISTINCT DO ELSE END EXCEPT FETCH FOR
+    FOREIGN FROM FULL GRANT GROUP HAVING ILIKE IN INNER INTERSECT INTO IS JOIN LATERAL LEADING LIKE LIMIT NATURAL OFFSET
+    ON ONLY OR ORDER OUTER PLACING PRIMARY REFERENCES RETURNING SELECT SIMILAR SOME TABLE TABLESAMPLE THEN TO TRAILING
+    UNION UNIQUE USING WHEN WHERE WINDOW WITH);
+
+keywords!(is_reserved_in_expression:
+    ARRAY CASE CAST CURRENT_CATALOG CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP CURRENT_USER DEFAULT FALSE LEFT
+    LOCALTIME LOCALTIMESTAMP NOT NULL OVERLAPS RIGHT SESSION_USER SYMMETRIC TRUE USER);
+
+keywords!(is_unreserved:
+    AT BERNOULLI BETWEEN BY CHAR CHARACTER CURRENT DAY DOUBLE ESCAPE EXISTS EXTRACT FILTER FIRST FOLLOWING GROUPS HOUR
+    INTERVAL LAST MATERIALIZED MINUTE MONTH NEXT NULLS OPERATOR ORDINALITY OVER OVERLAY PARTITION POSITION PRECEDING
+    PRECISION RANGE RECURSIVE ROW ROWS SECOND SHARE SUBSTRING SYSTEM TIES TIME TIMESTAMP TRIM UNBOUNDED UNKNOWN UPDATE
+    VALUES VARYING WITHIN WITHOUT YEAR ZONE);
+
+/// Whether the word can be a name only in quotes or after `AS`.
+pub(super) fn is_reserved(keyword: Keyword) -> bool {
+    starts_no_expression(keyword) || is_reserved_in_expression(keyword)
+}
+
+#[derive(Debug)]
+pub(super) struct Millrace;
+
+macro_rules! enable {
+    ($($feature:ident)*) => { $(fn $feature(&self) -> bool { true })* };
+}
+
+impl Dialect for Millrace {
+    enable!(
+        allow_extract_custom allow_extract_single_quotes supports_array_typedef_with_brackets
+        supports_comma_separated_trim supports_cte_materialization supports_empty_projections
+        supports_filter_during_aggregation supports_interval_options supports_named_fn_args_with_assignment_operator
+        supports_named_fn_args_with_expr_name supports_order_by_using_operator supports_table_inheritance_markers
+        supports_tilde_like_match_operator supports_comparison_in_between_low_bound
+    );
+
+    fn dialect(&self) -> TypeId {
+        POSTGRES.dialect()
+    }
+
+    fn is_identifier_start(&self, ch: char) -> bool {
+        POSTGRES.is_identifier_start(ch)
+    }
+
+    fn is_identifier_part(&self, ch: char) -> bool {
+        POSTGRES.is_identifier_part(ch)
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        POSTGRES.prec_value(precedence)
+    }
+
+    fn is_interval_qualifier(&self, keyword: Keyword) -> bool {
+        POSTGRES.is_interval_qualifier(keyword)
+    }
+
+    fn is_custom_type_typed_string(&self, first: Keyword, qualified: bool) -> bool {
+        POSTGRES.is_custom_type_typed_string(first, qualified)
+    }
+
+    fn supports_left_associative_joins_without_parens(&self) -> bool {
+        false
+    }
+
+    fn supports_string_literal_column_alias(&self, _explicit: bool) -> bool {
+        false
+    }
+
+    fn supports_string_literal_table_alias(&self, _explicit: bool) -> bool {
+        false
+    }
+
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        is_reserved(keyword)
+    }
+
+    fn is_column_alias(&self, keyword: &Keyword, _parser: &mut Parser) -> bool {
+        !is_reserved(*keyword)
+    }
+
+    fn is_table_alias(&self, keyword: &Keyword, _parser: &mut Parser) -> bool {
+        !is_reserved(*keyword)
+    }
+
+    fn is_table_factor(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
+        !is_reserved(*keyword) && matches!(parser.get_current_token().token, Token::Word(_))
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        match parser.peek_tokens_ref().map(|next| &next.token) {
+            // `NOT NULL` is a constraint, never an operator.
+            [Token::Word(first), Token::Word(second)]
+                if (first.keyword, second.keyword) == (Keyword::NOT, Keyword::NULL) =>
+            {
+                Some(Ok(self.prec_unknown()))
+            }
+            _ => POSTGRES.get_next_precedence(parser),
+        }
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        let [next, after] = parser.peek_tokens_ref();
+        let span = next.span;
+        let literal = match &next.token {
+            // Without this shortcut, each literal of a long list is first tried as a type name.
+            Token::Number(digits, _) => Value::Number(digits.clone(), false),
+            Token::SingleQuotedString(text) => Value::SingleQuotedString(text.clone()),
+            Token::Minus | Token::Plus => {
+                let op = if parser.next_token() == Token::Minus { UnaryOperator::Minus } else { UnaryOperator::Plus };
+                // A sign binds more tightly than `^`.
+                let operand = parser.parse_subexpr(self.prec_value(Precedence::AtTz));
+                return Some(operand.map(|expr| Expr::UnaryOp { op, expr: Box::new(expr) }));
+            }
+            Token::LParen if after.token == Token::RParen => {
+                parser.advance_token();
+                parser.advance_token();
+                return Some(Ok(Expr::Tuple(Vec::new())));
+            }
+            Token::Word(word) if word.keyword == Keyword::SYMMETRIC => {
+                parser.advance_token();
+                let low = parser.parse_subexpr(self.prec_value(Precedence::Between));
+                let name = Ident::with_span(span, "symmetric");
+                return Some(low.map(|low| Expr::Named { expr: Box::new(low), name }));
+            }
+            Token::Word(word) if starts_no_expression(word.keyword) => {
+                return Some(parser.expected_ref("an expression", next));
+            }
+            Token::LBracket | Token::LBrace | Token::Colon if !follows_bracket(parser) => {
+                return Some(parser.expected_ref("an expression", next));
+            }
+            _ => return None,
+        };
+        parser.advance_token();
+        Some(Ok(Expr::Value(literal.with_span(span))))
+    }
+}
+
+fn follows_bracket(parser: &Parser) -> bool {
+    parser.get_current_token().token == Token::LBracket
+}

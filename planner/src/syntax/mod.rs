@@ -1,0 +1,88 @@
+//! The parser. Statements are read here, on `sqlparser`'s tokens; it reads their queries and expressions.
+
+pub mod ast;
+mod ddl;
+mod dialect;
+mod dml;
+mod grammar;
+pub mod respell;
+mod session;
+mod tokens;
+
+use std::sync::Arc;
+
+use millrace_scalar::{SqlError, SqlResult, SqlState};
+use sqlparser::ast::{Expr, Ident};
+use sqlparser::tokenizer::Token;
+
+use crate::statement::{SessionStatement, Statement};
+use ast::Ast;
+use grammar::Grammar;
+
+/// One statement, cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Parsed(Arc<Syntax>);
+
+#[derive(Debug)]
+struct Syntax {
+    position: usize,
+    text: String,
+    ast: Ast,
+    operators: Vec<(usize, String)>,
+}
+
+/// The arguments of an `EXECUTE`.
+#[derive(Clone, Debug)]
+pub struct Arguments(pub(crate) Arc<[Expr]>);
+
+impl Parsed {
+    /// The statement as it was written, without its semicolon.
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// The character of the script at which it starts, from 1.
+    pub fn position(&self) -> usize {
+        self.0.position
+    }
+
+    pub fn session_statement(&self) -> Option<&SessionStatement> {
+        let Ast::Ready(statement) = self.ast() else { return None };
+        let Statement::Session(statement) = &**statement else { return None };
+        Some(statement)
+    }
+
+    pub(crate) fn ast(&self) -> &Ast {
+        &self.0.ast
+    }
+
+    /// The position and symbol of each operator, which the tree does not keep.
+    pub(crate) fn operators(&self) -> &[(usize, String)] {
+        &self.0.operators
+    }
+}
+
+/// Splits a script into statements. Error positions, also those of planning, count from its start.
+pub fn parse(script: &str) -> SqlResult<Vec<Parsed>> {
+    let lexemes = tokens::tokenize(script)?;
+    let mut statements = Vec::new();
+    for terminated in lexemes.split_inclusive(|lexeme| lexeme.token.token == Token::SemiColon) {
+        if terminated[0].token.token == Token::SemiColon {
+            continue;
+        }
+        let lexemes = respell::respell(terminated)?;
+        respell::check_height(&lexemes, script)?;
+        let mut grammar = Grammar::new(script, lexemes);
+        statements.push(grammar.parsed(Grammar::statement)?);
+        grammar.expect_end()?;
+    }
+    Ok(statements)
+}
+
+pub fn syntax_error(message: impl Into<String>) -> SqlError {
+    SqlError::new(SqlState::SyntaxError, message)
+}
+
+pub fn position(ident: &Ident) -> usize {
+    ident.span.start.column as usize
+}

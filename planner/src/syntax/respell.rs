@@ -1,0 +1,184 @@
+//! Respells what `sqlparser` cannot read as something that it can, and bounds the tree it will build.
+//!
+//! A construct with no place in its tree travels as a *marker*: a name in a quoting style that no
+//! script can produce.
+
+use millrace_incremental::plan::FrameExclusion;
+use millrace_scalar::{SqlError, SqlResult};
+use sqlparser::ast::Ident;
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, Word};
+
+use super::tokens::{Lexeme, is_operator, operator_token};
+use crate::limits::{MAX_CHAIN, too_complex};
+
+const MARKER_QUOTE: char = '`';
+
+/// The function that `GROUPING SETS (…)` becomes.
+pub const GROUPING_SETS: &str = "grouping sets";
+/// The first element of `GROUP BY DISTINCT`.
+pub const DISTINCT_SETS: &str = "distinct";
+/// The function that `ROWS FROM (…)` becomes.
+pub const ROWS_FROM: &str = "rows from";
+
+const EXCLUSIONS: [(&[&str], FrameExclusion); 4] = [
+    (&["current", "row"], FrameExclusion::CurrentRow),
+    (&["group"], FrameExclusion::Group),
+    (&["ties"], FrameExclusion::Ties),
+    (&["no", "others"], FrameExclusion::NoOthers),
+];
+
+pub fn is_marker(ident: &Ident, marker: &str) -> bool {
+    ident.quote_style == Some(MARKER_QUOTE) && ident.value == marker
+}
+
+/// A frame's `EXCLUDE` clause travels in the name of the window that the definition builds on.
+pub fn split_window_name(name: Option<&Ident>) -> (Option<&str>, FrameExclusion) {
+    let Some(name) = name else { return (None, FrameExclusion::NoOthers) };
+    let marked = EXCLUSIONS.iter().find_map(|(words, exclusion)| {
+        let base = name.value.strip_prefix(words[0]).filter(|_| name.quote_style == Some(MARKER_QUOTE))?;
+        Some((Some(base).filter(|base| !base.is_empty()), *exclusion))
+    });
+    marked.unwrap_or((Some(&name.value), FrameExclusion::NoOthers))
+}
+
+fn marker(value: impl Into<String>) -> Token {
+    Token::Word(Word { value: value.into(), quote_style: Some(MARKER_QUOTE), keyword: Keyword::NoKeyword })
+}
+
+fn starts_with(lexemes: &[Lexeme], words: &[&str]) -> bool {
+    words.len() <= lexemes.len() && words.iter().zip(lexemes).all(|(word, lexeme)| lexeme.word() == Some(word))
+}
+
+pub(super) fn respell(lexemes: &[Lexeme]) -> SqlResult<Vec<Lexeme>> {
+    let mut out: Vec<Lexeme> = Vec::with_capacity(lexemes.len());
+    let mut open = Vec::new();
+    let mut rest = lexemes;
+    while let Some(first) = rest.first() {
+        let is = |index: usize, token: Token| rest.get(index).is_some_and(|lexeme| lexeme.token.token == token);
+        let word = |index: usize| rest.get(index).and_then(Lexeme::word).unwrap_or_default();
+        let previous =
+            out.last().map(|lexeme| (lexeme.word().unwrap_or_default(), lexeme.token.token == Token::Period));
+        let (previous, is_field) = previous.unwrap_or_default();
+        let quantified = |index| matches!(word(index), "any" | "all" | "some");
+        let keywords = |words: &[&str]| words.iter().map(|word| Token::make_keyword(word)).collect();
+        let (taken, replacement): (usize, Vec<Token>) = match (word(0), word(1)) {
+            (name, _) if is_field && !name.is_empty() => (1, vec![Token::make_word(name, Some('"'))]),
+            ("isnull", _) if previous != "as" => (1, keywords(&["is", "null"])),
+            ("notnull", _) if previous != "as" => (1, keywords(&["is", "not", "null"])),
+            ("asymmetric", _) if previous == "between" => (1, Vec::new()),
+            ("like", _) if quantified(1) => (1, vec![operator_token("~~")]),
+            ("ilike", _) if quantified(1) => (1, vec![operator_token("~~*")]),
+            ("not", "like") if quantified(2) => (2, vec![operator_token("!~~")]),
+            ("not", "ilike") if quantified(2) => (2, vec![operator_token("!~~*")]),
+            ("all", _) if previous == "by" => (1, Vec::new()),
+            ("distinct", _) if previous == "by" => (1, vec![marker(DISTINCT_SETS), Token::Comma]),
+            ("grouping", "sets") if is(2, Token::LParen) => (2, vec![marker(GROUPING_SETS)]),
+            ("rows", "from") if is(2, Token::LParen) && follows_from(&out, previous) => (2, vec![marker(ROWS_FROM)]),
+            ("emit", "after") | ("emit", "on") if matches!(word(2), "watermark" | "delay" | "window") => {
+                return Err(SqlError::unsupported("EMIT is not supported").at(first.position()));
+            }
+            ("for", "system_time") => {
+                return Err(SqlError::unsupported("FOR SYSTEM_TIME is not supported").at(first.position()));
+            }
+            ("exclude", _)
+                if matches!(previous, "preceding" | "following" | "row")
+                    && let Some(&paren) = open.last()
+                    && let Some((words, _)) = EXCLUSIONS.iter().find(|(words, _)| starts_with(&rest[1..], words))
+                    && is(words.len() + 1, Token::RParen) =>
+            {
+                mark_exclusion(&mut out, paren + 1, words[0]);
+                (words.len() + 1, Vec::new())
+            }
+            _ => {
+                match first.token.token {
+                    Token::LParen => open.push(out.len()),
+                    Token::RParen => drop(open.pop()),
+                    _ => {}
+                }
+                out.push(first.clone());
+                (1, Vec::new())
+            }
+        };
+        out.extend(replacement.into_iter().map(|token| first.with_token(token)));
+        rest = &rest[taken..];
+    }
+    Ok(out)
+}
+
+/// Whether a table may come next. After a comma, `rows FROM (` could also end a select list.
+fn follows_from(out: &[Lexeme], previous: &str) -> bool {
+    let mut depth = 0;
+    let clause = out.iter().rev().find_map(|lexeme| {
+        depth += i32::from(lexeme.token.token == Token::RParen) - i32::from(lexeme.token.token == Token::LParen);
+        lexeme.word().filter(|word| depth <= 0 && matches!(*word, "select" | "from" | "using"))
+    });
+    previous != "as" && clause.is_some_and(|clause| clause != "select")
+}
+
+fn mark_exclusion(out: &mut Vec<Lexeme>, start: usize, exclusion: &str) {
+    let first = &out[start];
+    match &first.token.token {
+        Token::Word(base) if !matches!(first.word(), Some("partition" | "order" | "rows" | "range" | "groups")) => {
+            out[start] = first.with_token(marker(format!("{exclusion}{}", base.value)));
+        }
+        _ => out.insert(start, first.with_token(marker(exclusion))),
+    }
+}
+
+/// What may add to the height of the tree within one pair of brackets.
+#[derive(Default)]
+struct Level {
+    /// Set operations and joins, whose chains go on across commas.
+    clauses: usize,
+    /// Operators since the last comma.
+    operators: usize,
+    /// The most operators in one element of the list.
+    longest: usize,
+    tallest_child: usize,
+}
+
+impl Level {
+    fn height(&self) -> usize {
+        self.clauses + self.longest.max(self.operators) + self.tallest_child
+    }
+}
+
+/// `sqlparser` limits its own recursion, but builds chains such as `a OR b OR …` in a loop, and
+/// whatever then walks or drops such a tree recurses once for each link.
+pub(super) fn check_height(lexemes: &[Lexeme], script: &str) -> SqlResult<()> {
+    let mut outer = Vec::new();
+    let mut level = Level::default();
+    for lexeme in lexemes {
+        match (&lexeme.token.token, lexeme.word().unwrap_or_default()) {
+            (Token::LParen | Token::LBracket, _) => {
+                level.operators += usize::from(lexeme.token.token == Token::LBracket);
+                outer.push(std::mem::take(&mut level));
+            }
+            (Token::RParen | Token::RBracket, _) => {
+                let height = level.height();
+                level = outer.pop().unwrap_or_default();
+                level.tallest_child = level.tallest_child.max(height);
+            }
+            (Token::Comma, _) | (_, "select") => {
+                level.longest = level.longest.max(std::mem::take(&mut level.operators));
+            }
+            // Joins nest by recursion that nothing else limits, in large frames.
+            (_, "join") => level.clauses += MAX_CHAIN / crate::limits::MAX_RELATIONS,
+            (_, "union" | "intersect" | "except") => level.clauses += 1,
+            (Token::DoubleColon, _)
+            | (
+                _,
+                "and" | "or" | "is" | "in" | "like" | "ilike" | "similar" | "at" | "collate" | "overlaps" | "operator",
+            ) => {
+                level.operators += 1;
+            }
+            _ => level.operators += usize::from(is_operator(&script[lexeme.bytes.clone()])),
+        }
+        if level.height() > MAX_CHAIN {
+            let detail = format!("A chain may have {MAX_CHAIN} operators, or a tenth as many joins.");
+            return Err(too_complex(detail).at(lexeme.position()));
+        }
+    }
+    Ok(())
+}
