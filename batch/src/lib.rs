@@ -15,6 +15,7 @@ mod sort;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod time;
 mod top_n;
 mod window;
 

@@ -3,9 +3,9 @@
 use arrow::array::AsArray;
 use millrace_incremental::Changes;
 use millrace_incremental::plan::{Node, Op, Plan};
-use millrace_scalar::{Datum, Evaluator, Expr, SqlResult};
+use millrace_scalar::{Datum, Evaluator, Expr, SqlError, SqlResult};
 
-use crate::{Batches, Context, aggregate, expand, join, recursive, stream, top_n, window};
+use crate::{Batches, Context, aggregate, expand, join, recursive, stream, time, top_n, window};
 
 /// How many iterators may nest. A deeper input is computed at once, which bounds the stack.
 const MAX_DEPTH: usize = 96;
@@ -72,7 +72,9 @@ fn lower_node(
         Op::Aggregate(spec) => aggregate::aggregate(next_input(), input_types(0), spec, &node.types, context),
         Op::TopN(spec) => Ok(top_n::top_n(next_input(), input_types(0), spec)),
         Op::Window(spec) => Ok(window::window(next_input(), spec, &node.types, context)),
-        Op::Sessions(_) | Op::AsOfJoin(_) | Op::ClockFilter(_) | Op::Emit(_) => unimplemented!(),
+        Op::Sessions(spec) => time::sessions(next_input(), input_types(0), spec, &node.types, context),
+        Op::AsOfJoin(spec) => Ok(time::as_of_join([next_input(), next_input()], input_types(1), spec, context)),
+        Op::ClockFilter(_) | Op::Emit(_) => Err(SqlError::internal("a one-off query cannot wait for time")),
         Op::Recursive(spec) => recursive::recursive(inputs, spec, &node.types, context),
     }
 }

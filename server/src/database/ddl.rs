@@ -15,6 +15,10 @@ use super::{Context, Notice, Transaction};
 impl Transaction {
     /// Runs `CREATE` or `DROP`, which takes effect at once. Counts the rows of `CREATE TABLE AS`.
     pub fn define(&mut self, statement: Statement, context: &Context) -> SqlResult<Option<u64>> {
+        self.with_ddl(|transaction| transaction.run_ddl(statement, context))
+    }
+
+    fn run_ddl(&self, statement: Statement, context: &Context) -> SqlResult<Option<u64>> {
         let database = &self.database;
         let notices = match statement {
             Statement::Create(create) => return self.create(create, context),
@@ -31,7 +35,6 @@ impl Transaction {
             _ => return Err(SqlError::internal("the statement defines nothing")),
         };
         notices.into_iter().for_each(|notice| context.notify(notice));
-        self.discard_writes_to_dropped_tables();
         Ok(None)
     }
 

@@ -11,6 +11,7 @@ mod context;
 mod coordinator;
 mod ddl;
 mod query;
+mod reads;
 mod record;
 mod snapshot;
 mod source;
@@ -35,7 +36,7 @@ pub use millrace_storage::Matches;
 use millrace_storage::disk::Disk;
 use parking_lot::Mutex;
 pub use snapshot::Snapshot;
-pub use transaction::Transaction;
+pub use transaction::{Isolation, SavedWrites, Transaction};
 
 #[derive(Clone, Debug)]
 pub struct Config {

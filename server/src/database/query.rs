@@ -22,6 +22,7 @@ impl Transaction {
         for warning in self.snapshot.check_readable(&scanned.collect::<Vec<_>>())? {
             context.notify(warning);
         }
+        self.note_reads(|reads| reads.add_plan(plan, &self.snapshot, &context.env));
         let interrupt = context.interrupt.clone();
         let relations = Reader { transaction: self, context };
         millrace_batch::execute(plan, order, &context.env, &relations, Arc::new(move || interrupt.check()))

@@ -1,8 +1,10 @@
-//! Transactions, at READ COMMITTED and without row locks.
+//! Transactions, without row locks.
 //!
-//! Writes stay private until the commit, when the coordinator checks that they still fit the tables.
+//! Writes stay private until the commit, when the coordinator checks that they still fit the tables
+//! and, for a serializable transaction, that what it read has not changed.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,15 +17,35 @@ use millrace_storage::{Matches, Overlay};
 
 use super::context::PATIENCE;
 use super::coordinator::{Commit, Request, Verdict};
+use super::reads::{Reads, stale_read};
 use super::snapshot::TableShared;
 use super::staged::{Staged, conflict_error};
 use super::{Context, Database, Notice, Snapshot};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Isolation {
+    /// Each statement reads the newest epoch.
+    #[default]
+    ReadCommitted,
+    /// All statements read the epoch of the first query or write.
+    Serializable,
+}
+
+/// A transaction's writes as they were at a savepoint.
+pub struct SavedWrites(BTreeMap<RelationId, Staged>);
 
 /// Dropping it rolls it back.
 pub struct Transaction {
     pub(super) database: Database,
     pub(super) snapshot: Arc<Snapshot>,
+    isolation: Isolation,
     writes: BTreeMap<RelationId, Staged>,
+    /// Present once a serializable transaction is held to its epoch.
+    reads: RefCell<Option<Reads>>,
+    /// Whether its own DDL has moved it to a later epoch, so that even its reads alone may disagree.
+    has_moved: bool,
+    /// The relations that it has dropped itself.
+    dropped: BTreeSet<RelationId>,
     /// Whether the statement has been warned of rejected rows.
     warned: bool,
 }
@@ -32,14 +54,24 @@ pub struct Transaction {
 type Gates = BTreeMap<RelationId, Arc<TableShared>>;
 
 impl Database {
-    pub fn begin(&self) -> Transaction {
-        Transaction { database: self.clone(), snapshot: self.snapshot(), writes: BTreeMap::new(), warned: false }
+    pub fn begin(&self, isolation: Isolation) -> Transaction {
+        Transaction {
+            database: self.clone(),
+            snapshot: self.snapshot(),
+            isolation,
+            writes: BTreeMap::new(),
+            reads: RefCell::new(None),
+            has_moved: false,
+            dropped: BTreeSet::new(),
+            warned: false,
+        }
     }
 
     /// Runs and commits a lone statement. After a conflict it runs again while other commits to its
     /// tables wait, so it never fails for one.
     pub fn autocommit<T>(
         &self,
+        isolation: Isolation,
         context: &Context,
         mut statement: impl FnMut(&mut Transaction) -> SqlResult<T>,
     ) -> SqlResult<T> {
@@ -47,13 +79,13 @@ impl Database {
         loop {
             let held = acquire(&exclusive, context, |table| table.gate.try_write_for(PATIENCE))?;
             let earlier_notices = context.take_notices();
-            let mut transaction = self.begin();
+            let mut transaction = self.begin(isolation);
             let result = statement(&mut transaction);
             let notices = context.take_notices();
             earlier_notices.into_iter().for_each(|notice| context.notify(notice));
-            let (result, written) = (result?, transaction.gates()?);
-            let verdict = match written.keys().all(|table| exclusive.contains_key(table)) {
-                true => Some(transaction.submit()?),
+            let (result, used) = (result?, transaction.gates()?);
+            let verdict = match used.keys().all(|table| exclusive.contains_key(table)) {
+                true => Some(transaction.submit(Reads::default())?),
                 false if held.is_empty() => Some(transaction.submit_in_turn(context)?),
                 // Waiting for one gate while holding another could deadlock.
                 false => None,
@@ -63,15 +95,21 @@ impl Database {
                 return Ok(result);
             }
             drop(held);
-            exclusive.extend(written);
+            exclusive.extend(used);
         }
     }
 }
 
 impl Transaction {
-    /// Moves to the newest epoch.
+    pub fn isolation(&self) -> Isolation {
+        self.isolation
+    }
+
+    /// Moves to the newest epoch, unless it is held to one.
     pub fn start_statement(&mut self) -> Arc<Snapshot> {
-        self.snapshot = self.database.snapshot();
+        if self.reads.get_mut().is_none() {
+            self.snapshot = self.database.snapshot();
+        }
         self.writes.values_mut().for_each(|staged| staged.offered = 0);
         self.warned = false;
         self.snapshot()
@@ -81,9 +119,27 @@ impl Transaction {
         self.snapshot.clone()
     }
 
+    pub fn save_writes(&self) -> SavedWrites {
+        SavedWrites(self.writes.clone())
+    }
+
+    /// What was read since the savepoint still counts, as the client may act on it.
+    pub fn restore_writes(&mut self, saved: &SavedWrites) {
+        self.writes.clone_from(&saved.0);
+        self.writes.retain(|table, _| !self.dropped.contains(table));
+    }
+
+    /// Holds a serializable transaction to its epoch, and notes what it reads there.
+    pub(super) fn note_reads(&self, note: impl FnOnce(&mut Reads)) {
+        if self.isolation == Isolation::Serializable {
+            note(self.reads.borrow_mut().get_or_insert_default());
+        }
+    }
+
     /// Finds rows by a primary key, unique constraint or index. A key with a NULL matches nothing.
     pub fn lookup(&self, table: RelationId, columns: &[usize], keys: &[ArrayRef], len: usize) -> SqlResult<Matches> {
         let relation = self.snapshot.catalog.require(table)?;
+        self.note_reads(|reads| reads.add_lookup(table, columns, Changes::inserts(keys.to_vec(), len), &self.snapshot));
         let matches = self.overlay(table)?.lookup(columns, keys, len).ok_or_else(|| {
             SqlError::new(SqlState::UndefinedObject, "an index that the statement uses has been dropped")
         })?;
@@ -103,6 +159,7 @@ impl Transaction {
     }
 
     pub fn truncate(&mut self, table: RelationId, restart_identity: bool) -> SqlResult<()> {
+        self.note_reads(|reads| reads.add_whole(table, &self.snapshot));
         let removal = self.snapshot.stored(table)?.negated();
         let staged = self.staged(table)?;
         staged.writes = removal.into();
@@ -147,6 +204,7 @@ impl Transaction {
                 Verdict::Conflict(table, conflict) => {
                     return Err(conflict_error(conflict, &table, &snapshot, &context.env));
                 }
+                Verdict::Stale(relation) => return Err(stale_read(relation, &snapshot)),
                 Verdict::Overtaken(table) => {
                     let watermark = snapshot.table(table.id)?.watermark;
                     left_out += self.staged(table.id)?.reject_overtaken(&table, watermark)?;
@@ -156,10 +214,19 @@ impl Transaction {
         }
     }
 
-    /// Follows this transaction's own `DROP`. A table that somebody else has dropped fails the commit instead.
-    pub(super) fn discard_writes_to_dropped_tables(&mut self) {
-        let (before, after) = (&self.snapshot.tables, &self.database.snapshot().tables);
-        self.writes.retain(|table, _| after.contains_key(table) || !before.contains_key(table));
+    /// Runs DDL, and moves on to an epoch that shows it. The transaction forgets what it drops itself; a
+    /// table that somebody else has dropped fails the commit instead.
+    pub(super) fn with_ddl<T>(&mut self, ddl: impl FnOnce(&mut Self) -> SqlResult<T>) -> SqlResult<T> {
+        let before = self.database.snapshot();
+        let result = ddl(self)?;
+        self.snapshot = self.database.snapshot();
+        self.has_moved |= self.reads.get_mut().is_some();
+        for &relation in before.rows.keys().filter(|relation| !self.snapshot.rows.contains_key(relation)) {
+            self.dropped.insert(relation);
+            self.writes.remove(&relation);
+            self.reads.get_mut().iter_mut().for_each(|reads| reads.forget(relation));
+        }
+        Ok(result)
     }
 
     pub(super) fn overlay(&self, relation: RelationId) -> SqlResult<Overlay> {
@@ -171,6 +238,7 @@ impl Transaction {
     }
 
     fn staged(&mut self, table: RelationId) -> SqlResult<&mut Staged> {
+        self.note_reads(|_| ());
         let rows = self.snapshot.stored(table)?;
         Ok(self.writes.entry(table).or_insert_with(|| Staged::new(rows)))
     }
@@ -188,26 +256,31 @@ impl Transaction {
         }
     }
 
+    /// Of the tables that it writes, and of those behind the reads that its commit checks.
     fn gates(&self) -> SqlResult<Gates> {
-        self.writes.keys().map(|&table| Ok((table, self.snapshot.table(table)?.shared.clone()))).collect()
+        let read = self.reads.borrow().as_ref().filter(|_| !self.writes.is_empty()).map(Reads::relations);
+        let behind = self.snapshot.catalog.upstream(&read.unwrap_or_default());
+        let tables = behind.into_iter().filter(|id| self.snapshot.tables.contains_key(id));
+        let gate = |table| Ok((table, self.snapshot.table(table)?.shared.clone()));
+        tables.chain(self.writes.keys().copied()).map(gate).collect()
     }
 
     fn submit_in_turn(&self, context: &Context) -> SqlResult<Verdict> {
         let gates = self.gates()?;
         let _held = acquire(&gates, context, |table| table.gate.try_read_for(PATIENCE))?;
-        self.submit()
+        self.submit(self.reads.borrow().clone().unwrap_or_default())
     }
 
     /// Past this point the commit cannot be cancelled.
-    fn submit(&self) -> SqlResult<Verdict> {
+    fn submit(&self, reads: Reads) -> SqlResult<Verdict> {
         let has_effect =
             |staged: &Staged| !staged.writes.is_empty() || !staged.rejected.is_empty() || staged.serials.is_some();
         let mut writes = self.writes.clone();
         writes.retain(|_, staged| has_effect(staged));
-        if writes.is_empty() {
+        if writes.is_empty() && !self.has_moved {
             return Ok(Verdict::Committed);
         }
-        self.database.request(|reply| Request::Commit(Commit { writes, reply }))
+        self.database.request(|reply| Request::Commit(Commit { writes, reads, reply }))
     }
 }
 

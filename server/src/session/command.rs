@@ -29,10 +29,9 @@ impl Session {
             SessionStatement::Begin(modes) => self.begin_block(*modes, context),
             SessionStatement::Commit { chain } => self.commit_block(*chain, context),
             SessionStatement::Rollback { chain } => self.rollback_block(*chain, context),
-            SessionStatement::Savepoint(_) | SessionStatement::Release(_) | SessionStatement::RollbackTo(_) => {
-                Err(SqlError::unsupported("savepoints are not supported")
-                    .detail("A transaction can only be rolled back as a whole."))
-            }
+            SessionStatement::Savepoint(name) => self.set_savepoint(name),
+            SessionStatement::Release(name) => self.release_savepoint(name),
+            SessionStatement::RollbackTo(name) => self.rollback_to_savepoint(name, context),
             SessionStatement::SetTransaction(modes) => {
                 warn_outside_block("SET TRANSACTION");
                 self.set_modes(*modes, "", Scope::Local).and(Outcome::done("SET"))

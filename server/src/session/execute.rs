@@ -34,7 +34,8 @@ impl Session {
         client: &mut impl Client,
     ) -> SqlResult<Outcome> {
         if let Some(statement) = parsed.session_statement() {
-            return self.run_command(statement, parameters, company, context, client);
+            let outcome = self.run_command(statement, parameters, company, context, client)?;
+            return self.check_isolation_kept().and(Ok(outcome));
         }
         context.interrupt.check()?;
         let snapshot = self.open_transaction().start_statement();
@@ -101,7 +102,7 @@ impl Session {
             | Statement::CreateSchema { .. }
             | Statement::DropSchema { .. } => {
                 let rows = self.open_transaction().define(statement, context)?;
-                self.transaction.has_ddl = true;
+                self.transaction.ddl_count += 1;
                 Outcome::done(rows.map_or(command, |count| format!("SELECT {count}")))
             }
             Statement::ShowObjects { object_type, schema } => {
@@ -121,8 +122,9 @@ impl Session {
         }
     }
 
-    fn open_transaction(&mut self) -> &mut Transaction {
-        self.transaction.open.get_or_insert_with(|| self.database.begin())
+    pub(super) fn open_transaction(&mut self) -> &mut Transaction {
+        let isolation = self.settings().isolation;
+        self.transaction.open.get_or_insert_with(|| self.database.begin(isolation))
     }
 
     fn query(&mut self, query: Query, context: &Context) -> SqlResult<Rows> {
@@ -151,7 +153,7 @@ impl Session {
         match company {
             Company::Alone => {
                 self.transaction.open = None;
-                self.database.autocommit(context, work)
+                self.database.autocommit(self.settings().isolation, context, work)
             }
             Company::Others => work(self.open_transaction()),
         }

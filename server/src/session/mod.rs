@@ -5,6 +5,7 @@ mod copy;
 mod execute;
 mod portal;
 mod rows;
+mod savepoint;
 mod settings;
 mod show;
 mod transaction;

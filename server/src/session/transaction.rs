@@ -5,6 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use millrace_planner::statement::{Isolation, SessionStatement, TransactionModes};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
+use super::savepoint::Savepoint;
 use super::settings::Scope;
 use super::{Client, Outcome, Session};
 use crate::database::{Context, Notice, Severity, Transaction};
@@ -14,7 +15,7 @@ pub(crate) enum Block {
     #[default]
     Implicit,
     Explicit,
-    /// Rolled back after an error, and waiting for the client to say so.
+    /// After an error: waits for the client to roll it back, whole or to a savepoint.
     Failed,
 }
 
@@ -23,7 +24,9 @@ pub(super) struct TransactionState {
     pub block: Block,
     /// Begun by the first statement that needs the database.
     pub open: Option<Transaction>,
-    pub has_ddl: bool,
+    pub ddl_count: usize,
+    /// Oldest first.
+    pub savepoints: Vec<Savepoint>,
     start_time: Option<i64>,
 }
 
@@ -55,27 +58,38 @@ impl Session {
         self.send_notices(&context, client).and(committed)
     }
 
-    /// Follows every error: the transaction is lost.
+    /// Follows every error: the transaction is lost, unless it has a savepoint.
     pub fn fail(&mut self, client: &mut dyn Client) -> SqlResult<()> {
         let context = self.context();
         if self.block() == Block::Implicit {
             self.rollback(&context);
         } else {
             self.transaction.block = Block::Failed;
-            self.transaction.open = None;
-            self.close_portals_on_rollback();
+            if self.transaction.savepoints.is_empty() {
+                self.transaction.open = None;
+                self.close_portals_on_rollback();
+            }
         }
         self.send_notices(&context, client)
     }
 
-    /// A failed transaction takes only the statements that end it.
+    /// A failed transaction takes only the statements that roll it back.
     pub fn check_not_failed(&self, statement: Option<&SessionStatement>) -> SqlResult<()> {
-        use SessionStatement::{Commit, Rollback};
-        if self.block() != Block::Failed || matches!(statement, Some(Commit { .. } | Rollback { .. })) {
+        use SessionStatement::{Commit, Rollback, RollbackTo};
+        if self.block() != Block::Failed || matches!(statement, Some(Commit { .. } | Rollback { .. } | RollbackTo(_))) {
             return Ok(());
         }
         let message = "current transaction is aborted, commands ignored until end of transaction block";
         Err(SqlError::new(SqlState::InFailedSqlTransaction, message))
+    }
+
+    /// Follows each statement that may have changed a setting.
+    pub(super) fn check_isolation_kept(&self) -> SqlResult<()> {
+        if self.transaction.open.as_ref().is_none_or(|open| open.isolation() == self.settings().isolation) {
+            return Ok(());
+        }
+        let message = "SET TRANSACTION ISOLATION LEVEL must be called before any query";
+        Err(SqlError::new(SqlState::ActiveSqlTransaction, message))
     }
 
     pub(super) fn begin_block(&mut self, modes: TransactionModes, context: &Context) -> SqlResult<Outcome> {
@@ -114,11 +128,13 @@ impl Session {
             }
             warn(context, SqlState::NoActiveSqlTransaction, "there is no transaction in progress");
         }
-        let read_only = self.settings().read_only;
+        let ended = self.settings().clone();
         self.transaction.block = Block::Implicit;
         end(self)?;
         if chain {
-            self.begin_block(TransactionModes { isolation: None, read_only: Some(read_only) }, context)?;
+            self.begin_block(TransactionModes { isolation: None, read_only: Some(ended.read_only) }, context)?;
+            let (name, level) = ended.get("transaction_isolation")?;
+            self.settings.set(name, Some(level), Scope::Local)?;
         }
         Outcome::done(command)
     }
@@ -152,10 +168,8 @@ impl Session {
     }
 
     fn rollback(&mut self, context: &Context) {
-        if std::mem::take(&mut self.transaction).has_ddl {
-            let report = SqlError::new(SqlState::Warning, "CREATE and DROP statements were not rolled back")
-                .detail("They take effect at once, also inside a transaction.");
-            context.notify(Notice { severity: Severity::Warning, report });
+        if std::mem::take(&mut self.transaction).ddl_count > 0 {
+            warn_that_ddl_stays(context);
         }
         self.settings.rollback();
         self.close_portals_on_rollback();
@@ -164,6 +178,12 @@ impl Session {
 
 pub(super) fn outside_block(command: &str) -> SqlError {
     SqlError::new(SqlState::NoActiveSqlTransaction, format!("{command} can only be used in transaction blocks"))
+}
+
+pub(super) fn warn_that_ddl_stays(context: &Context) {
+    let report = SqlError::new(SqlState::Warning, "CREATE and DROP statements were not rolled back")
+        .detail("They take effect at once, also inside a transaction.");
+    context.notify(Notice { severity: Severity::Warning, report });
 }
 
 fn warn(context: &Context, state: SqlState, message: &str) {

@@ -121,7 +121,7 @@ impl Transaction {
             let rows = self.database.rows_at(&self.snapshot, scan.relation, epoch, context)?;
             past.rows.insert(scan.relation, Arc::new(rows));
         }
-        let mut transaction = self.database.begin();
+        let mut transaction = self.database.begin(self.isolation());
         transaction.snapshot = Arc::new(past);
         Ok(transaction)
     }

@@ -10,17 +10,21 @@ use millrace_scalar::SqlResult;
 use millrace_storage::{Conflict, Overlay, RowSet};
 
 use super::{Coordinator, Reply};
+use crate::database::reads::Reads;
 use crate::database::record::{Record, TableRecord, keep_newest};
 use crate::database::staged::Staged;
 
 pub struct Commit {
     pub writes: BTreeMap<RelationId, Staged>,
+    pub reads: Reads,
     pub reply: Reply<Verdict>,
 }
 
 pub enum Verdict {
     Committed,
     Conflict(Arc<Relation>, Conflict),
+    /// What the transaction read from the relation has changed.
+    Stale(RelationId),
     /// The table's watermark has passed some of the rows.
     Overtaken(Arc<Relation>),
 }
@@ -37,8 +41,10 @@ type Updates = BTreeMap<RelationId, TableUpdate>;
 impl Coordinator {
     pub(super) fn run_epoch(&mut self, commits: Vec<Commit>) {
         let mut updates = Updates::new();
-        let verdicts: Vec<_> =
-            commits.into_iter().map(|commit| (self.admit(commit.writes, &mut updates), commit.reply)).collect();
+        let verdicts: Vec<_> = commits
+            .into_iter()
+            .map(|commit| (self.admit(commit.writes, &commit.reads, &mut updates), commit.reply))
+            .collect();
         let (sources, source_inputs) = self.read_sources();
         let (tables, rows): (Vec<_>, Vec<_>) =
             updates.iter_mut().map(|(&id, update)| self.describe(id, update)).unzip();
@@ -62,7 +68,10 @@ impl Coordinator {
     }
 
     /// Adds a commit's writes to the epoch, all or none.
-    fn admit(&self, writes: BTreeMap<RelationId, Staged>, updates: &mut Updates) -> SqlResult<Verdict> {
+    fn admit(&self, writes: BTreeMap<RelationId, Staged>, reads: &Reads, updates: &mut Updates) -> SqlResult<Verdict> {
+        if let Some(relation) = reads.first_stale(&self.head, |table| updates.get(&table).map(|update| &update.rows)) {
+            return Ok(Verdict::Stale(relation));
+        }
         let mut results = Vec::new();
         for (id, staged) in &writes {
             let (table, earlier) = (self.head.catalog.require(*id)?, updates.get(id));

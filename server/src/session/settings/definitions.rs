@@ -43,7 +43,7 @@ pub(super) const REPORTED: [&str; 13] = [
     "TimeZone",
 ];
 
-const ISOLATION: Kind = Kind::OneOf(&["read uncommitted", "read committed"]);
+const ISOLATION: Kind = Kind::OneOf(&["read uncommitted", "read committed", "repeatable read", "serializable"]);
 const MESSAGE_LEVELS: Kind =
     Kind::OneOf(&["debug5", "debug4", "debug3", "debug2", "debug1", "debug", "log", "notice", "warning", "error"]);
 const SERVER_VERSION: &str = concat!("16.0 (Millrace ", env!("CARGO_PKG_VERSION"), ")");

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use millrace_scalar::{SqlError, SqlResult, SqlState, Zone};
 
-use crate::database::Severity;
+use crate::database::{Isolation, Severity};
 use definitions::{DEFINITIONS, REPORTED, find, parse_duration, parse_names};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,6 +27,7 @@ pub(crate) struct Values {
     pub statement_timeout: Option<Duration>,
     pub idle_in_transaction_timeout: Option<Duration>,
     pub read_only: bool,
+    pub isolation: Isolation,
 }
 
 impl Values {
@@ -39,6 +40,8 @@ impl Values {
             "statement_timeout" => self.statement_timeout = timeout(),
             "idle_in_transaction_session_timeout" => self.idle_in_transaction_timeout = timeout(),
             "transaction_read_only" => self.read_only = value == "on",
+            "transaction_isolation" if value.starts_with("read ") => self.isolation = Isolation::ReadCommitted,
+            "transaction_isolation" => self.isolation = Isolation::Serializable,
             _ => {}
         }
         self.text.insert(name.to_owned(), value);
@@ -75,6 +78,12 @@ pub(crate) struct Settings {
     /// What a rollback leaves.
     committed: Arc<Values>,
     /// What a commit leaves.
+    pending: Arc<Values>,
+    current: Arc<Values>,
+}
+
+/// The settings as they were at a savepoint.
+pub(super) struct SavedSettings {
     pending: Arc<Values>,
     current: Arc<Values>,
 }
@@ -127,6 +136,14 @@ impl Settings {
         }
         self.current = Arc::new(current);
         self.pending = self.initial.clone();
+    }
+
+    pub(super) fn save(&self) -> SavedSettings {
+        SavedSettings { pending: self.pending.clone(), current: self.current.clone() }
+    }
+
+    pub(super) fn restore(&mut self, saved: &SavedSettings) {
+        (self.pending, self.current) = (saved.pending.clone(), saved.current.clone());
     }
 
     pub fn commit(&mut self) {
