@@ -1,9 +1,9 @@
 //! The data directory, which one server holds at a time.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
 
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
@@ -13,14 +13,14 @@ const LOCK_FILE: &str = "lock";
 
 /// The lock lasts until this is dropped or the process ends, however it ends.
 pub struct DataDirectory {
-    folder: Folder,
+    folder: Arc<Folder>,
     _lock: File,
 }
 
 impl DataDirectory {
     /// Creates the directory if need be, for its owner alone, and locks it.
     pub fn lock(path: &Path) -> SqlResult<Self> {
-        let path = create_durably(path).map_err(|error| io_error("create the data directory", path, &error))?;
+        let Folder(path) = Folder::create(path).map_err(|error| io_error("create the data directory", path, &error))?;
         let lock_path = path.join(LOCK_FILE);
         let failed = |error| io_error("lock", &lock_path, &error);
         let mut lock = File::options().write(true).create(true).truncate(false).open(&lock_path).map_err(failed)?;
@@ -31,7 +31,7 @@ impl DataDirectory {
         }
         // The process id only improves a message, so a full disk must not stop the start here.
         let _ = lock.set_len(0).and_then(|()| writeln!(lock, "{}", std::process::id()));
-        Ok(Self { folder: Folder(path), _lock: lock })
+        Ok(Self { folder: Arc::new(Folder(path)), _lock: lock })
     }
 
     /// The absolute path, with symbolic links resolved.
@@ -39,19 +39,9 @@ impl DataDirectory {
         &self.folder.0
     }
 
-    pub fn disk(&self) -> &dyn Disk {
-        &self.folder
+    pub fn disk(&self) -> Arc<dyn Disk> {
+        self.folder.clone()
     }
-}
-
-fn create_durably(path: &Path) -> io::Result<PathBuf> {
-    let missing = std::path::absolute(path)?.ancestors().take_while(|folder| !folder.exists()).count();
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    let path = path.canonicalize()?;
-    for parent in path.ancestors().skip(1).take(missing) {
-        Folder(parent.to_owned()).sync()?;
-    }
-    Ok(path)
 }
 
 fn in_use(path: &Path) -> SqlError {

@@ -101,15 +101,22 @@ impl RowSet {
         Self { trees: indexes.iter().map(tree).collect(), indexes, ..self.clone() }
     }
 
+    /// The exact encoding of each row that has changed since an earlier version, in time that follows their number.
+    pub fn since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (&'a [u8], Weight)> {
+        self.trees[0].since(&earlier.trees[0]).map(|entry| (entry.row(), entry.weight))
+    }
+
     /// The rows as the log keeps them: for each, its weight, its length and its exact encoding.
     pub fn pack(&self) -> Vec<u8> {
         let mut packed = Vec::new();
-        for entry in self.entries() {
-            packed.extend(entry.weight.to_le_bytes());
-            packed.extend((entry.row().len() as u32).to_le_bytes());
-            packed.extend(entry.row());
-        }
+        self.entries().for_each(|entry| Self::pack_row(&mut packed, entry.row(), entry.weight));
         packed
+    }
+
+    pub fn pack_row(packed: &mut Vec<u8>, row: &[u8], weight: Weight) {
+        packed.extend(weight.to_le_bytes());
+        packed.extend((row.len() as u32).to_le_bytes());
+        packed.extend(row);
     }
 
     /// Adds what one or more calls of [`RowSet::pack`] gave.

@@ -43,6 +43,12 @@ fn every_version_matches_a_map_as_it_grows_and_shrinks() {
         set.add(&set.encode(&[batch(changes)]));
         versions.push((set.clone(), model.clone()));
     }
+    for pair in versions.windows(2) {
+        let (mut rebuilt, mut packed) = (pair[0].0.clone(), Vec::new());
+        pair[1].0.since(&pair[0].0).for_each(|(row, weight)| RowSet::pack_row(&mut packed, row, weight));
+        rebuilt.add_packed(&packed);
+        assert_eq!(read(rebuilt.batches(Sign::Any)), pair[1].1);
+    }
     for (set, mut model) in versions {
         assert_eq!((read(set.batches(Sign::Any)), set.total()), (model.clone(), model.values().sum()));
         let mut bound = || {

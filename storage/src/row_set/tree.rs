@@ -4,6 +4,7 @@
 //! State:   leaves of a few kilobytes, each packed into one buffer, shared between versions.
 //! Cost:    a sorted batch copies each leaf that it touches once, and the branches above them.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -135,6 +136,18 @@ impl Node {
             Self::Branch { first, .. } => first.clone(),
         };
         Arc::new(Self::Branch { first, children })
+    }
+
+    fn children(&self) -> &[Arc<Self>] {
+        if let Self::Branch { children, .. } = self { children } else { &[] }
+    }
+
+    fn as_leaf(&self) -> Option<&Leaf> {
+        if let Self::Leaf(leaf) = self { Some(leaf) } else { None }
+    }
+
+    fn height(&self) -> usize {
+        self.children().first().map_or(0, |child| child.height() + 1)
     }
 
     fn least(&self) -> &[u8] {
@@ -278,6 +291,27 @@ impl Tree {
 
     pub fn add(&mut self, other: &Self) {
         if self.is_empty() { self.clone_from(other) } else { self.apply(&other.iter().collect::<Vec<_>>()) }
+    }
+
+    /// This tree less `earlier`. The nodes that they share are not visited.
+    pub fn since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = Entry<'a>> {
+        let mut sides = [self, earlier].map(|tree| tree.0.as_deref().into_iter().collect::<Vec<_>>());
+        let height = |nodes: &[&Node]| nodes.first().map(|node| node.height());
+        loop {
+            let addresses =
+                sides.each_ref().map(|side| side.iter().map(|&node| &raw const *node).collect::<HashSet<_>>());
+            for side in &mut sides {
+                side.retain(|&node| !addresses.iter().all(|side| side.contains(&&raw const *node)));
+            }
+            let tallest = sides.iter().filter_map(|side| height(side)).max().filter(|&height| height > 0);
+            if tallest.is_none() {
+                let [new, old] = sides.map(|side| side.into_iter().filter_map(Node::as_leaf).flat_map(Leaf::all));
+                return merge(new, old.map(|entry| Entry { weight: -entry.weight, ..entry }));
+            }
+            for side in sides.iter_mut().filter(|side| height(side) == tallest) {
+                *side = side.iter().flat_map(|node| node.children()).map(Arc::as_ref).collect();
+            }
+        }
     }
 
     pub fn weight(&self, bytes: &[u8]) -> Weight {

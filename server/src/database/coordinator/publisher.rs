@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use millrace_incremental::Epoch;
 use millrace_scalar::SqlResult;
-use millrace_storage::{LogPosition, LogSync};
+use millrace_storage::LogPosition;
 
 use super::spawn_vital;
 use crate::database::Snapshot;
@@ -48,12 +48,12 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    pub fn start(log: LogSync, snapshot: Snapshot) -> SqlResult<Self> {
+    pub fn start(snapshot: Snapshot) -> SqlResult<Self> {
         let delivered = AtomicU64::new(snapshot.epoch);
         let published = Arc::new(Published { snapshot: ArcSwap::from_pointee(snapshot), delivered });
         let (messages, inbox) = bounded(QUEUE_MESSAGES);
         let shared = published.clone();
-        Ok(Self { messages, published, thread: spawn_vital("publisher", move || run(log, &inbox, &shared))? })
+        Ok(Self { messages, published, thread: spawn_vital("publisher", move || run(&inbox, &shared))? })
     }
 
     pub fn published(&self) -> Arc<Published> {
@@ -86,11 +86,11 @@ impl Publisher {
 }
 
 /// Group commit happens by itself: one fsync covers every record written before it began.
-fn run(mut log: LogSync, inbox: &Receiver<Message>, published: &Published) {
+fn run(inbox: &Receiver<Message>, published: &Published) {
     for message in inbox {
         match message {
             Message::Sync(position) => {
-                if let Err(error) = log.sync(position) {
+                if let Err(error) = position.sync() {
                     tracing::error!(%error, "the log may have lost writes that were not acknowledged; stopping");
                     std::process::exit(1);
                 }

@@ -78,11 +78,12 @@ impl Coordinator {
         let files = Arc::new(FileAccess::new(&config.file_roots, directory.path())?);
         let mut replay =
             Replay { snapshot: Snapshot::new(), next_id: FIRST_USER_ID, gathered: [].into(), entries: [].into() };
-        let (log, sync) = Log::open(directory.disk(), |record| replay.apply(record))?;
+        let (log, records) = Log::open(directory.disk(), 1)?;
+        records.visit(|record| replay.apply(record))?;
         replay.gathered.keys().copied().collect::<Vec<_>>().into_iter().for_each(|table| replay.flush(table));
         let mut coordinator = Self {
             catalog_store: Arc::new(CatalogStore::open(directory.path(), &replay.entries)?),
-            publisher: Publisher::start(sync, replay.snapshot.clone())?,
+            publisher: Publisher::start(replay.snapshot.clone())?,
             head: replay.snapshot,
             next_id: replay.next_id,
             log,

@@ -1,0 +1,228 @@
+//! Incremental checkpoints of weighted sets of byte strings, such as a relation's rows or a dataflow's state.
+//!
+//! Algebra: a collection is the sum of its sections in all runs. Each checkpoint adds a run with what changed.
+//! State:   the runs, and a manifest that lists them. Any file that it does not list is garbage.
+//! Cost:    a checkpoint writes its changes; compaction rewrites a record a logarithmic number of times.
+
+mod manifest;
+mod run;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use manifest::Manifest;
+use millrace_incremental::Weight;
+use millrace_scalar::{SqlError, SqlResult, SqlState};
+use run::{Run, RunWriter, SectionReader};
+
+use crate::disk::{Disk, copy_file, io_error};
+use crate::log;
+
+/// Newer runs are merged among themselves only once there are this many.
+const MERGE_WIDTH: usize = 4;
+
+/// Names a weighted set.
+pub type Collection = u64;
+
+/// The next checkpoint, as a change to the last one.
+pub struct Increment<'a> {
+    /// Every collection that still exists, with its changes in any order. A record may repeat.
+    pub collections: BTreeMap<Collection, Vec<(&'a [u8], Weight)>>,
+    /// All that is not a collection.
+    pub contents: Vec<u8>,
+    /// The first log file that it does not cover.
+    pub first_log: u64,
+}
+
+pub struct Checkpoints {
+    disk: Arc<dyn Disk>,
+    manifest: Manifest,
+    next_run: u64,
+}
+
+impl Checkpoints {
+    /// Finds the current checkpoint, if there is one.
+    pub fn open(disk: Arc<dyn Disk>) -> SqlResult<Self> {
+        let names = list(&*disk)?;
+        let manifest = match names.iter().any(|name| name == manifest::NAME) {
+            true => Manifest::read(&*disk)?,
+            false => Manifest { first_log: log::FIRST_FILE, runs: Vec::new(), contents: Vec::new() },
+        };
+        if let Some(missing) = manifest.runs.iter().map(Run::name).find(|name| !names.contains(name)) {
+            return Err(crate::disk::missing(&disk.path(&missing)));
+        }
+        let numbers = names.iter().filter_map(|name| name.strip_suffix(".run")?.parse::<u64>().ok());
+        Ok(Self { next_run: numbers.max().unwrap_or(0) + 1, disk, manifest })
+    }
+
+    /// What the current checkpoint holds besides collections. Empty before the first.
+    pub fn contents(&self) -> &[u8] {
+        &self.manifest.contents
+    }
+
+    pub fn first_log(&self) -> u64 {
+        self.manifest.first_log
+    }
+
+    /// The size of the current checkpoint's files.
+    pub fn total_bytes(&self) -> u64 {
+        self.manifest.runs.iter().map(|run| run.bytes).sum::<u64>() + self.manifest.contents.len() as u64
+    }
+
+    /// Visits each record of a collection once, in ascending order.
+    pub fn read(&self, collection: Collection, mut visit: impl FnMut(&[u8], Weight)) -> SqlResult<()> {
+        self.sum(&self.manifest.runs, collection, |record, weight| {
+            visit(record, weight);
+            Ok(())
+        })
+    }
+
+    /// Makes a checkpoint durable and current, and counts the bytes written. After an error the last one
+    /// stands, and the same changes belong to the next.
+    pub fn commit(&mut self, Increment { collections, contents, first_log }: Increment) -> SqlResult<u64> {
+        let mut runs = self.manifest.runs.clone();
+        runs.iter_mut().for_each(|run| run.sections.retain(|(collection, _)| collections.contains_key(collection)));
+        runs.retain(|run| !run.sections.is_empty());
+        let run = self.write_run(|_, writer| {
+            for (collection, mut changes) in collections {
+                changes.sort_unstable_by_key(|&(record, _)| record);
+                for same in changes.chunk_by(|left, right| left.0 == right.0) {
+                    match same.iter().map(|change| change.1).sum() {
+                        0 => {}
+                        weight => writer.push(same[0].0, weight)?,
+                    }
+                }
+                writer.end_section(collection)?;
+            }
+            Ok(())
+        })?;
+        let run_bytes = run.as_ref().map_or(0, |run| run.bytes);
+        runs.extend(run);
+        Ok(run_bytes + self.replace(Manifest { first_log, runs, contents })?)
+    }
+
+    /// Merges runs if that is due, so that they stay few and their size follows what is live.
+    pub fn compact(&mut self) -> SqlResult<()> {
+        let Some(first) = first_to_merge(&self.manifest.runs) else { return Ok(()) };
+        let mut manifest = self.manifest.clone();
+        let merged = manifest.runs.split_off(first);
+        let collections: BTreeSet<Collection> = merged.iter().flat_map(|run| &run.sections).map(|it| it.0).collect();
+        manifest.runs.extend(self.write_run(|this, writer| {
+            collections.into_iter().try_for_each(|collection| {
+                this.sum(&merged, collection, |record, weight| writer.push(record, weight))?;
+                writer.end_section(collection)
+            })
+        })?);
+        self.replace(manifest).map(drop)
+    }
+
+    /// Copies the current checkpoint, and the first bytes of some other files, to an empty folder, which then
+    /// is a data directory of its own.
+    pub fn copy_to(&self, target: &dyn Disk, others: &[(String, u64)]) -> SqlResult<()> {
+        let runs = self.manifest.runs.iter().map(|run| (run.name(), run.bytes));
+        let empty_log = (log::file_name(self.manifest.first_log), 0);
+        for (name, bytes) in runs.chain([empty_log]).chain(others.iter().cloned()) {
+            copy_file(&*self.disk, target, &name, Some(bytes))?;
+        }
+        self.manifest.write(target).map(drop)
+    }
+
+    /// Copies what [`Self::copy_to`] made to a data directory that holds no database.
+    pub fn restore(savepoint: &dyn Disk, target: &dyn Disk) -> SqlResult<()> {
+        let names = list(savepoint)?;
+        if !names.iter().any(|name| name == manifest::NAME) {
+            let message = format!("\"{}\" is not a complete savepoint", savepoint.path("").display());
+            return Err(SqlError::new(SqlState::UndefinedFile, message).detail("It has no manifest."));
+        }
+        if list(target)?.iter().any(|name| name == manifest::NAME || log::file_number(name).is_some()) {
+            let message = format!("cannot restore into \"{}\", which holds a database", target.path("").display());
+            return Err(SqlError::new(SqlState::ObjectNotInPrerequisiteState, message)
+                .hint("Choose an empty data directory, or leave out --restore to start the database that is there."));
+        }
+        let manifest = Manifest::read(savepoint)?;
+        for name in names.iter().filter(|name| *name != manifest::NAME) {
+            copy_file(savepoint, target, name, None)?;
+        }
+        manifest.write(target).map(drop)
+    }
+
+    fn write_run(&mut self, fill: impl FnOnce(&Self, &mut RunWriter) -> SqlResult<()>) -> SqlResult<Option<Run>> {
+        let number = self.next_run;
+        self.next_run += 1;
+        let run = RunWriter::create(&*self.disk, number).and_then(|mut writer| {
+            fill(self, &mut writer)?;
+            writer.finish()
+        });
+        if run.is_err() {
+            // It may be what has filled the disk.
+            let _ = self.disk.remove(&Run { number, bytes: 0, sections: Vec::new() }.name());
+        }
+        run
+    }
+
+    fn replace(&mut self, manifest: Manifest) -> SqlResult<u64> {
+        let bytes = manifest.write(&*self.disk)?;
+        self.manifest = manifest;
+        let runs: BTreeSet<String> = self.manifest.runs.iter().map(Run::name).collect();
+        let is_garbage = |name: &String| match log::file_number(name) {
+            Some(number) => number < self.manifest.first_log,
+            None => name.ends_with(".run") && !runs.contains(name),
+        };
+        // What cannot be removed now is tried again after the next manifest.
+        for name in self.disk.list().unwrap_or_default().into_iter().filter(is_garbage) {
+            if let Err(error) = self.disk.remove(&name) {
+                tracing::warn!(%error, name, "could not remove a file that is no longer needed");
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// Merges the collection's sections in `runs`.
+    fn sum(
+        &self,
+        runs: &[Run],
+        collection: Collection,
+        mut visit: impl FnMut(&[u8], Weight) -> SqlResult<()>,
+    ) -> SqlResult<()> {
+        let mut readers = Vec::new();
+        for run in runs {
+            if let Some((_, range)) = run.sections.iter().find(|section| section.0 == collection) {
+                let mut reader = SectionReader::open(&*self.disk, run, range.clone())?;
+                readers.extend(reader.advance()?.then_some(reader));
+            }
+        }
+        let mut record = Vec::new();
+        while let Some(least) = readers.iter().map(SectionReader::record).min() {
+            least.clone_into(&mut record);
+            let mut weight = 0;
+            for index in (0..readers.len()).rev() {
+                if readers[index].record() == record {
+                    weight += readers[index].weight;
+                    if !readers[index].advance()? {
+                        readers.swap_remove(index);
+                    }
+                }
+            }
+            if weight != 0 {
+                visit(&record, weight)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// All runs are merged when the newer ones, with what has been dropped, rival the oldest. Short of that, the
+/// newest few are when they are of a size.
+fn first_to_merge(runs: &[Run]) -> Option<usize> {
+    let total = |runs: &[Run]| runs.iter().map(|run| run.bytes).sum::<u64>();
+    if 2 * total(runs) >= 3 * runs.first()?.live_bytes() + 128 {
+        return Some(0);
+    }
+    (1..=runs.len().checked_sub(MERGE_WIDTH)?).find(|&first| runs[first].bytes <= total(&runs[first + 1..]))
+}
+
+fn list(disk: &dyn Disk) -> SqlResult<Vec<String>> {
+    disk.list().map_err(|error| io_error("list", &disk.path(""), &error))
+}
