@@ -7,7 +7,7 @@ use millrace_scalar::{Env, SqlError, SqlResult, Zone};
 
 use crate::operators::{self, Operator, Output};
 use crate::plan::{NodeId, Op, Plan};
-use crate::state::{Placement, Size};
+use crate::state::{Placement, Size, Writer};
 use crate::time::earliest;
 use crate::{Changes, Times, Weight};
 
@@ -89,6 +89,18 @@ impl Graph {
         changes_of(&results, self.result).into_iter().for_each(|changes| output.emit(changes));
     }
 
+    pub fn save(&mut self, out: &mut Writer<'_>) {
+        self.chains.iter_mut().for_each(|(chain, _)| chain.save(out));
+    }
+
+    pub fn load(&mut self, record: &[u8], weight: Weight) {
+        self.chains.iter_mut().for_each(|(chain, _)| chain.load(record, weight));
+    }
+
+    pub fn resume(&mut self, times: &Times) {
+        self.chains.iter_mut().for_each(|(chain, _)| chain.resume(times));
+    }
+
     pub fn state_size(&self) -> Size {
         self.chains.iter().flat_map(|(chain, _)| chain.state_sizes()).map(|(_, size)| size).sum()
     }
@@ -122,6 +134,25 @@ impl Chain {
 
     pub fn emits_on_close(&self) -> bool {
         self.is_timed || self.operators.iter().any(|(_, operator)| operator.emits_on_close())
+    }
+
+    pub fn save(&mut self, out: &mut Writer<'_>) {
+        for (node, operator) in &mut self.operators {
+            operator.save(&mut out.within(&(*node as u32).to_be_bytes()));
+        }
+    }
+
+    /// Ignores a record of another chain.
+    pub fn load(&mut self, record: &[u8], weight: Weight) {
+        for (node, operator) in &mut self.operators {
+            if let Some(record) = record.strip_prefix(&(*node as u32).to_be_bytes()) {
+                operator.load(record, weight);
+            }
+        }
+    }
+
+    pub fn resume(&mut self, times: &Times) {
+        self.operators.iter_mut().for_each(|(_, operator)| operator.resume(times));
     }
 
     pub fn state_sizes(&self) -> impl Iterator<Item = (NodeId, Size)> {

@@ -17,4 +17,5 @@ mod time;
 pub use changes::{BATCH_ROWS, Changes, Epoch, Weight};
 pub use engine::{Delivery, Engine, Input, Outcome, StateSize};
 pub use pool::Pool;
+pub use state::Records;
 pub use time::{Times, Watermark};

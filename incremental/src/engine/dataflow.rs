@@ -12,9 +12,9 @@ use timely::dataflow::{Scope, Stream};
 
 use super::stage::{Report, Stage};
 use super::{Delivery, Outcome, StateSize};
-use crate::graph::{Graph, Origin};
+use crate::graph::{Chain, Graph, Origin};
 use crate::plan::{Op, Plan, RelationId};
-use crate::state::Placement;
+use crate::state::{Placement, Records, Writer};
 use crate::{Changes, Times};
 
 /// A dataflow's own time: the number of epochs that have reached it.
@@ -101,6 +101,29 @@ impl Dataflow {
             failure: report.failure.clone(),
             alarm: report.alarm.take(),
         }
+    }
+
+    pub fn save(&mut self) -> Records {
+        let mut records = Records::default();
+        self.for_each_chain(|chain| chain.save(&mut Writer::new(Some(&mut records))));
+        records
+    }
+
+    /// Takes the records of this worker's key groups.
+    pub fn load(&mut self, records: &Records, is_own: impl Fn(u8) -> bool) {
+        let own = || records.iter().filter(|(record, _)| is_own(record[0]));
+        self.for_each_chain(|chain| own().for_each(|(record, weight)| chain.load(&record[1..], weight)));
+    }
+
+    pub fn resume(&mut self, times: &Times) {
+        self.for_each_chain(|chain| {
+            chain.resume(times);
+            chain.save(&mut Writer::new(None));
+        });
+    }
+
+    fn for_each_chain(&mut self, mut work: impl FnMut(&mut Chain)) {
+        self.stages.iter().for_each(|stage| stage.borrow_mut().with_chain(&mut work));
     }
 
     pub fn state_sizes(&self) -> Vec<StateSize> {

@@ -22,7 +22,7 @@ use crate::graph::Graph;
 use crate::plan::{NodeId, Plan, RelationId};
 use crate::state::Placement;
 use crate::time::earliest;
-use crate::{Changes, Pool, Times, Weight};
+use crate::{Changes, Pool, Records, Times, Weight};
 
 /// What becomes of a dataflow's result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,6 +123,29 @@ impl Engine {
     /// The first clock reading at which a step would change something, even with no input.
     pub fn next_alarm(&self) -> Option<i64> {
         self.schedule.next_alarm()
+    }
+
+    /// What the attached dataflows' state has gained and lost since it was last frozen or restored. A
+    /// dataflow may be listed once for each worker, and a record more than once.
+    pub fn freeze(&mut self) -> Vec<(RelationId, Records)> {
+        let (relations, (reply, replies)): (Arc<[_]>, _) = (self.schedule.attached().collect(), unbounded());
+        self.broadcast(|_| Command::Save(relations.clone(), reply.clone()));
+        replies.iter().take(self.commands.len()).flatten().filter(|(_, records)| !records.is_empty()).collect()
+    }
+
+    /// Gives a new dataflow some of its state: the sum of all that was frozen, each record once, in any
+    /// order and from any number of workers.
+    pub fn restore(&mut self, relation: RelationId, records: Records) {
+        let records = Arc::new(records);
+        self.broadcast(|_| Command::Load(relation, records.clone()));
+    }
+
+    /// Ends a restore, with the clock and all the watermarks as they stood at the last freeze. It stands
+    /// in for [`Self::catch_up`], but changes nothing; the outcome only says if the dataflow has failed.
+    pub fn resume(&mut self, relation: RelationId, times: Times) -> Outcome {
+        let shared = Arc::new(times.clone());
+        self.broadcast(|_| Command::Resume(relation, shared.clone()));
+        self.catch_up(relation, Vec::new(), times)
     }
 
     pub fn state_sizes(&self) -> Vec<StateSize> {

@@ -57,6 +57,10 @@ impl Schedule {
         }
     }
 
+    pub fn attached(&self) -> impl Iterator<Item = RelationId> {
+        self.dataflows.iter().filter(|(_, needs)| needs.depth.is_some()).map(|(&dataflow, _)| dataflow)
+    }
+
     pub fn set_alarm(&mut self, dataflow: RelationId, alarm: Option<i64>) {
         let Some(needs) = self.dataflows.get_mut(&dataflow) else { return };
         if let Some(old) = std::mem::replace(&mut needs.alarm, alarm) {

@@ -93,6 +93,11 @@ impl Stage {
         edge
     }
 
+    /// For work that emits nothing, between epochs.
+    pub fn with_chain(&mut self, work: impl FnOnce(&mut Chain)) {
+        self.run(&mut drop, |chain, _| work(chain));
+    }
+
     pub fn state_sizes(&self) -> Vec<(NodeId, Size)> {
         self.chain.iter().flat_map(Chain::state_sizes).collect()
     }

@@ -9,7 +9,8 @@ use crossbeam_channel::{Receiver, Sender};
 use super::dataflow::Dataflow;
 use super::{Delivery, Outcome, StateSize};
 use crate::plan::{Plan, RelationId};
-use crate::{Changes, Pool, Times};
+use crate::state::owner_of_group;
+use crate::{Changes, Pool, Records, Times};
 
 /// Every worker gets the same commands in the same order, as timely requires.
 pub(super) enum Command {
@@ -26,6 +27,9 @@ pub(super) enum Command {
         times: Arc<Times>,
         reply: Sender<Vec<Outcome>>,
     },
+    Save(Arc<[RelationId]>, Sender<Vec<(RelationId, Records)>>),
+    Load(RelationId, Arc<Records>),
+    Resume(RelationId, Arc<Times>),
     Measure(Sender<Vec<StateSize>>),
     Stop,
 }
@@ -54,6 +58,16 @@ impl<'a> Worker<'a> {
                 Command::Run { levels, inputs, times, reply } => {
                     drop(reply.send(worker.run_levels(&levels, inputs, &times)))
                 }
+                Command::Save(relations, reply) => {
+                    drop(reply.send(
+                        relations.iter().map(|&relation| (relation, worker.dataflow(relation).save())).collect(),
+                    ));
+                }
+                Command::Load(relation, records) => {
+                    let (index, workers) = (worker.timely.index(), worker.timely.peers());
+                    worker.dataflow(relation).load(&records, |group| owner_of_group(group, workers) == index);
+                }
+                Command::Resume(relation, times) => worker.dataflow(relation).resume(&times),
                 Command::Measure(reply) => {
                     drop(reply.send(worker.dataflows.values().flat_map(Dataflow::state_sizes).collect()));
                 }
@@ -71,7 +85,7 @@ impl<'a> Worker<'a> {
         let mut outcomes = Vec::new();
         for level in levels {
             for relation in level {
-                self.dataflows.get_mut(relation).expect("created earlier").tick(&inputs, times);
+                self.dataflow(*relation).tick(&inputs, times);
             }
             for relation in level {
                 self.work_until(|worker| worker.dataflows[relation].is_settled());
@@ -81,6 +95,10 @@ impl<'a> Worker<'a> {
             }
         }
         outcomes
+    }
+
+    fn dataflow(&mut self, relation: RelationId) -> &mut Dataflow {
+        self.dataflows.get_mut(&relation).expect("created earlier")
     }
 
     /// Dataflows come first, then tasks. With neither, the thread parks until it is woken.

@@ -15,7 +15,7 @@ use super::join::KeyColumns;
 use super::sorted::{Sorter, entries, peers, sort_key, time_key};
 use super::{Operator, Output, Thresholds};
 use crate::plan::{AsOfJoin, Node, SortKey};
-use crate::state::{Bag, Bytes, Keyed, Size, Slot, Timers};
+use crate::state::{Bag, Bytes, Keyed, Size, Slot, Timers, Writer};
 use crate::time::{Threshold, earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
@@ -65,16 +65,6 @@ impl AsOf {
             let versions = pairs.iter().map(|pair| pair.1.as_ref().unwrap_or(&self.no_version));
             columns.extend(self.sides[VERSIONS].sorter.decode(versions));
             output.emit(Changes::new(columns, pairs.iter().map(|pair| pair.2).collect::<Vec<_>>()));
-        }
-    }
-
-    fn remove_if_empty(&mut self, mut slots: Vec<Slot>) {
-        slots.sort_unstable();
-        slots.dedup();
-        for slot in slots {
-            if self.groups.is_in_use(slot) && self.groups[slot].iter().all(Bag::is_empty) {
-                self.groups.remove(slot);
-            }
         }
     }
 }
@@ -136,7 +126,9 @@ impl Operator for AsOf {
             }
         }
         self.emit(&pairs, output);
-        self.remove_if_empty(rows.iter().chain(&versions).map(|change| change.0).collect());
+        self.groups.remove_if(rows.iter().chain(&versions).map(|change| change.0).collect(), |bags| {
+            bags.iter().all(Bag::is_empty)
+        });
     }
 
     fn advance(&mut self, times: &Times, _: &mut dyn Output) -> Option<i64> {
@@ -154,12 +146,30 @@ impl Operator for AsOf {
                 }
             }
         }
-        self.remove_if_empty(emptied);
+        self.groups.remove_if(emptied, |bags| bags.iter().all(Bag::is_empty));
         earliest(self.sides.iter().map(|side| side.expiry.as_ref()?.alarm(times, side.timers.earliest())))
     }
 
     fn emits_on_close(&self) -> bool {
         true
+    }
+
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.groups.save(out);
+    }
+
+    fn load(&mut self, record: &[u8], weight: Weight) {
+        self.groups.load(record, weight);
+    }
+
+    fn resume(&mut self, _: &Times) {
+        for (port, side) in self.sides.iter_mut().enumerate().filter(|(_, side)| side.expiry.is_some()) {
+            for slot in self.groups.slots() {
+                side.timers.schedule(
+                    side.sorter.times(&self.groups[slot][port], side.time).map(|time| (time, slot)).collect(),
+                );
+            }
+        }
     }
 
     fn state_size(&self) -> Size {

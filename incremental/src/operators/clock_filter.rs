@@ -10,9 +10,9 @@ use millrace_scalar::row::{Rows, decode};
 
 use super::{Operator, Output};
 use crate::plan::{ClockFilter, Node};
-use crate::state::{Bag, Bytes, Size};
+use crate::state::{Bag, Bytes, Size, Writer, key_group};
 use crate::time::time_values;
-use crate::{BATCH_ROWS, Changes, Times};
+use crate::{BATCH_ROWS, Changes, Times, Weight};
 
 const TIME_BYTES: usize = size_of::<i64>();
 
@@ -22,6 +22,8 @@ pub(super) struct WhileCurrent {
     arrived: Vec<Changes>,
     /// A time, in bytes that sort like it, and then a row.
     agenda: Bag,
+    /// The agenda when it was last saved.
+    saved: Bag,
 }
 
 fn time_of(entry: &[u8]) -> i64 {
@@ -30,7 +32,7 @@ fn time_of(entry: &[u8]) -> i64 {
 
 impl WhileCurrent {
     pub fn new(filter: ClockFilter, input: &Node) -> Self {
-        Self { filter, types: input.types.clone(), arrived: Vec::new(), agenda: Bag::default() }
+        Self { filter, types: input.types.clone(), arrived: Vec::new(), agenda: Bag::default(), saved: Bag::default() }
     }
 
     /// Returns the rows that show at once.
@@ -70,6 +72,15 @@ impl Operator for WhileCurrent {
             output.emit(self.admit(&changes, times.clock));
         }
         self.agenda.first().map(|entry| time_of(&entry.bytes))
+    }
+
+    fn save(&mut self, out: &mut Writer<'_>) {
+        let saved = std::mem::replace(&mut self.saved, self.agenda.clone());
+        self.agenda.for_each_change_since(&saved, |entry, weight| out.put(key_group(entry), &[entry], weight));
+    }
+
+    fn load(&mut self, record: &[u8], weight: Weight) {
+        self.agenda.add(&Bytes::new(record), weight);
     }
 
     fn state_size(&self) -> Size {

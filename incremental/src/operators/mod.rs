@@ -19,7 +19,7 @@ mod window;
 use millrace_scalar::{Env, SqlError, SqlResult};
 
 use crate::plan::{Node, Op, Plan};
-use crate::state::{Placement, Size};
+use crate::state::{Placement, Size, Writer};
 use crate::time::{Edge, Threshold};
 use crate::{Changes, Times, Weight};
 
@@ -40,6 +40,17 @@ pub(crate) trait Operator {
     fn advance(&mut self, _times: &Times, _output: &mut dyn Output) -> Option<i64> {
         None
     }
+
+    /// Writes how its state has changed since the last call. Called between epochs.
+    fn save(&mut self, _out: &mut Writer<'_>) {}
+
+    /// Takes one record of what [`Self::save`] wrote on any worker, less its prefix.
+    fn load(&mut self, _record: &[u8], _weight: Weight) {
+        unreachable!("an operator without state has no records");
+    }
+
+    /// All records are loaded, and the first epoch is long past. `times` are those of the last save.
+    fn resume(&mut self, _times: &Times) {}
 
     fn state_size(&self) -> Size {
         Size::default()

@@ -11,6 +11,7 @@ use millrace_scalar::{Datum, SqlType};
 use super::Output;
 use crate::plan::SortKey;
 use crate::state::{Bag, Bytes};
+use crate::time::time_values;
 use crate::{BATCH_ROWS, Changes, Weight};
 
 const LENGTH_BYTES: usize = size_of::<u32>();
@@ -33,6 +34,13 @@ impl Sorter {
 
     pub fn decode<'a>(&self, entries: impl IntoIterator<Item = &'a Bytes>) -> Vec<ArrayRef> {
         decode(entries.into_iter().map(|entry| &entry[sort_key(entry).len()..]), &self.types)
+    }
+
+    /// The time in each entry of a bag that has one.
+    pub fn times<S>(&self, rows: &Bag<S>, column: usize) -> std::vec::IntoIter<i64> {
+        let mut entries = Vec::new();
+        rows.for_each_entry(|entry| entries.push(&entry.bytes));
+        Vec::from_iter(time_values(&self.decode(entries)[column]).iter().flatten()).into_iter()
     }
 
     /// Emits entries with their weights and, if `with_rank`, their ranks as a last column.

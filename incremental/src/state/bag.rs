@@ -7,6 +7,7 @@
 //! Weights may be negative while an epoch is open. Positions mean something only when none is.
 
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -125,6 +126,29 @@ impl<S> Bag<S> {
         }
     }
 
+    /// Visits the entries whose weights differ from those in `old`, skipping the nodes that they share.
+    pub fn for_each_change_since(&self, old: &Self, mut visit: impl FnMut(&Bytes, Weight)) {
+        let [mut olds, mut news] = [old, self].map(|bag| Vec::from_iter(bag.root.as_deref().map(Unvisited::Node)));
+        loop {
+            let order = match (olds.last(), news.last()) {
+                (None, None) => return,
+                (Some(Unvisited::Node(old)), Some(Unvisited::Node(new))) if std::ptr::eq(*old, *new) => {
+                    olds.pop();
+                    news.pop();
+                    continue;
+                }
+                (Some(old), Some(new)) => old.rank().cmp(&new.rank()),
+                (old, new) => new.is_some().cmp(&old.is_some()),
+            };
+            let old = order.is_le().then(|| Unvisited::step(&mut olds)).flatten();
+            let new = order.is_ge().then(|| Unvisited::step(&mut news)).flatten();
+            let weight = new.map_or(0, |new| new.weight) - old.map_or(0, |old| old.weight);
+            if let Some(entry) = old.or(new).filter(|_| weight != 0) {
+                visit(&entry.bytes, weight);
+            }
+        }
+    }
+
     /// The least entry, whatever the sign of its weight.
     pub fn first(&self) -> Option<&Entry> {
         std::iter::successors(self.root.as_ref(), |node| node.children.first()).last()?.entries.first()
@@ -151,6 +175,35 @@ impl<S> Bag<S> {
 
     pub fn size(&self) -> Size {
         self.root.as_ref().map_or_else(Size::default, |root| root.size())
+    }
+}
+
+/// The rest of a bag is a stack of these, with the least on top.
+enum Unvisited<'a, S> {
+    Node(&'a Node<S>),
+    Entry(&'a Entry),
+}
+
+impl<'a, S> Unvisited<'a, S> {
+    /// Of two that start alike, the taller comes first, since it may hold the other.
+    fn rank(&self) -> (&Bytes, Reverse<usize>) {
+        match *self {
+            Self::Entry(entry) => (&entry.bytes, Reverse(0)),
+            Self::Node(node) => {
+                let height = std::iter::successors(Some(node), |node| node.children.first().map(Rc::as_ref)).count();
+                (&node.entries[0].bytes, Reverse(height))
+            }
+        }
+    }
+
+    /// Takes the entry on top, or opens the node there.
+    fn step(stack: &mut Vec<Self>) -> Option<&'a Entry> {
+        match stack.pop()? {
+            Self::Entry(entry) => return Some(entry),
+            Self::Node(node) if node.is_leaf() => stack.extend(node.entries.iter().rev().map(Self::Entry)),
+            Self::Node(node) => stack.extend(node.children.iter().rev().map(|child| Self::Node(child))),
+        }
+        None
     }
 }
 
@@ -330,6 +383,9 @@ mod tests {
                 prop_assert_eq!(bag.range_of(&[value]), start as Weight..start as Weight + copies + weight);
                 prop_assert_eq!(bag.at(start as Weight).map(|bytes| bytes[0]), list.get(start).copied());
                 prop_assert_eq!(bag.summary(start as Weight / 2..end as Weight, &Concatenate), &list[start / 2..]);
+                let mut changes = Vec::new();
+                bag.for_each_change_since(&old_bag, |bytes, weight| changes.push((bytes[0], weight)));
+                prop_assert_eq!(changes, Vec::from_iter((weight != 0).then_some((value, weight))));
                 prop_assert_eq!(old_bag.summary(0..old_bag.total(), &Concatenate), old_list);
             }
         }

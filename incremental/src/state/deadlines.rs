@@ -1,9 +1,9 @@
 //! A time for each slot, and the slots that a frontier has passed.
 
-use arrow::array::ArrayRef;
+use arrow::array::Int64Array;
 
-use super::{Keyed, Size, Slot, Timers};
-use crate::time::{Threshold, Times, time_values};
+use super::{Size, Slot, Timers};
+use crate::time::{Threshold, Times};
 
 /// The slot has no deadline.
 const NONE: i64 = i64::MIN;
@@ -13,44 +13,39 @@ pub(crate) struct Deadlines {
     deadlines: Vec<i64>,
     /// Has a timer for each deadline, at or before it. Others are stale, and are dropped when due.
     timers: Timers<Slot>,
+    /// Timers not yet sorted into the others.
+    fresh: Vec<(i64, Slot)>,
 }
 
 impl Deadlines {
     pub fn new(threshold: Threshold) -> Self {
-        Self { threshold, deadlines: Vec::new(), timers: Timers::default() }
+        Self { threshold, deadlines: Vec::new(), timers: Timers::default(), fresh: Vec::new() }
     }
 
     pub fn column(&self) -> usize {
         self.threshold.column
     }
 
-    /// Moves each slot's deadline out to its row's time. A row with no time sets none.
-    pub fn extend(&mut self, slots: &[Slot], columns: &[ArrayRef]) {
-        self.extend_by(slots, &columns[self.column()]);
+    /// Moves each slot's deadline out to its time. NULL sets none.
+    pub fn extend(&mut self, slots: &[Slot], times: &Int64Array) {
+        slots.iter().zip(times).for_each(|(&slot, time)| self.extend_one(slot, time));
     }
 
-    pub fn extend_by(&mut self, slots: &[Slot], times: &ArrayRef) {
-        let times = time_values(times);
-        self.extend_to(slots.iter().zip(&times).filter_map(|(&slot, time)| Some((time?, slot))));
-    }
-
-    pub fn extend_to(&mut self, deadlines: impl IntoIterator<Item = (i64, Slot)>) {
-        let mut timers = Vec::new();
-        for (time, slot) in deadlines {
-            if self.deadlines.len() <= slot as usize {
-                self.deadlines.resize(slot as usize + 1, NONE);
-            }
-            let (time, deadline) = (time.max(NONE + 1), &mut self.deadlines[slot as usize]);
-            if *deadline == NONE {
-                timers.push((time, slot));
-            }
-            *deadline = time.max(*deadline);
+    #[inline]
+    pub fn extend_one(&mut self, slot: Slot, time: Option<i64>) {
+        let Some(time) = time.map(|time| time.max(NONE + 1)) else { return };
+        if self.deadlines.len() <= slot as usize {
+            self.deadlines.resize(slot as usize + 1, NONE);
         }
-        self.timers.schedule(timers);
+        let deadline = &mut self.deadlines[slot as usize];
+        if *deadline == NONE {
+            self.fresh.push((time, slot));
+        }
+        *deadline = time.max(*deadline);
     }
 
-    pub fn is_set(&self, slot: Slot) -> bool {
-        self.deadlines.get(slot as usize).is_some_and(|&deadline| deadline != NONE)
+    pub fn get(&self, slot: Slot) -> Option<i64> {
+        self.deadlines.get(slot as usize).copied().filter(|&deadline| deadline != NONE)
     }
 
     /// Call it before a slot is reused.
@@ -60,30 +55,24 @@ impl Deadlines {
         }
     }
 
-    /// Gives each slot whose deadline has passed, once, and cancels the deadline.
+    /// Gives each slot whose deadline has passed. The caller cancels them.
     pub fn take_due(&mut self, times: &Times) -> Vec<Slot> {
+        self.timers.schedule(std::mem::take(&mut self.fresh));
         let reached = self.threshold.at(times);
         let (mut due, mut later) = (Vec::new(), Vec::new());
         for (_, slot) in self.timers.take_before(reached) {
-            match self.deadlines[slot as usize] {
-                NONE => {}
-                deadline if deadline < reached => {
-                    self.cancel(slot);
-                    due.push(slot);
-                }
-                deadline => later.push((deadline, slot)),
+            match self.get(slot) {
+                None => {}
+                Some(deadline) if deadline < reached => due.push(slot),
+                Some(deadline) => later.push((deadline, slot)),
             }
         }
         later.sort_unstable();
         later.dedup();
         self.timers.schedule(later);
+        due.sort_unstable();
+        due.dedup();
         due
-    }
-
-    /// Removes the keys that are due, and returns the next alarm.
-    pub fn expire<V: Default>(&mut self, keyed: &mut Keyed<V>, times: &Times) -> Option<i64> {
-        self.take_due(times).into_iter().for_each(|slot| keyed.remove(slot));
-        self.alarm(times)
     }
 
     pub fn alarm(&self, times: &Times) -> Option<i64> {

@@ -1,30 +1,35 @@
-//! Keys interned to dense slots.
+//! Keys interned to dense slots, with their expiry and their saving.
 
 use std::hash::{BuildHasher, Hasher};
 use std::ops::{Index, IndexMut};
 
+use arrow::array::ArrayRef;
 use hashbrown::hash_table::Entry;
 use hashbrown::{DefaultHashBuilder, HashTable};
 use millrace_scalar::row::Rows;
 
-use super::{Bytes, Size};
+use super::{Bytes, Deadlines, Image, Ledger, Part, Size, Value, Writer, key_group, pack, unpack};
+use crate::time::{Threshold, time_values};
+use crate::{Times, Weight};
 
 /// A key's place in its table. It is reused once the key is removed.
 pub(crate) type Slot = u32;
 
 /// A value for each key, reached by key once and by slot after that.
-pub(crate) struct Keyed<V> {
+pub(crate) struct Keyed<V: Value> {
     /// Holds each slot with its key's hash, so that growing reads no keys.
     table: HashTable<(Slot, u32)>,
     slots: Vec<(Bytes, V)>,
     free: Vec<Slot>,
     /// Randomly seeded, so that input cannot be chosen to collide.
     hasher: DefaultHashBuilder,
+    expiry: Option<Deadlines>,
+    ledger: Ledger<V::Summary>,
 }
 
-impl<V> Default for Keyed<V> {
+impl<V: Value> Default for Keyed<V> {
     fn default() -> Self {
-        Self { table: HashTable::new(), slots: Vec::new(), free: Vec::new(), hasher: DefaultHashBuilder::default() }
+        Self::expiring(None)
     }
 }
 
@@ -34,7 +39,24 @@ fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
-impl<V: Default> Keyed<V> {
+/// The value's image, with the key's deadline before its head.
+fn image_of<V: Value>(value: &V, slot: Slot, expiry: Option<&Deadlines>) -> Image<V::Summary> {
+    let mut image = value.image();
+    if let Some(expiry) = expiry {
+        let rest = std::mem::take(&mut image.head);
+        pack(&expiry.get(slot), &mut image.head);
+        image.head.extend(rest);
+    }
+    image
+}
+
+impl<V: Value> Keyed<V> {
+    /// With a threshold, a key is due once the times of all its rows have been passed.
+    pub fn expiring(threshold: Option<Threshold>) -> Self {
+        let (table, slots, free, hasher, ledger) = Default::default();
+        Self { table, slots, free, hasher, expiry: threshold.map(Deadlines::new), ledger }
+    }
+
     /// The key's slot. A new key gets the default value.
     #[inline]
     pub fn intern(&mut self, key: &[u8]) -> Slot {
@@ -63,26 +85,43 @@ impl<V: Default> Keyed<V> {
         keys.iter().map(|key| self.intern(key)).collect()
     }
 
+    /// The slot of each row, by the key in some of its columns. Notes the rows' times too.
+    pub fn intern_rows(&mut self, key: &[usize], columns: &[ArrayRef], len: usize) -> Vec<Slot> {
+        let slots = self.intern_all(&Rows::keys(key.iter().map(|&column| &columns[column]), len));
+        self.note_times(&slots, columns);
+        slots
+    }
+
     pub fn remove(&mut self, slot: Slot) {
+        self.will_change(slot);
+        self.expiry.iter_mut().for_each(|expiry| expiry.cancel(slot));
         let (key, _) = std::mem::take(&mut self.slots[slot as usize]);
         let entry = self.table.find_entry(spread(self.hash(&key)), |&(other, _)| other == slot);
         entry.expect("the slot is in use").remove();
         self.free.push(slot);
     }
-}
 
-impl<V> Keyed<V> {
+    /// Removes those of the slots that are in use and whose values are `is_empty`.
+    pub fn remove_if(&mut self, mut slots: Vec<Slot>, is_empty: impl Fn(&V) -> bool) {
+        slots.retain(|&slot| is_empty(&self[slot]));
+        for slot in slots {
+            if self.find(self.key(slot)) == Some(slot) {
+                self.remove(slot);
+            }
+        }
+    }
+
     pub fn find(&self, key: &[u8]) -> Option<Slot> {
         let hash = self.hash(key);
-        self.table.find(spread(hash), |&(slot, other)| other == hash && self.key(slot) == key).map(|&(slot, _)| slot)
+        self.table.find(spread(hash), |&(slot, other)| other == hash && **self.key(slot) == *key).map(|&(slot, _)| slot)
     }
 
-    pub fn is_in_use(&self, slot: Slot) -> bool {
-        self.find(self.key(slot)) == Some(slot)
-    }
-
-    pub fn key(&self, slot: Slot) -> &[u8] {
+    pub fn key(&self, slot: Slot) -> &Bytes {
         &self.slots[slot as usize].0
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
     }
 
     /// Every slot is below this.
@@ -90,15 +129,74 @@ impl<V> Keyed<V> {
         self.slots.len()
     }
 
+    /// The slots in use, in order.
+    pub fn slots(&self) -> impl Iterator<Item = Slot> + use<V> {
+        let mut in_use = vec![true; self.slots.len()];
+        self.free.iter().for_each(|&slot| in_use[slot as usize] = false);
+        (0..).zip(in_use).filter_map(|(slot, in_use)| in_use.then_some(slot))
+    }
+
     /// The keys, and their values as `size_of_value` measures what lies behind them.
     pub fn size(&self, size_of_value: impl Fn(&V) -> Size) -> Size {
         let behind =
             self.slots.iter().map(|(key, value)| size_of_value(value) + Size { rows: 0, bytes: key.heap_bytes() });
-        behind.sum::<Size>() + Size::of_vec(&self.slots) + Size { rows: 0, bytes: self.table.allocation_size() }
+        let table = Size { rows: 0, bytes: self.table.allocation_size() };
+        behind.sum::<Size>() + Size::of_vec(&self.slots) + table + self.expiry.iter().map(Deadlines::size).sum()
     }
 
-    pub fn len(&self) -> usize {
-        self.table.len()
+    /// Moves each slot's deadline out to the time in its row.
+    pub fn note_times(&mut self, slots: &[Slot], columns: &[ArrayRef]) {
+        if let Some(column) = self.expiry.as_ref().map(Deadlines::column) {
+            self.note_times_in(slots, &columns[column]);
+        }
+    }
+
+    pub fn note_times_in(&mut self, slots: &[Slot], times: &ArrayRef) {
+        slots.iter().for_each(|&slot| self.will_change(slot));
+        self.expiry.iter_mut().for_each(|expiry| expiry.extend(slots, &time_values(times)));
+    }
+
+    /// The slots whose deadlines have passed, which the caller must remove.
+    pub fn take_due(&mut self, times: &Times) -> Vec<Slot> {
+        self.expiry.as_mut().map_or_else(Vec::new, |expiry| expiry.take_due(times))
+    }
+
+    /// Removes the keys that are due, and returns the next alarm.
+    pub fn expire(&mut self, times: &Times) -> Option<i64> {
+        self.take_due(times).into_iter().for_each(|slot| self.remove(slot));
+        self.alarm(times)
+    }
+
+    pub fn alarm(&self, times: &Times) -> Option<i64> {
+        self.expiry.as_ref()?.alarm(times)
+    }
+
+    pub fn save(&mut self, out: &mut Writer<'_>) {
+        self.save_grouped(key_group, out);
+    }
+
+    /// For keys that are more than the one by which rows were exchanged.
+    pub fn save_grouped(&mut self, group_of: impl Fn(&[u8]) -> u8, out: &mut Writer<'_>) {
+        let keys = self.slots().map(|slot| (slot, &*self.slots[slot as usize].0));
+        let image = |slot: Slot| image_of(&self.slots[slot as usize].1, slot, self.expiry.as_ref());
+        self.ledger.save(keys, image, group_of, out);
+    }
+
+    pub fn load(&mut self, record: &[u8], weight: Weight) {
+        let (key, mut part) = Part::parse(record, weight);
+        let slot = self.intern(key);
+        if let (Part::Head(head), Some(expiry)) = (&mut part, &mut self.expiry) {
+            expiry.extend_one(slot, unpack(head));
+        }
+        self[slot].load(part);
+    }
+
+    #[inline]
+    fn will_change(&mut self, slot: Slot) {
+        self.ledger.will_change(slot, || {
+            let (key, value) = &self.slots[slot as usize];
+            (key.clone(), image_of(value, slot, self.expiry.as_ref()))
+        });
     }
 
     #[inline]
@@ -110,7 +208,7 @@ impl<V> Keyed<V> {
     }
 }
 
-impl<V> Index<Slot> for Keyed<V> {
+impl<V: Value> Index<Slot> for Keyed<V> {
     type Output = V;
 
     #[inline]
@@ -119,36 +217,10 @@ impl<V> Index<Slot> for Keyed<V> {
     }
 }
 
-impl<V> IndexMut<Slot> for Keyed<V> {
+impl<V: Value> IndexMut<Slot> for Keyed<V> {
     #[inline]
     fn index_mut(&mut self, slot: Slot) -> &mut V {
+        self.will_change(slot);
         &mut self.slots[slot as usize].1
-    }
-}
-
-/// The slots that this epoch has changed, in the order in which it first did.
-#[derive(Default)]
-pub(crate) struct Touched {
-    marked: Vec<bool>,
-    slots: Vec<Slot>,
-}
-
-impl Touched {
-    /// True the first time in an epoch.
-    #[inline]
-    pub fn insert(&mut self, slot: Slot) -> bool {
-        if self.marked.len() <= slot as usize {
-            self.marked.resize(slot as usize + 1, false);
-        }
-        let first = !std::mem::replace(&mut self.marked[slot as usize], true);
-        if first {
-            self.slots.push(slot);
-        }
-        first
-    }
-
-    pub fn take(&mut self) -> Vec<Slot> {
-        self.slots.iter().for_each(|&slot| self.marked[slot as usize] = false);
-        std::mem::take(&mut self.slots)
     }
 }

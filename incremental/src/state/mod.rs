@@ -2,13 +2,17 @@
 //!
 //! A key belongs to one of 256 key groups, and a worker owns a range of groups. [`Keyed`] maps the
 //! keys of one worker to dense slots; what an operator keeps for a key is the slot's value, or
-//! lies in vectors indexed by slot.
+//! lies in vectors indexed by slot. Either way a [`Ledger`] knows what has changed since it was saved.
 
 mod bag;
 mod bytes;
 mod deadlines;
 mod keyed;
+mod ledger;
+mod records;
 mod timers;
+mod touched;
+mod value;
 
 use std::iter::Sum;
 use std::ops::Add;
@@ -16,16 +20,31 @@ use std::ops::Add;
 pub(crate) use self::bag::{Bag, Entry, Summariser};
 pub(crate) use self::bytes::Bytes;
 pub(crate) use self::deadlines::Deadlines;
-pub(crate) use self::keyed::{Keyed, Slot, Touched};
+pub(crate) use self::keyed::{Keyed, Slot};
+pub(crate) use self::ledger::{Image, Ledger, Part};
+pub use self::records::Records;
+pub(crate) use self::records::{Writer, pack, unpack};
 pub(crate) use self::timers::Timers;
+pub(crate) use self::touched::Touched;
+pub(crate) use self::value::{Plain, Value};
 
 const KEY_GROUPS: usize = 256;
 
-/// The worker that holds a key's state. The hash must never change: stored state is split by it.
+/// The hash must never change: stored state is split by it.
+#[inline]
+pub(crate) fn key_group(key: &[u8]) -> u8 {
+    xxhash_rust::xxh3::xxh3_64(key) as u8
+}
+
+#[inline]
+pub(crate) fn owner_of_group(group: u8, workers: usize) -> usize {
+    usize::from(group) * workers / KEY_GROUPS
+}
+
+/// The worker that holds a key's state.
 #[inline]
 pub(crate) fn owner_of(key: &[u8], workers: usize) -> usize {
-    let group = xxhash_rust::xxh3::xxh3_64(key) as usize % KEY_GROUPS;
-    group * workers / KEY_GROUPS
+    owner_of_group(key_group(key), workers)
 }
 
 /// Which worker an operator runs on.

@@ -2,23 +2,28 @@
 
 use millrace_scalar::{Datum, SqlType};
 
+use super::subject::Subject;
 use super::{WATERMARKED, bigints};
 use crate::plan::{Plan, RelationId};
-use crate::{Changes, Delivery, Engine, Input, Times, Watermark};
+use crate::{Changes, Input, Times, Watermark};
 
 /// Each line is an epoch: its input, `=>`, and its net output, retractions first. A change is a sign
 /// and a row, such as `+(7, null)`; an `r` before it sends it to the second input. An error shows as a
-/// sign and its SQLSTATE. `clock(t)` and `watermark(t, horizon)` move time.
+/// sign and its SQLSTATE. `clock(t)` and `watermark(t, horizon)` move time. The result must be
+/// the same when the operator is restored from its saved state after every epoch.
 pub(crate) fn check(plan: Plan, changelog: &str) {
-    let view = RelationId(9);
-    let mut engine = Engine::start(1);
-    engine.create(view, &plan, Delivery::Collect).unwrap();
+    check_once(&plan, changelog, |_| {});
+    check_once(&plan, changelog, |subject| subject.restart(2));
+}
+
+fn check_once(plan: &Plan, changelog: &str, after_epoch: impl Fn(&mut Subject)) {
+    let mut subject = Subject::start(plan, 1);
     let mut times = Times::default();
     for line in changelog.lines().filter_map(|line| line.split('#').next()).filter(|line| !line.trim().is_empty()) {
         let (input, expected) = line.split_once("=>").unwrap();
         let inputs = input.trim().split_terminator(')').filter_map(|change| parse(change, &mut times)).collect();
-        let outcome = engine.catch_up(view, inputs, times.clone());
-        assert_eq!(outcome.failure, None);
+        let outcome = subject.run_epoch(inputs, &times);
+        after_epoch(&mut subject);
 
         let net = Changes::concat(&[outcome.changes, vec![Changes::empty(&plan.result().types)]].concat());
         let rows = net.consolidated().to_rows().into_iter().map(|(row, weight)| (weight, format(&row)));

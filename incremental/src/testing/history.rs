@@ -7,12 +7,13 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 
+use super::subject::Subject;
 use super::{TIME, WATERMARKED};
 use crate::graph::Graph;
 use crate::operators::Output;
 use crate::plan::{Node, Op, Plan, RelationId, Timing};
 use crate::state::Placement;
-use crate::{Changes, Delivery, Engine, Input, Times, Watermark, Weight};
+use crate::{Changes, Input, Times, Watermark, Weight};
 
 type Row = Vec<Datum>;
 
@@ -42,7 +43,8 @@ impl Output for Contents {
 }
 
 /// After every epoch of inserts, updates and deletes, with NULLs and duplicates, the plan's changes on
-/// one worker and on four add up to a fresh run over the surviving rows. At the end, no state is left.
+/// one worker and on four add up to a fresh run over the surviving rows. Twice, the state moves to a different
+/// number of workers. At the end, none is left.
 ///
 /// If the plan has timing, a watermark moves through the rows. Behind a gate, nothing may be retracted,
 /// and the results must agree once the input has ended.
@@ -52,9 +54,7 @@ pub(crate) fn check_against_recomputation(plan: &Plan, seed: u64) {
     let (scans, timing) = (&plan.nodes[..plan.scans().count()], &plan.result().timing);
     let is_timed = *timing != Timing::default();
 
-    let view = RelationId(9);
-    let mut views = [1, 4].map(|workers| (Engine::start(workers), Contents::default()));
-    views.iter_mut().for_each(|(engine, _)| engine.create(view, plan, Delivery::Collect).unwrap());
+    let mut views = [1, 4].map(|workers| (Subject::start(plan, workers), Contents::default()));
     let (mut tables, mut horizon) = (vec![Vec::new(); scans.len()], is_timed.then_some(0));
     for epoch in 0..EPOCHS {
         let is_last = epoch + 1 == EPOCHS;
@@ -73,9 +73,13 @@ pub(crate) fn check_against_recomputation(plan: &Plan, seed: u64) {
         let times = Times { clock: 0, watermarks: watermarks.into_iter().collect() };
 
         let expected = recompute(plan, &tables);
-        for (engine, contents) in &mut views {
-            let outcome = engine.catch_up(view, inputs.clone(), times.clone());
-            assert_eq!(outcome.failure, None);
+        for (subject, contents) in &mut views {
+            let outcome = subject.run_epoch(inputs.clone(), &times);
+            match epoch {
+                6 | 10 => subject.restart(subject.engine.pool().workers() % 3 + 1),
+                _ if is_last || random.random_ratio(1, 3) => subject.save(),
+                _ => {}
+            }
             assert!(
                 timing.gate.is_none() || outcome.changes.iter().flat_map(Changes::weights).all(|&weight| weight > 0)
             );
@@ -87,10 +91,11 @@ pub(crate) fn check_against_recomputation(plan: &Plan, seed: u64) {
         }
     }
     if tables.iter().all(Vec::is_empty) || timing.expiry[0].is_some() {
-        let state_rows: usize = views[1].0.state_sizes().iter().map(|size| size.rows).sum();
+        let state_rows: usize = views[1].0.engine.state_sizes().iter().map(|size| size.rows).sum();
         // An aggregate without keys keeps its row, and some operators the latest few rows of each key.
         let allowed = if matches!(plan.result().op, Op::Window(_) | Op::AsOfJoin(_)) && is_timed { 30 } else { 1 };
         assert!(state_rows <= allowed, "{state_rows} rows of state are left in {:?}", plan.result().op);
+        assert!(views[1].0.saved.len() <= 2 * allowed, "records outlive their state in {:?}", plan.result().op);
     }
 }
 

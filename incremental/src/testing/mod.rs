@@ -2,6 +2,7 @@
 
 mod changelog;
 mod history;
+mod subject;
 
 use millrace_scalar::SqlType;
 use millrace_scalar::row::Order;

@@ -2,11 +2,12 @@
 
 use arrow::datatypes::i256;
 use num_bigint::{BigInt, Sign};
+use serde::{Deserialize, Serialize};
 
 use crate::{SqlError, SqlResult, SqlState};
 
 /// A sum of terms `digits × 2^exponent`. It allocates only once its terms outgrow 128 bits.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Exact {
     digits: i128,
     exponent: i32,
@@ -14,8 +15,9 @@ pub(super) struct Exact {
 }
 
 /// `digits × 2^exponent`, of any size.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Wide {
+    #[serde(with = "signed_bytes")]
     pub digits: BigInt,
     pub exponent: i32,
 }
@@ -143,4 +145,16 @@ pub(super) fn narrow(digits: &BigInt) -> Option<i256> {
     let mut bytes = [if digits.sign() == Sign::Minus { 0xff } else { 0 }; 32];
     bytes.get_mut(..given.len())?.copy_from_slice(&given);
     Some(i256::from_le_bytes(bytes))
+}
+
+mod signed_bytes {
+    use super::{BigInt, Deserialize, Serialize};
+
+    pub fn serialize<S: serde::Serializer>(value: &BigInt, serializer: S) -> Result<S::Ok, S::Error> {
+        value.to_signed_bytes_le().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<BigInt, D::Error> {
+        Vec::deserialize(deserializer).map(|bytes| BigInt::from_signed_bytes_le(&bytes))
+    }
 }

@@ -1,6 +1,7 @@
 //! Variance and standard deviation from an exact count, sum and sum of squares.
 
 use num_bigint::{BigInt, Sign};
+use serde::{Deserialize, Serialize};
 
 use super::Spread;
 use super::exact::{Exact, Wide, narrow, scale_float, split_float, widen};
@@ -10,7 +11,7 @@ use crate::{Datum, Decimal, SqlResult, SqlType};
 /// The significant digits that PostgreSQL gives a quotient, at the least.
 const QUOTIENT_DIGITS: i32 = 16;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Moments {
     count: i64,
     non_finite: i64,

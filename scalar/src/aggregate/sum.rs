@@ -1,19 +1,20 @@
 //! Sums that do not depend on the order of their terms, and from which a term can be taken back.
 
 use arrow::datatypes::i256;
+use serde::{Deserialize, Serialize};
 
 use super::exact::{Exact, float_overflow, scale_float, split_float};
 use crate::{Datum, Decimal, Interval, SqlError, SqlResult, SqlState, SqlType};
 
 /// The exact sum of floats, rounded when it is read.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FloatSum {
     finite: Exact,
     non_finite: Option<Box<NonFinite>>,
 }
 
 /// How many terms are each value that is not a number.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct NonFinite {
     nan: i64,
     positive: i64,

@@ -13,7 +13,7 @@ use super::ordered::{Listing, Mode, Quantile};
 use super::partial::Fold;
 use crate::Weight;
 use crate::plan::{AggregateCall, Node};
-use crate::state::{Size, Slot};
+use crate::state::{Bag, Image, Size, Slot};
 
 pub(super) trait Accumulator {
     /// Makes room for every slot below `slots`.
@@ -26,6 +26,17 @@ pub(super) trait Accumulator {
 
     /// Readies a slot for another group.
     fn clear(&mut self, slot: Slot);
+
+    /// Appends a group's state to the image's head, or to its bags.
+    fn save(&self, slot: Slot, image: &mut Image);
+
+    /// Reads back its part of a head.
+    fn load(&mut self, _slot: Slot, _head: &mut &[u8]) {}
+
+    /// For each bag that it saves, that bag of every group.
+    fn bags(&mut self) -> Vec<&mut Vec<Bag>> {
+        Vec::new()
+    }
 
     fn size(&self) -> Size;
 

@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, PrimitiveArray};
-use arrow::datatypes::{
-    ArrowPrimitiveType, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, i256,
-};
+use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type};
 use millrace_scalar::aggregate::FloatSum;
 use millrace_scalar::{Datum, SqlError, SqlType};
 
 use super::accumulator::{Accumulator, Update, collect_values};
 use super::partial::{Fold, Partial};
-use super::totals::{Finish, Total};
+use super::totals::{Finish, Sum256, Total};
 use crate::Weight;
-use crate::state::{Size, Slot};
+use crate::state::{Image, Size, Slot, pack, unpack};
 
 pub(super) struct Count {
     arg: Option<usize>,
@@ -48,6 +46,14 @@ impl Accumulator for Count {
         self.counts[slot as usize] = 0;
     }
 
+    fn save(&self, slot: Slot, image: &mut Image) {
+        pack(&self.counts[slot as usize], &mut image.head);
+    }
+
+    fn load(&mut self, slot: Slot, head: &mut &[u8]) {
+        self.counts[slot as usize] = unpack(head);
+    }
+
     fn size(&self) -> Size {
         Size::of_vec(&self.counts)
     }
@@ -71,7 +77,7 @@ summable! {
     Int16Type => i64, i128;
     Int32Type => i64, i128;
     Int64Type => i64, i128;
-    Decimal128Type => i128, i256;
+    Decimal128Type => i128, Sum256;
     Float32Type => f64, FloatSum;
     Float64Type => f64, FloatSum;
 }
@@ -115,6 +121,14 @@ impl<T: Summable> Accumulator for Sum<T> {
         self.totals[slot as usize] = Default::default();
     }
 
+    fn save(&self, slot: Slot, image: &mut Image) {
+        pack(&self.totals[slot as usize], &mut image.head);
+    }
+
+    fn load(&mut self, slot: Slot, head: &mut &[u8]) {
+        self.totals[slot as usize] = unpack(head);
+    }
+
     fn size(&self) -> Size {
         Size::of_vec(&self.totals)
     }
@@ -134,7 +148,7 @@ impl<T: ArrowPrimitiveType> Extreme<T> {
     }
 }
 
-impl<T: ArrowPrimitiveType<Native: Ord>> Accumulator for Extreme<T> {
+impl<T: ArrowPrimitiveType<Native: Ord + serde::Serialize + serde::de::DeserializeOwned>> Accumulator for Extreme<T> {
     fn grow(&mut self, slots: usize) {
         self.best.resize(slots, None);
     }
@@ -154,6 +168,14 @@ impl<T: ArrowPrimitiveType<Native: Ord>> Accumulator for Extreme<T> {
 
     fn clear(&mut self, slot: Slot) {
         self.best[slot as usize] = None;
+    }
+
+    fn save(&self, slot: Slot, image: &mut Image) {
+        pack(&self.best[slot as usize], &mut image.head);
+    }
+
+    fn load(&mut self, slot: Slot, head: &mut &[u8]) {
+        self.best[slot as usize] = unpack(head);
     }
 
     fn size(&self) -> Size {
@@ -191,6 +213,14 @@ impl Accumulator for Folded {
 
     fn clear(&mut self, slot: Slot) {
         self.partials[slot as usize] = self.fold.empty();
+    }
+
+    fn save(&self, slot: Slot, image: &mut Image) {
+        pack(&self.partials[slot as usize], &mut image.head);
+    }
+
+    fn load(&mut self, slot: Slot, head: &mut &[u8]) {
+        self.partials[slot as usize] = unpack(head);
     }
 
     fn size(&self) -> Size {

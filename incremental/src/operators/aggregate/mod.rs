@@ -20,6 +20,7 @@ use arrow::array::ArrayRef;
 use millrace_scalar::aggregate::AggregateFunction;
 use millrace_scalar::row::{Rows, decode, key_is_exact};
 use millrace_scalar::{Env, SqlError, SqlType};
+use serde::{Deserialize, Serialize};
 
 pub(super) use self::accumulator::collect_values;
 use self::accumulator::{Accumulator, Update};
@@ -27,8 +28,10 @@ use self::distinct::Distinct;
 use super::isolate::is_true;
 use super::{Operator, Output, Thresholds};
 use crate::plan::{Aggregate, AggregateCall, Node};
-use crate::state::{Deadlines, Keyed, Placement, Size, Slot, Touched};
-use crate::time::earliest;
+use crate::state::{
+    Deadlines, Image, Keyed, Ledger, Part, Placement, Plain, Size, Slot, Touched, Writer, key_group, pack, unpack,
+};
+use crate::time::{earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
 pub(super) fn build(
@@ -49,7 +52,7 @@ pub(super) fn build(
     };
     let all_calls = aggregate.calls.iter().cloned().zip(call_types).chain(inexact_keys.iter().map(least_form));
 
-    let expiry = || thresholds.expiry[0].clone().map(Deadlines::new);
+    let expiry = || thresholds.expiry[0].clone();
     let (mut calls, mut distincts) = (Vec::new(), Vec::<Distinct>::new());
     for (index, (call, ty)) in all_calls.enumerate() {
         let accumulator = accumulator::build(&call, input, ty, env);
@@ -67,10 +70,10 @@ pub(super) fn build(
         inexact_keys,
         calls,
         distincts,
-        groups: Keyed::default(),
+        groups: Keyed::expiring(expiry()),
+        ledger: Ledger::default(),
         touched: Touched::default(),
         before: Vec::new(),
-        expiry: expiry(),
         gate: thresholds.gate.map(Deadlines::new),
         owes_first_row: aggregate.keys.is_empty() && placement.owns_empty_key(),
     })
@@ -81,12 +84,14 @@ struct Call {
     accumulator: Box<dyn Accumulator>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Group {
     rows: Weight,
     /// Whether the output has this group, or an error in its place.
     shown: bool,
 }
+
+impl Plain for Group {}
 
 struct GroupBy {
     keys: Vec<usize>,
@@ -96,12 +101,13 @@ struct GroupBy {
     calls: Vec<Call>,
     distincts: Vec<Distinct>,
     groups: Keyed<Group>,
+    /// For the accumulators and the gate, which lie outside `groups`.
+    ledger: Ledger,
     touched: Touched,
     /// The results of the shown groups that this epoch has touched, from before it did.
     before: Vec<Results>,
     /// Holds the groups whose windows are open.
     gate: Option<Deadlines>,
-    expiry: Option<Deadlines>,
     /// With no keys, there is a row even before any input.
     owes_first_row: bool,
 }
@@ -114,6 +120,18 @@ struct Results {
     errors: Vec<Option<SqlError>>,
 }
 
+fn image_of(slot: Slot, calls: &[Call], gate: Option<&Deadlines>) -> Image {
+    let mut image = Image::default();
+    gate.iter().for_each(|gate| pack(&gate.get(slot), &mut image.head));
+    calls.iter().for_each(|call| call.accumulator.save(slot, &mut image));
+    image
+}
+
+/// What a record starts with: one of these, or `DISTINCTS` plus the position of its table.
+const GROUPS: usize = 0;
+const ACCUMULATORS: usize = 1;
+const DISTINCTS: usize = 2;
+
 impl GroupBy {
     fn evaluate(&self, slots: Vec<Slot>) -> Results {
         let mut errors = vec![None; slots.len()];
@@ -121,13 +139,27 @@ impl GroupBy {
         Results { slots, values, errors }
     }
 
-    fn touch(&mut self, slots: &[Slot]) {
+    fn grow(&mut self) {
         self.calls.iter_mut().for_each(|call| call.accumulator.grow(self.groups.slot_bound()));
-        let shown: Vec<Slot> =
-            slots.iter().copied().filter(|&slot| self.touched.insert(slot) && self.groups[slot].shown).collect();
+    }
+
+    fn touch(&mut self, slots: &[Slot]) {
+        self.grow();
+        let mut shown = Vec::new();
+        for &slot in slots {
+            if self.touched.insert(slot) {
+                self.will_change(slot);
+                shown.extend(self.groups[slot].shown.then_some(slot));
+            }
+        }
         if !shown.is_empty() {
             self.before.push(self.evaluate(shown));
         }
+    }
+
+    fn will_change(&mut self, slot: Slot) {
+        self.ledger
+            .will_change(slot, || (self.groups.key(slot).clone(), image_of(slot, &self.calls, self.gate.as_ref())));
     }
 
     fn should_show(&self, slot: Slot) -> bool {
@@ -142,8 +174,9 @@ impl GroupBy {
     }
 
     fn remove(&mut self, slot: Slot) {
+        self.will_change(slot);
         self.calls.iter_mut().for_each(|call| call.accumulator.clear(slot));
-        self.gate.iter_mut().chain(&mut self.expiry).for_each(|deadlines| deadlines.cancel(slot));
+        self.gate.iter_mut().for_each(|gate| gate.cancel(slot));
         self.groups.remove(slot);
     }
 
@@ -159,7 +192,8 @@ impl GroupBy {
         if rows.is_empty() {
             return;
         }
-        let mut columns = decode(rows.iter().map(|&row| self.groups.key(results.slots[row as usize])), &self.key_types);
+        let mut columns =
+            decode(rows.iter().map(|&row| &**self.groups.key(results.slots[row as usize])), &self.key_types);
         let weights = vec![weight; rows.len()];
         let all = rows.len() == results.slots.len();
         let mut values = if all { results.values } else { crate::changes::take_columns(&results.values, rows) };
@@ -173,9 +207,11 @@ impl GroupBy {
 impl Operator for GroupBy {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
         let columns = changes.columns();
-        let slots = self.groups.intern_all(&Rows::keys(self.keys.iter().map(|&key| &columns[key]), changes.len()));
+        let keys = Rows::keys(self.keys.iter().map(|&key| &columns[key]), changes.len());
+        let slots = self.groups.intern_all(&keys);
+        self.groups.note_times(&slots, columns);
         self.touch(&slots);
-        self.gate.iter_mut().chain(&mut self.expiry).for_each(|deadlines| deadlines.extend(&slots, columns));
+        self.gate.iter_mut().for_each(|gate| gate.extend(&slots, &time_values(&columns[gate.column()])));
         slots.iter().zip(changes.weights()).for_each(|(&slot, weight)| self.groups[slot].rows += weight);
 
         // A row that a call leaves out has the weight zero for that call.
@@ -187,7 +223,7 @@ impl Operator for GroupBy {
             None => Cow::Borrowed(changes.weights()),
         };
         let mut weights: Vec<Cow<'_, [Weight]>> = self.calls.iter().map(filtered).collect();
-        self.distincts.iter_mut().for_each(|distinct| distinct.keep_first_and_last(columns, &slots, &mut weights));
+        self.distincts.iter_mut().for_each(|distinct| distinct.keep_first_and_last(columns, &keys, &mut weights));
         for (call, weights) in self.calls.iter_mut().zip(&weights) {
             call.accumulator.update(Update { columns, slots: &slots, weights });
         }
@@ -211,7 +247,7 @@ impl Operator for GroupBy {
         for slot in self.touched.take() {
             if !self.should_show(slot) {
                 self.remove(slot);
-            } else if !self.gate.as_ref().is_some_and(|gate| gate.is_set(slot)) {
+            } else if self.gate.as_ref().is_none_or(|gate| gate.get(slot).is_none()) {
                 fresh.push(slot);
             }
         }
@@ -220,22 +256,66 @@ impl Operator for GroupBy {
 
     fn advance(&mut self, times: &Times, output: &mut dyn Output) -> Option<i64> {
         let closed = self.gate.as_mut().map_or_else(Vec::new, |gate| gate.take_due(times));
+        for &slot in &closed {
+            self.will_change(slot);
+            self.gate.iter_mut().for_each(|gate| gate.cancel(slot));
+        }
         self.show(closed, output);
-        for slot in self.expiry.as_mut().map_or_else(Vec::new, |expiry| expiry.take_due(times)) {
+        for slot in self.groups.take_due(times) {
             self.remove(slot);
         }
-        self.distincts.iter_mut().for_each(|distinct| distinct.expire(times));
-        earliest(self.gate.iter().chain(&self.expiry).map(|deadlines| deadlines.alarm(times)))
+        self.distincts.iter_mut().for_each(|distinct| _ = distinct.values.expire(times));
+        earliest([self.gate.as_ref().and_then(|gate| gate.alarm(times)), self.groups.alarm(times)])
     }
 
     fn emits_on_close(&self) -> bool {
         true
     }
 
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.groups.save(&mut out.table(GROUPS));
+        let keys = self.groups.slots().map(|slot| (slot, &**self.groups.key(slot)));
+        self.ledger.save(
+            keys,
+            |slot| image_of(slot, &self.calls, self.gate.as_ref()),
+            key_group,
+            &mut out.table(ACCUMULATORS),
+        );
+        self.distincts.iter_mut().zip(DISTINCTS..).for_each(|(distinct, table)| distinct.save(&mut out.table(table)));
+    }
+
+    fn load(&mut self, mut record: &[u8], weight: Weight) {
+        match unpack(&mut record) {
+            GROUPS => self.groups.load(record, weight),
+            ACCUMULATORS => {
+                let (key, part) = Part::parse(record, weight);
+                let slot = self.groups.intern(key);
+                self.grow();
+                let accumulators = self.calls.iter_mut().map(|call| &mut call.accumulator);
+                match part {
+                    Part::Head(mut head) => {
+                        self.gate.iter_mut().for_each(|gate| gate.extend_one(slot, unpack(&mut head)));
+                        accumulators.for_each(|accumulator| accumulator.load(slot, &mut head));
+                    }
+                    Part::Entry { bag, bytes, weight } => {
+                        let bags = accumulators.flat_map(|accumulator| accumulator.bags()).nth(bag);
+                        bags.expect("saved by these accumulators")[slot as usize].add(&bytes, weight);
+                    }
+                }
+            }
+            table => self.distincts[table - DISTINCTS].values.load(record, weight),
+        }
+    }
+
+    fn resume(&mut self, _: &Times) {
+        self.owes_first_row = false;
+        self.grow();
+    }
+
     fn state_size(&self) -> Size {
         let calls = self.calls.iter().map(|call| call.accumulator.size());
         let groups = self.groups.size(|_| Size::default()) + Size { rows: self.groups.len(), bytes: 0 };
-        let groups = groups + self.gate.iter().chain(&self.expiry).map(Deadlines::size).sum();
+        let groups = groups + self.gate.iter().map(Deadlines::size).sum();
         groups + calls.sum() + self.distincts.iter().map(Distinct::size).sum()
     }
 }

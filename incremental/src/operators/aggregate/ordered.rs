@@ -11,7 +11,7 @@ use crate::Weight;
 use crate::changes::take_columns;
 use crate::operators::sorted::{Sorter, entries, peers, sort_key};
 use crate::plan::{AggregateCall, Node};
-use crate::state::{Bag, Bytes, Size, Slot};
+use crate::state::{Bag, Bytes, Image, Size, Slot};
 
 fn size_of_bags(bags: &Vec<Bag>) -> Size {
     Size::of_vec(bags) + bags.iter().map(Bag::size).sum()
@@ -87,6 +87,14 @@ impl Accumulator for Quantile {
         self.values[slot as usize] = Bag::default();
     }
 
+    fn save(&self, slot: Slot, image: &mut Image) {
+        image.bags.push(self.values[slot as usize].clone());
+    }
+
+    fn bags(&mut self) -> Vec<&mut Vec<Bag>> {
+        vec![&mut self.values]
+    }
+
     fn size(&self) -> Size {
         size_of_bags(&self.values)
     }
@@ -147,6 +155,15 @@ impl Accumulator for Mode {
         self.by_frequency[slot as usize] = Bag::default();
     }
 
+    fn save(&self, slot: Slot, image: &mut Image) {
+        image.bags.push(self.values[slot as usize].clone());
+        image.bags.push(self.by_frequency[slot as usize].clone());
+    }
+
+    fn bags(&mut self) -> Vec<&mut Vec<Bag>> {
+        vec![&mut self.values, &mut self.by_frequency]
+    }
+
     fn size(&self) -> Size {
         size_of_bags(&self.values) + Size { rows: 0, ..size_of_bags(&self.by_frequency) }
     }
@@ -205,6 +222,14 @@ impl Accumulator for Listing {
 
     fn clear(&mut self, slot: Slot) {
         self.rows[slot as usize] = Bag::default();
+    }
+
+    fn save(&self, slot: Slot, image: &mut Image) {
+        image.bags.push(self.rows[slot as usize].clone());
+    }
+
+    fn bags(&mut self) -> Vec<&mut Vec<Bag>> {
+        vec![&mut self.rows]
     }
 
     fn size(&self) -> Size {

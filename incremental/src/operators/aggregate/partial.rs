@@ -4,19 +4,20 @@ use arrow::array::{Array, ArrayRef};
 use millrace_scalar::aggregate::{AggregateFunction, FloatSum, Moments, Spread};
 use millrace_scalar::row::{Rows, decode};
 use millrace_scalar::{Datum, SqlResult, SqlType};
+use serde::{Deserialize, Serialize};
 
 use super::totals::{Finish, IntervalSum, Total, WideSum};
 use crate::Weight;
 use crate::state::Bytes;
 
 /// An aggregate of some values. An extreme can only grow; the others also take values back.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(in crate::operators) struct Partial {
     values: Weight,
     state: State,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 enum State {
     Count,
     Integer(i128),

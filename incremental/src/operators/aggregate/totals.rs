@@ -6,9 +6,13 @@ use arrow::datatypes::i256;
 use millrace_scalar::aggregate::FloatSum;
 use millrace_scalar::{Datum, Decimal, Interval, SqlError, SqlResult, SqlState, SqlType};
 
+use serde::{Deserialize, Serialize};
+
 use crate::Weight;
 
-pub(in crate::operators) trait Total<Value>: Clone + Default {
+pub(in crate::operators) trait Total<Value>:
+    Clone + Default + Serialize + serde::de::DeserializeOwned
+{
     fn add_value(&mut self, value: Value, weight: Weight);
 }
 
@@ -36,11 +40,40 @@ impl Finish for i128 {
     }
 }
 
-impl Total<i128> for i256 {
+/// A sum of 128-bit values.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(u128, i128)", into = "(u128, i128)")]
+pub(in crate::operators) struct Sum256(i256);
+
+impl From<(u128, i128)> for Sum256 {
+    fn from((low, high): (u128, i128)) -> Self {
+        Self(i256::from_parts(low, high))
+    }
+}
+
+impl From<Sum256> for (u128, i128) {
+    fn from(sum: Sum256) -> Self {
+        sum.0.to_parts()
+    }
+}
+
+impl Sum256 {
+    #[inline]
+    fn add(&mut self, value: i256, weight: Weight) {
+        self.0 = self.0.wrapping_add(if weight == 1 { value } else { value.wrapping_mul(weight.into()) });
+    }
+}
+
+impl Finish for Sum256 {
+    fn finish(&self, ty: &SqlType) -> SqlResult<Datum> {
+        self.0.finish(ty)
+    }
+}
+
+impl Total<i128> for Sum256 {
     #[inline]
     fn add_value(&mut self, value: i128, weight: Weight) {
-        let value = i256::from_i128(value);
-        *self = self.wrapping_add(if weight == 1 { value } else { value.wrapping_mul(weight.into()) });
+        self.add(i256::from_i128(value), weight);
     }
 }
 
@@ -54,29 +87,29 @@ impl Finish for i256 {
 }
 
 /// A sum of 256-bit decimals, kept as the sums of their halves.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(in crate::operators) struct WideSum {
-    low: i256,
-    high: i256,
+    low: Sum256,
+    high: Sum256,
 }
 
 impl WideSum {
     pub fn add(&mut self, value: i256, weight: Weight) {
         let (low, high) = value.to_parts();
-        self.low = self.low.wrapping_add(i256::from_parts(low, 0).wrapping_mul(weight.into()));
+        self.low.add(i256::from_parts(low, 0), weight);
         self.high.add_value(high, weight);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.low = self.low.wrapping_add(other.low);
-        self.high = self.high.wrapping_add(other.high);
+        self.low.add(other.low.0, 1);
+        self.high.add(other.high.0, 1);
     }
 }
 
 impl Finish for WideSum {
     fn finish(&self, ty: &SqlType) -> SqlResult<Datum> {
-        let (low, carry) = self.low.to_parts();
-        let high = self.high.wrapping_add(i256::from_i128(carry)).to_i128();
+        let (low, carry) = self.low.0.to_parts();
+        let high = self.high.0.wrapping_add(i256::from_i128(carry)).to_i128();
         high.map_or(i256::MAX, |high| i256::from_parts(low, high)).finish(ty)
     }
 }
@@ -95,7 +128,7 @@ impl Finish for FloatSum {
 }
 
 /// Months, days and microseconds.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(in crate::operators) struct IntervalSum([i128; 3]);
 
 impl IntervalSum {

@@ -18,9 +18,9 @@ use millrace_scalar::row::{Rows, decode};
 use self::window::{Labelled, Pane, Window};
 use super::{Operator, Output, Thresholds};
 use crate::plan::{Delay, Emit, Node};
-use crate::state::{Keyed, Size, Slot, Timers};
+use crate::state::{Keyed, Size, Slot, Timers, Writer};
 use crate::time::{Threshold, earliest, time_values};
-use crate::{BATCH_ROWS, Changes, Times};
+use crate::{BATCH_ROWS, Changes, Times, Weight};
 
 /// A key's slot, and a time within one of its windows. Windows only grow, so the time stays within it.
 type Handle = (Slot, i64);
@@ -116,7 +116,7 @@ fn handles(timers: Vec<(i64, Handle)>) -> impl Iterator<Item = Handle> {
 impl Operator for Panes {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
         let columns = changes.columns();
-        let slots = self.keys.intern_all(&Rows::keys(self.spec.key.iter().map(|&key| &columns[key]), changes.len()));
+        let slots = self.keys.intern_rows(&self.spec.key, columns, changes.len());
         let rows = Rows::exact(columns, changes.len());
         let bounds = self.spec.sessions.or(self.gate.as_ref().map(|gate| [gate.column; 2]));
         let bounds = bounds.map(|bounds| bounds.map(|column| time_values(&columns[column])));
@@ -177,6 +177,30 @@ impl Operator for Panes {
         let waits = [(&self.gate, &self.closing), (&self.expiry, &self.expiring)];
         let alarms = waits.map(|(threshold, timers)| threshold.as_ref()?.alarm(times, timers.earliest()));
         earliest(alarms.into_iter().chain([self.delays.earliest()]))
+    }
+
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.keys.save(out);
+    }
+
+    fn load(&mut self, record: &[u8], weight: Weight) {
+        self.keys.load(record, weight);
+    }
+
+    fn resume(&mut self, times: &Times) {
+        self.closed_before = self.gate.as_ref().map_or(i64::MIN, |gate| gate.at(times));
+        let (mut delays, mut closing, mut expiring) = (Vec::new(), Vec::new(), Vec::new());
+        for slot in self.keys.slots() {
+            for window in &self.keys[slot] {
+                let handle = (slot, window.end);
+                delays.extend(window.timer.map(|timer| (timer, handle)));
+                closing.extend(window.is_open.then_some((window.end, handle)));
+                expiring.extend(self.gate.as_ref().and(self.expiry.as_ref()).map(|_| (window.end, handle)));
+            }
+        }
+        self.delays.schedule(delays);
+        self.closing.schedule(closing);
+        self.expiring.schedule(expiring);
     }
 
     fn state_size(&self) -> Size {

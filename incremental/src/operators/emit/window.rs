@@ -1,7 +1,7 @@
 //! What one window has shown, and what it still has to.
 
 use crate::Weight;
-use crate::state::{Bag, Bytes, Size};
+use crate::state::{Bag, Bytes, Image, Part, Size, Value, pack, unpack};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pane {
@@ -118,5 +118,45 @@ impl Window {
 
     pub fn size(&self) -> Size {
         self.pending.size() + self.shown.iter().map(Bag::size).sum() + Size { rows: 0, bytes: size_of::<Self>() }
+    }
+}
+
+/// The pending changes, and the rows of each pane.
+const BAGS: usize = 1 + Pane::ALL.len();
+
+impl Value for Vec<Window> {
+    type Summary = ();
+
+    fn image(&self) -> Image {
+        let mut image = Image::default();
+        for window in self {
+            pack(&(window.start, window.end, window.timer, window.is_open), &mut image.head);
+            image.bags.extend([&window.pending].into_iter().chain(&window.shown).cloned());
+        }
+        image
+    }
+
+    fn load(&mut self, part: Part<'_>) {
+        fn nth(windows: &mut Vec<Window>, index: usize) -> &mut Window {
+            windows.resize_with(windows.len().max(index + 1), Window::default);
+            &mut windows[index]
+        }
+        match part {
+            Part::Head(mut head) => {
+                let mut index = 0;
+                while !head.is_empty() {
+                    let window = nth(self, index);
+                    (window.start, window.end, window.timer, window.is_open) = unpack(&mut head);
+                    index += 1;
+                }
+            }
+            Part::Entry { bag, bytes, weight } => {
+                let window = nth(self, bag / BAGS);
+                (bag % BAGS)
+                    .checked_sub(1)
+                    .map_or(&mut window.pending, |pane| &mut window.shown[pane])
+                    .add(&bytes, weight);
+            }
+        }
     }
 }

@@ -6,11 +6,11 @@
 
 use millrace_scalar::row::Rows;
 
-use super::rows::{List, RowId, RowStore};
+use super::rows::{Home, List, RowId, RowStore};
 use super::{KeyColumns, LEFT, RIGHT};
 use crate::operators::{Operator, Output, Thresholds};
 use crate::plan::{Join, JoinKind, Node};
-use crate::state::{Deadlines, Keyed, Size, Touched};
+use crate::state::{Image, Keyed, Part, Size, Slot, Touched, Value, Writer, key_group, pack, unpack};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
 #[derive(Default)]
@@ -21,6 +21,24 @@ struct Group {
     matched: bool,
 }
 
+/// The left rows are saved by their store.
+impl Value for Group {
+    type Summary = ();
+
+    fn image(&self) -> Image {
+        let mut image = Image::default();
+        pack(&self.right_rows, &mut image.head);
+        image
+    }
+
+    fn load(&mut self, part: Part<'_>) {
+        if let Part::Head(mut head) = part {
+            self.right_rows = unpack(&mut head);
+            self.matched = self.right_rows != 0;
+        }
+    }
+}
+
 pub(super) struct ExistenceJoin {
     keys: [KeyColumns; 2],
     shows_matched: bool,
@@ -28,49 +46,59 @@ pub(super) struct ExistenceJoin {
     left: RowStore,
     touched: Touched,
     /// A key goes once neither input can change it. Each input names the time in its own columns.
-    expiry: Option<(Deadlines, [usize; 2])>,
+    times: Option<[usize; 2]>,
 }
 
 impl ExistenceJoin {
     pub fn new(join: &Join, left: &Node, thresholds: Thresholds) -> Self {
         let [left_expiry, right_expiry] = thresholds.expiry;
-        let expiry = left_expiry.zip(right_expiry).map(|(left, right)| {
-            let columns = [left.column, right.column];
-            (Deadlines::new(left.least(&right)), columns)
-        });
+        let expiry = left_expiry.zip(right_expiry);
         Self {
             keys: [LEFT, RIGHT].map(|port| KeyColumns::of(&join.keys, port)),
             shows_matched: join.kind == JoinKind::Semi,
-            groups: Keyed::default(),
+            times: expiry.as_ref().map(|(left, right)| [left.column, right.column]),
+            groups: Keyed::expiring(expiry.map(|(left, right)| left.least(&right))),
             left: RowStore::new(left, None),
             touched: Touched::default(),
-            expiry,
         }
+    }
+
+    /// Returns the rows' slots.
+    fn store_left(&mut self, changes: &Changes) -> Vec<Slot> {
+        let (keys, rows) = (self.keys[LEFT].encode(changes), Rows::exact(changes.columns(), changes.len()));
+        let slots = self.groups.intern_all(&keys);
+        for (row, (&slot, &weight)) in slots.iter().zip(changes.weights()).enumerate() {
+            let home = Home { list: &mut self.groups[slot].left, slot, key_group: key_group(keys.row(row)) };
+            self.left.add(home, rows.row(row), weight, 0);
+        }
+        slots
+    }
+
+    fn store_loaded(&mut self) {
+        let (changes, _) = self.left.take_loaded();
+        self.store_left(&changes);
     }
 }
 
 impl Operator for ExistenceJoin {
     fn push(&mut self, port: usize, changes: Changes, output: &mut dyn Output) {
         let (changes, unmatchable) = self.keys[port].split_off_nulls(changes);
-        let slots = self.groups.intern_all(&self.keys[port].encode(&changes));
+        let slots = if port == LEFT {
+            self.store_left(&changes)
+        } else {
+            self.groups.intern_all(&self.keys[port].encode(&changes))
+        };
         slots.iter().for_each(|&slot| _ = self.touched.insert(slot));
-        if let Some((expiry, columns)) = &mut self.expiry {
-            expiry.extend_by(&slots, &changes.columns()[columns[port]]);
+        if let Some(times) = self.times {
+            self.groups.note_times_in(&slots, &changes.columns()[times[port]]);
         }
         if port == RIGHT {
             slots.iter().zip(changes.weights()).for_each(|(&slot, weight)| self.groups[slot].right_rows += weight);
             return;
         }
-        let rows = Rows::exact(changes.columns(), changes.len());
-        let mut shown = Vec::new();
-        for (index, (&slot, &weight)) in slots.iter().zip(changes.weights()).enumerate() {
-            let group = &mut self.groups[slot];
-            _ = self.left.add(&mut group.left, rows.row(index), weight, 0);
-            if group.matched == self.shows_matched {
-                shown.push(index as u32);
-            }
-        }
-        output.emit(changes.take(shown));
+        output.emit(
+            changes.filter(&slots.iter().map(|&slot| Some(self.groups[slot].matched == self.shows_matched)).collect()),
+        );
         if !self.shows_matched {
             output.emit(unmatchable);
         }
@@ -85,11 +113,10 @@ impl Operator for ExistenceJoin {
                 let sign = if group.matched == self.shows_matched { 1 } else { -1 };
                 for id in self.left.iter(group.left) {
                     ids.push(id);
-                    weights.push(sign * self.left.rows[id as usize].weight);
+                    weights.push(sign * self.left.row(id).weight);
                 }
             }
             if group.left.is_empty() && !group.matched {
-                self.expiry.iter_mut().for_each(|(expiry, _)| expiry.cancel(slot));
                 self.groups.remove(slot);
             }
         }
@@ -99,18 +126,34 @@ impl Operator for ExistenceJoin {
     }
 
     fn advance(&mut self, times: &Times, _: &mut dyn Output) -> Option<i64> {
-        let (expiry, _) = self.expiry.as_mut()?;
-        for slot in expiry.take_due(times) {
+        for slot in self.groups.take_due(times) {
             while let Some(id) = self.groups[slot].left.first() {
                 self.left.remove(&mut self.groups[slot].left, id);
             }
             self.groups.remove(slot);
         }
-        expiry.alarm(times)
+        self.groups.alarm(times)
     }
 
     fn emits_on_close(&self) -> bool {
         true
+    }
+
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.left.save(&mut out.table(LEFT));
+        self.groups.save(&mut out.table(RIGHT));
+    }
+
+    fn load(&mut self, mut record: &[u8], weight: Weight) {
+        if unpack::<usize>(&mut record) == RIGHT {
+            self.groups.load(record, weight);
+        } else if self.left.load(record, weight) {
+            self.store_loaded();
+        }
+    }
+
+    fn resume(&mut self, _: &Times) {
+        self.store_loaded();
     }
 
     fn state_size(&self) -> Size {

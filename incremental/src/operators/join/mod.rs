@@ -13,8 +13,8 @@ use millrace_scalar::{Env, SqlResult};
 
 use super::{Operator, Output, Thresholds};
 use crate::plan::{Join, JoinKey, JoinKind, Node};
-use crate::state::Size;
-use crate::{Changes, Times};
+use crate::state::{Size, Writer};
+use crate::{Changes, Times, Weight};
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
@@ -68,6 +68,18 @@ impl Operator for Netted {
 
     fn emits_on_close(&self) -> bool {
         self.held.iter().any(Option::is_some) || self.inner.emits_on_close()
+    }
+
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.inner.save(out);
+    }
+
+    fn load(&mut self, record: &[u8], weight: Weight) {
+        self.inner.load(record, weight);
+    }
+
+    fn resume(&mut self, times: &Times) {
+        self.inner.resume(times);
     }
 
     fn state_size(&self) -> Size {

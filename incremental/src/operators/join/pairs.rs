@@ -14,13 +14,13 @@ use millrace_scalar::row::Rows;
 use millrace_scalar::{Env, Evaluator, SqlResult};
 
 use super::networks::Networks;
-use super::rows::{List, RowId, RowStore};
+use super::rows::{Home, List, RowId, RowStore};
 use super::{KeyColumns, LEFT, RIGHT};
 use crate::changes::take_columns;
 use crate::operators::isolate::satisfying;
 use crate::operators::{Operator, Output, Thresholds, multiply};
 use crate::plan::{Join, JoinKind, Node};
-use crate::state::{Keyed, Size, Slot};
+use crate::state::{Keyed, Size, Slot, Writer, key_group, unpack};
 use crate::time::{earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
@@ -98,7 +98,7 @@ impl PairJoin {
         for (row, slot) in slots {
             let mut next = self.lists[slot][1 - port].first();
             while let Some(id) = next {
-                next = self.sides[1 - port].store.rows[id as usize].next();
+                next = self.sides[1 - port].store.row(id).next();
                 pairs.incoming.push(row as u32);
                 pairs.stored.push(id);
                 if pairs.stored.len() == BATCH_ROWS {
@@ -120,29 +120,38 @@ impl PairJoin {
         matches
     }
 
-    fn store(&mut self, port: usize, changes: &Changes, slots: &[Slot], matches: &[Weight]) {
-        let store = &mut self.sides[port].store;
-        let rows = Rows::exact(changes.columns(), changes.len());
-        let times = store.expiry.as_ref().map(|expiry| time_values(&changes.columns()[expiry.column()]));
-        let mut deadlines = Vec::new();
-        for (row, (&slot, &weight)) in slots.iter().zip(changes.weights()).enumerate() {
-            let added = store.add(&mut self.lists[slot][port], rows.row(row), weight, matches[row]);
-            if let (Some(id), Some(times)) = (added, times.as_ref().filter(|times| times.is_valid(row))) {
-                store.slots.resize(store.rows.len(), 0);
-                store.slots[id as usize] = slot;
-                deadlines.push((times.value(row), id));
-            }
-        }
-        if let Some(expiry) = &mut store.expiry {
-            expiry.extend_to(deadlines);
+    fn intern(&mut self, changes: &Changes, keys: &Rows) -> Vec<Slot> {
+        match &mut self.networks {
+            Some(networks) => networks.index(changes, keys, |key| self.lists.intern(key)),
+            None => self.lists.intern_all(keys),
         }
     }
 
-    fn remove_if_empty(&mut self, mut slots: Vec<Slot>) {
-        slots.retain(|&slot| self.lists[slot].iter().all(|list| list.is_empty()));
-        slots.sort_unstable();
-        slots.dedup();
-        slots.into_iter().for_each(|slot| self.lists.remove(slot));
+    fn store(&mut self, port: usize, changes: &Changes, keys: &Rows, slots: Vec<Slot>, matches: &[Weight]) {
+        let store = &mut self.sides[port].store;
+        let rows = Rows::exact(changes.columns(), changes.len());
+        let times = store.expiry.as_ref().map(|expiry| time_values(&changes.columns()[expiry.column()]));
+        for (row, (&slot, &weight)) in slots.iter().zip(changes.weights()).enumerate() {
+            let home = Home { list: &mut self.lists[slot][port], slot, key_group: key_group(keys.row(row)) };
+            let added = store.add(home, rows.row(row), weight, matches[row]);
+            if let (Some(id), Some(expiry), Some(times)) = (added, &mut store.expiry, &times) {
+                expiry.extend_one(id, times.is_valid(row).then(|| times.value(row)));
+            }
+        }
+        self.remove_if_empty(slots);
+    }
+
+    fn store_loaded(&mut self, port: usize) {
+        let (changes, matches) = self.sides[port].store.take_loaded();
+        if !changes.is_empty() {
+            let keys = self.sides[port].keys.encode(&changes);
+            let slots = self.intern(&changes, &keys);
+            self.store(port, &changes, &keys, slots, &matches);
+        }
+    }
+
+    fn remove_if_empty(&mut self, slots: Vec<Slot>) {
+        self.lists.remove_if(slots, |lists| lists.iter().all(|list| list.is_empty()));
     }
 
     /// Emits the candidates that match, and counts them for the rows on both sides.
@@ -155,9 +164,8 @@ impl PairJoin {
         output: &mut dyn Output,
     ) {
         let other = &self.sides[1 - port];
-        let weight_of = |(&row, &id): (&u32, &RowId)| {
-            multiply(changes.weights()[row as usize], other.store.rows[id as usize].weight, output)
-        };
+        let weight_of =
+            |(&row, &id): (&u32, &RowId)| multiply(changes.weights()[row as usize], other.store.row(id).weight, output);
         let weights: Vec<Weight> = pairs.incoming.iter().zip(&pairs.stored).map(weight_of).collect();
         let incoming = take_columns(changes.columns(), pairs.incoming.clone());
         let joined = Changes::new(in_order(port, incoming, decode_each_once(&other.store, &pairs.stored)), weights);
@@ -176,7 +184,7 @@ impl PairJoin {
         let (mut flipped, mut weights) = (Vec::new(), Vec::new());
         for pair in matching.set_indices() {
             let (row, id) = (pairs.incoming[pair] as usize, pairs.stored[pair]);
-            let stored = &mut other.store.rows[id as usize];
+            let stored = other.store.row_mut(id);
             matches[row] += stored.weight;
             let showed = other.alone.shows(stored.matches);
             stored.matches += changes.weights()[row];
@@ -234,26 +242,37 @@ impl Operator for PairJoin {
             self.probe(port, &changes, slots.into_iter(), output);
             return;
         }
-        let slots = match &mut self.networks {
-            Some(networks) => networks.index(&changes, &keys, |key| self.lists.intern(key)),
-            None => self.lists.intern_all(&keys),
-        };
+        let slots = self.intern(&changes, &keys);
         let matches = self.probe(port, &changes, slots.iter().copied().enumerate(), output);
-        self.store(port, &changes, &slots, &matches);
-        self.remove_if_empty(slots);
+        self.store(port, &changes, &keys, slots, &matches);
     }
 
     fn advance(&mut self, times: &Times, _: &mut dyn Output) -> Option<i64> {
         let mut slots = Vec::new();
         for (port, Side { store, .. }) in self.sides.iter_mut().enumerate() {
             for id in store.expiry.as_mut().map_or_else(Vec::new, |expiry| expiry.take_due(times)) {
-                let slot = store.slots[id as usize];
+                let slot = store.row(id).slot;
                 store.remove(&mut self.lists[slot][port], id);
                 slots.push(slot);
             }
         }
         self.remove_if_empty(slots);
         earliest(self.sides.iter().map(|side| side.store.expiry.as_ref()?.alarm(times)))
+    }
+
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.sides.iter_mut().enumerate().for_each(|(port, side)| side.store.save(&mut out.table(port)));
+    }
+
+    fn load(&mut self, mut record: &[u8], weight: Weight) {
+        let port: usize = unpack(&mut record);
+        if self.sides[port].store.load(record, weight) {
+            self.store_loaded(port);
+        }
+    }
+
+    fn resume(&mut self, _: &Times) {
+        [LEFT, RIGHT].into_iter().for_each(|port| self.store_loaded(port));
     }
 
     fn state_size(&self) -> Size {

@@ -7,10 +7,10 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use millrace_scalar::SqlType;
 use millrace_scalar::row::decode;
 
-use crate::Weight;
 use crate::plan::Node;
-use crate::state::{Bytes, Deadlines, Size, Slot};
+use crate::state::{Bytes, Deadlines, Image, Part, Size, Slot, Value, Writer, pack, unpack};
 use crate::time::Threshold;
+use crate::{BATCH_ROWS, Changes, Weight};
 
 pub(super) type RowId = u32;
 const END: RowId = RowId::MAX;
@@ -37,24 +37,52 @@ impl List {
     }
 }
 
-#[derive(Default)]
+/// Loading the rows builds the lists again.
+impl Value for [List; 2] {
+    type Summary = ();
+
+    fn image(&self) -> Image {
+        Image::default()
+    }
+
+    fn load(&mut self, _: Part<'_>) {}
+}
+
+/// The key of a row that is being stored.
+pub(super) struct Home<'a> {
+    pub list: &'a mut List,
+    pub slot: Slot,
+    pub key_group: u8,
+}
+
+#[derive(Clone, Default)]
 pub(super) struct StoredRow {
     bytes: Bytes,
     pub weight: Weight,
     /// The total weight of the other input's rows that match this one.
     pub matches: Weight,
+    pub slot: Slot,
     previous: RowId,
     next: RowId,
+    key_group: u8,
+    /// Whether it is as it was last saved.
+    is_saved: bool,
 }
 
 impl StoredRow {
+    fn write(&self, sign: Weight, matches: &mut Vec<u8>, out: &mut Writer<'_>) {
+        matches.clear();
+        pack(&self.matches, matches);
+        out.put(self.key_group, &[matches, &self.bytes], sign * self.weight);
+    }
+
     pub fn next(&self) -> Option<RowId> {
         Some(self.next).filter(|&id| id != END)
     }
 }
 
 pub(super) struct RowStore {
-    pub rows: Vec<StoredRow>,
+    rows: Vec<StoredRow>,
     pub types: Vec<SqlType>,
     free: Vec<RowId>,
     /// Finds a row by its bytes, in order to retract it. An append-only input needs none.
@@ -62,8 +90,10 @@ pub(super) struct RowStore {
     hasher: DefaultHashBuilder,
     /// By row, not by key.
     pub expiry: Option<Deadlines>,
-    /// The key of each row, while rows can expire.
-    pub slots: Vec<Slot>,
+    /// How the rows that have changed were last saved.
+    before: Vec<StoredRow>,
+    /// Rows, weights and matches that have been read but not yet stored.
+    loading: Vec<(Bytes, Weight, Weight)>,
 }
 
 impl RowStore {
@@ -76,25 +106,24 @@ impl RowStore {
             index,
             hasher: Default::default(),
             expiry: expiry.map(Deadlines::new),
-            slots: Vec::new(),
+            before: Vec::new(),
+            loading: Vec::new(),
         }
     }
 
-    /// Adds to a row's weight. `list` is that of the row's key; `matches` is used if the row is new,
-    /// and then its id is returned.
-    pub fn add(&mut self, list: &mut List, bytes: &[u8], weight: Weight, matches: Weight) -> Option<RowId> {
-        let Some(index) = &mut self.index else { return Some(self.link(list, bytes, weight, matches)) };
+    /// Adds to a row's weight. If the row is new, `matches` is used and its id is returned.
+    pub fn add(&mut self, home: Home<'_>, bytes: &[u8], weight: Weight, matches: Weight) -> Option<RowId> {
+        let Some(index) = &mut self.index else { return Some(self.link(home, bytes, weight, matches)) };
         let hash = self.hasher.hash_one(bytes);
-        if let Ok(entry) = index.find_entry(hash, |&id| *self.rows[id as usize].bytes == *bytes) {
-            let row = &mut self.rows[*entry.get() as usize];
+        if let Some(&id) = index.find(hash, |&id| *self.rows[id as usize].bytes == *bytes) {
+            let row = self.row_mut(id);
             row.weight += weight;
             if row.weight == 0 {
-                let (id, _) = entry.remove();
-                self.unlink(list, id);
+                self.remove(home.list, id);
             }
             return None;
         }
-        let id = self.link(list, bytes, weight, matches);
+        let id = self.link(home, bytes, weight, matches);
         if let Some(index) = &mut self.index {
             index.insert_unique(hash, id, |&id| self.hasher.hash_one(&*self.rows[id as usize].bytes));
         }
@@ -110,6 +139,45 @@ impl RowStore {
         self.unlink(list, id);
     }
 
+    #[inline]
+    pub fn row(&self, id: RowId) -> &StoredRow {
+        &self.rows[id as usize]
+    }
+
+    #[inline]
+    pub fn row_mut(&mut self, id: RowId) -> &mut StoredRow {
+        let row = &mut self.rows[id as usize];
+        if std::mem::take(&mut row.is_saved) {
+            self.before.push(row.clone());
+        }
+        row
+    }
+
+    pub fn save(&mut self, out: &mut Writer<'_>) {
+        let scratch = &mut Vec::new();
+        std::mem::take(&mut self.before).iter().for_each(|row| row.write(-1, scratch, out));
+        for row in self.rows.iter_mut().filter(|row| row.weight != 0 && !row.is_saved) {
+            row.is_saved = true;
+            if out.is_writing() {
+                row.write(1, scratch, out);
+            }
+        }
+    }
+
+    /// Returns whether it is time for [`Self::take_loaded`].
+    pub fn load(&mut self, mut record: &[u8], weight: Weight) -> bool {
+        let matches = unpack(&mut record);
+        self.loading.push((Bytes::new(record), weight, matches));
+        self.loading.len() >= BATCH_ROWS
+    }
+
+    /// The rows read so far, and their matches, for the join to store under their keys.
+    pub fn take_loaded(&mut self) -> (Changes, Vec<Weight>) {
+        let rows = std::mem::take(&mut self.loading);
+        let (weights, matches): (Vec<_>, _) = rows.iter().map(|row| (row.1, row.2)).unzip();
+        (Changes::new(decode(rows.iter().map(|row| &*row.0), &self.types), weights), matches)
+    }
+
     pub fn iter(&self, list: List) -> impl Iterator<Item = RowId> {
         std::iter::successors(list.first(), |&id| self.rows[id as usize].next())
     }
@@ -122,13 +190,27 @@ impl RowStore {
         let index = self.index.as_ref().map_or(0, HashTable::allocation_size);
         let bytes = index + self.rows.iter().map(|row| row.bytes.heap_bytes()).sum::<usize>();
         Size::of_vec(&self.rows)
-            + Size::of_vec(&self.slots)
             + self.expiry.iter().map(Deadlines::size).sum()
             + Size { rows: self.rows.len() - self.free.len(), bytes }
     }
 
-    fn link(&mut self, list: &mut List, bytes: &[u8], weight: Weight, matches: Weight) -> RowId {
-        let row = StoredRow { bytes: Bytes::new(bytes), weight, matches, previous: END, next: list.first };
+    fn link(
+        &mut self,
+        Home { list, slot, key_group }: Home<'_>,
+        bytes: &[u8],
+        weight: Weight,
+        matches: Weight,
+    ) -> RowId {
+        let row = StoredRow {
+            bytes: Bytes::new(bytes),
+            weight,
+            matches,
+            slot,
+            previous: END,
+            next: list.first,
+            key_group,
+            is_saved: false,
+        };
         let id = match self.free.pop() {
             Some(id) => {
                 self.rows[id as usize] = row;
@@ -148,7 +230,7 @@ impl RowStore {
     }
 
     fn unlink(&mut self, list: &mut List, id: RowId) {
-        let row = std::mem::take(&mut self.rows[id as usize]);
+        let row = std::mem::take(self.row_mut(id));
         match row.previous {
             END => list.first = row.next,
             previous => self.rows[previous as usize].next = row.next,

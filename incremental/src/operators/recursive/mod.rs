@@ -16,13 +16,17 @@ use millrace_scalar::SqlResult;
 use self::rounds::{Pending, Round};
 use self::support::Support;
 use super::{Operator, Output};
-use crate::Changes;
 use crate::graph::{Buffered, Graph};
 use crate::plan::{Node, Op, Recursive};
-use crate::state::{Placement, Size};
+use crate::state::{Placement, Size, Writer, unpack};
+use crate::{Changes, Times, Weight};
 
 /// The operator's input that is the base, and the step's that is the working table.
 const BASE: usize = 0;
+
+/// What a record starts with.
+const STEP: usize = 0;
+const SUPPORT: usize = 1;
 
 pub(super) struct Fixpoint {
     step: Graph,
@@ -92,6 +96,22 @@ impl Operator for Fixpoint {
 
     fn emits_on_close(&self) -> bool {
         true
+    }
+
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.step.save(&mut out.table(STEP).gathered());
+        self.support.iter_mut().for_each(|support| support.rows.save(&mut out.table(SUPPORT).gathered()));
+    }
+
+    fn load(&mut self, mut record: &[u8], weight: Weight) {
+        match (unpack(&mut record), &mut self.support) {
+            (SUPPORT, Some(support)) => support.rows.load(record, weight),
+            _ => self.step.load(record, weight),
+        }
+    }
+
+    fn resume(&mut self, times: &Times) {
+        self.step.resume(times);
     }
 
     fn state_size(&self) -> Size {

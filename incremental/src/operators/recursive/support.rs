@@ -5,27 +5,30 @@ use std::sync::Arc;
 use arrow::array::Int64Array;
 use millrace_scalar::SqlType;
 use millrace_scalar::row::{Rows, decode};
+use serde::{Deserialize, Serialize};
 
 use super::rounds::{Pending, Round};
-use crate::state::{Bytes, Keyed, Size, Slot, Touched};
+use crate::state::{Bytes, Keyed, Plain, Size, Slot, Touched};
 use crate::{Changes, Weight};
 
 pub(super) struct Support {
     types: Vec<SqlType>,
-    rows: Keyed<Row>,
+    pub rows: Keyed<Row>,
     touched: Touched,
 }
 
 /// A round, and a row's exact bytes in it. Rows that are not distinct can differ, as −0 and 0 do.
 type Derivation = (i64, Bytes);
 
-#[derive(Default)]
-struct Row {
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Row {
     /// In order. Until the epoch closes, those of rounds that have not run yet may be out of date.
     derivations: Vec<(Derivation, Weight)>,
     /// How the working table holds the row.
     shown: Option<Derivation>,
 }
+
+impl Plain for Row {}
 
 impl Row {
     fn add(&mut self, derivation: Derivation, weight: Weight) {
@@ -78,7 +81,7 @@ impl Support {
         }
         match least {
             None => self.rows.remove(slot),
-            Some((later, _)) if later > round => pending.round(later).rechecks.push(Bytes::new(self.rows.key(slot))),
+            Some((later, _)) if later > round => pending.round(later).rechecks.push(self.rows.key(slot).clone()),
             Some(_) => {}
         }
     }

@@ -7,6 +7,7 @@ mod totals;
 
 use arrow::array::ArrayRef;
 use millrace_scalar::{SqlResult, SqlType};
+use serde::{Deserialize, Serialize};
 
 use super::{Operator, Thresholds};
 use crate::Changes;
@@ -25,7 +26,7 @@ pub(super) fn build(
 }
 
 /// The times of a session's first and last rows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Extent {
     first: i64,
     last: i64,

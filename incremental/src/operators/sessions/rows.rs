@@ -7,13 +7,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use millrace_scalar::row::Rows;
-
 use super::{Extent, rows_with_a_time, window_columns};
 use crate::operators::sorted::{Sorter, key_time};
 use crate::operators::{Operator, Output, Thresholds};
 use crate::plan::{Node, Sessions, SortKey};
-use crate::state::{Bag, Bytes, Keyed, Size, Slot, Timers};
+use crate::state::{Bag, Bytes, Image, Keyed, Part, Size, Slot, Timers, Value, Writer};
 use crate::time::{Threshold, earliest};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
@@ -48,6 +46,21 @@ impl Partition {
             let session = Extent { first: joined.unwrap_or(piece).first, last: piece.last };
             self.sessions.insert(session.first, session.last);
             previous = Some(session);
+        }
+    }
+}
+
+/// The sessions follow from the rows.
+impl Value for Partition {
+    type Summary = ();
+
+    fn image(&self) -> Image {
+        Image { head: Vec::new(), bags: vec![self.rows.clone()] }
+    }
+
+    fn load(&mut self, part: Part<'_>) {
+        if let Part::Entry { bytes, weight, .. } = part {
+            self.rows.add(&bytes, weight);
         }
     }
 }
@@ -108,6 +121,14 @@ impl SessionRows {
         new.difference(&old).copied().collect()
     }
 
+    /// Waits for the ends of new sessions.
+    fn watch(&mut self, timers: Vec<(i64, (Slot, Extent))>) {
+        self.closing.schedule(timers.iter().copied().filter(|&(end, _)| end >= self.closed_before).collect());
+        if self.expiry.is_some() {
+            self.expiring.schedule(timers);
+        }
+    }
+
     /// The sessions of due timers that still have those bounds, each once.
     fn still_standing(&self, due: Vec<(i64, (Slot, Extent))>) -> BTreeSet<(Slot, Extent)> {
         let stands = |&(slot, session): &(Slot, Extent)| {
@@ -128,8 +149,7 @@ impl SessionRows {
 impl Operator for SessionRows {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
         let changes = rows_with_a_time(changes, self.spec.time);
-        let partition = self.spec.partition.iter().map(|&column| &changes.columns()[column]);
-        let slots = self.partitions.intern_all(&Rows::keys(partition, changes.len()));
+        let slots = self.partitions.intern_rows(&self.spec.partition, changes.columns(), changes.len());
         let rows = slots.into_iter().zip(self.sorter.entries(&changes)).zip(changes.weights());
         self.pending.extend(rows.map(|((slot, entry), &weight)| (slot, entry, weight)));
     }
@@ -148,10 +168,7 @@ impl Operator for SessionRows {
             }
         }
         self.emit(&changed, output);
-        self.closing.schedule(timers.iter().copied().filter(|&(end, _)| end >= self.closed_before).collect());
-        if self.expiry.is_some() {
-            self.expiring.schedule(timers);
-        }
+        self.watch(timers);
     }
 
     fn advance(&mut self, times: &Times, output: &mut dyn Output) -> Option<i64> {
@@ -176,6 +193,29 @@ impl Operator for SessionRows {
         }
         let waits = [(&self.gate, &self.closing), (&self.expiry, &self.expiring)];
         earliest(waits.map(|(threshold, timers)| threshold.as_ref()?.alarm(times, timers.earliest())))
+    }
+
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.partitions.save(out);
+    }
+
+    fn load(&mut self, record: &[u8], weight: Weight) {
+        self.partitions.load(record, weight);
+    }
+
+    fn resume(&mut self, times: &Times) {
+        self.closed_before = self.gate.as_ref().map_or(i64::MAX, |gate| gate.at(times));
+        let (gap, mut timers) = (self.spec.gap, Vec::new());
+        for slot in self.partitions.slots() {
+            let (partition, mut times) = (&mut self.partitions[slot], Vec::new());
+            partition.rows.for_each_entry(|entry| times.push(key_time(&entry.bytes)));
+            for run in times.chunk_by(|earlier, later| *later <= earlier.saturating_add(gap)) {
+                let session = Extent { first: run[0], last: run[run.len() - 1] };
+                partition.sessions.insert(session.first, session.last);
+                timers.push((session.end(gap), (slot, session)));
+            }
+        }
+        self.watch(timers);
     }
 
     fn state_size(&self) -> Size {

@@ -7,23 +7,27 @@
 
 use std::collections::VecDeque;
 
-use millrace_scalar::row::{Rows, decode};
+use millrace_scalar::row::decode;
 use millrace_scalar::{Datum, SqlError, SqlResult, SqlType};
+use serde::{Deserialize, Serialize};
 
 use super::{Extent, rows_with_a_time, window_columns};
 use crate::operators::aggregate::partial::{Fold, Partial};
 use crate::operators::isolate::is_true;
 use crate::operators::{Operator, Output, Thresholds};
 use crate::plan::{AggregateCall, Node, Sessions};
-use crate::state::{Keyed, Size, Slot, Timers};
+use crate::state::{Keyed, Plain, Size, Slot, Timers, Writer};
 use crate::time::{Threshold, earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
+#[derive(Serialize, Deserialize)]
 struct Session {
     extent: Extent,
     partials: Vec<Partial>,
     shown: bool,
 }
+
+impl Plain for VecDeque<Session> {}
 
 /// A session's results, on their way out.
 struct Finished {
@@ -87,7 +91,7 @@ impl SessionTotals {
             }
         }
         for rows in rows.chunks(BATCH_ROWS) {
-            let mut columns = decode(rows.iter().map(|row| self.partitions.key(row.0)), &self.key_types);
+            let mut columns = decode(rows.iter().map(|row| &**self.partitions.key(row.0)), &self.key_types);
             columns.extend(window_columns(rows.iter().map(|row| row.1), self.spec.gap));
             for (index, (_, fold)) in self.calls.0.iter().enumerate() {
                 columns.push(Datum::to_array(rows.iter().map(|row| &row.2[index]), &fold.result));
@@ -133,9 +137,7 @@ impl Operator for SessionTotals {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
         let changes = rows_with_a_time(changes, self.spec.time);
         let (columns, gap) = (changes.columns(), self.spec.gap);
-        let slots = self
-            .partitions
-            .intern_all(&Rows::keys(self.spec.partition.iter().map(|&key| &columns[key]), changes.len()));
+        let slots = self.partitions.intern_rows(&self.spec.partition, columns, changes.len());
         let times = time_values(&columns[self.spec.time]);
         let calls = self.calls.0.iter().map(|(call, fold)| {
             (
@@ -188,6 +190,27 @@ impl Operator for SessionTotals {
         self.expire(self.expiry.as_ref().map_or(i64::MIN, |expiry| expiry.at(times)));
         let waits = [(&self.gate, self.unshown.earliest()), (&self.expiry, self.expiring.earliest())];
         earliest(waits.map(|(threshold, time)| threshold.as_ref()?.alarm(times, time)))
+    }
+
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.partitions.save(out);
+    }
+
+    fn load(&mut self, record: &[u8], weight: Weight) {
+        self.partitions.load(record, weight);
+    }
+
+    fn resume(&mut self, _: &Times) {
+        let (mut unshown, mut expiring) = (Vec::new(), Vec::new());
+        for slot in self.partitions.slots() {
+            for Session { extent, shown, .. } in &self.partitions[slot] {
+                let end = extent.end(self.spec.gap);
+                unshown.extend((!shown).then_some((end, (slot, extent.last))));
+                expiring.extend((*shown && self.expiry.is_some()).then_some((end, slot)));
+            }
+        }
+        self.unshown.schedule(unshown);
+        self.expiring.schedule(expiring);
     }
 
     fn state_size(&self) -> Size {

@@ -19,7 +19,7 @@ use super::isolate::{evaluate_all, isolate, satisfying};
 use super::{Operator, Output, multiply};
 use crate::plan::TableCall;
 use crate::state::Placement;
-use crate::{BATCH_ROWS, Changes};
+use crate::{BATCH_ROWS, Changes, Times};
 
 fn compile(exprs: &[Expr], env: &Env) -> SqlResult<Vec<Evaluator>> {
     exprs.iter().map(|expr| Evaluator::new(expr, env)).collect()
@@ -43,6 +43,10 @@ impl Operator for Values {
 
     fn close(&mut self, output: &mut dyn Output) {
         self.0.take().iter().flat_map(Changes::chunks).for_each(|changes| output.emit(changes));
+    }
+
+    fn resume(&mut self, _: &Times) {
+        self.0 = None;
     }
 
     fn emits_on_close(&self) -> bool {

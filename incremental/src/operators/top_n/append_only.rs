@@ -5,15 +5,18 @@
 //! Cost:    one comparison for a row that does not make it, and O(N) for one that does.
 
 use millrace_scalar::row::Rows;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::operators::sorted::{Ranked, Sorter, entries, sort_key};
 use crate::operators::{Operator, Output};
 use crate::plan::TopN;
-use crate::state::{Bytes, Deadlines, Keyed, Size, Touched};
-use crate::{Changes, Times};
+use crate::state::{Bytes, Keyed, Size, Touched, Writer};
+use crate::time::Threshold;
+use crate::{Changes, Times, Weight};
 
 /// One copy of a row.
+#[derive(Serialize, Deserialize)]
 struct Kept {
     entry: Bytes,
     /// The rank under which the output has it, or 0 if it does not. Without a rank column it is 1.
@@ -27,21 +30,18 @@ pub(super) struct AppendOnlyTopN {
     partitions: Keyed<SmallVec<[Kept; 1]>>,
     touched: Touched,
     changed: Vec<Ranked>,
-    expiry: Option<Deadlines>,
 }
 
 impl AppendOnlyTopN {
-    pub fn new(top_n: &TopN, sorter: Sorter, capacity: usize, expiry: Option<Deadlines>) -> Self {
-        let (partitions, touched, changed) = Default::default();
-        Self { top_n: top_n.clone(), sorter, capacity, partitions, touched, changed, expiry }
+    pub fn new(top_n: &TopN, sorter: Sorter, capacity: usize, expiry: Option<Threshold>) -> Self {
+        let (touched, changed) = Default::default();
+        Self { top_n: top_n.clone(), sorter, capacity, partitions: Keyed::expiring(expiry), touched, changed }
     }
 }
 
 impl Operator for AppendOnlyTopN {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
-        let partition = self.top_n.partition.iter().map(|&column| &changes.columns()[column]);
-        let slots = self.partitions.intern_all(&Rows::keys(partition, changes.len()));
-        self.expiry.iter_mut().for_each(|expiry| expiry.extend(&slots, changes.columns()));
+        let slots = self.partitions.intern_rows(&self.top_n.partition, changes.columns(), changes.len());
         let keys = self.sorter.sort_keys(changes.columns(), changes.len());
 
         // Only a row that could make it is encoded whole.
@@ -88,11 +88,19 @@ impl Operator for AppendOnlyTopN {
     }
 
     fn advance(&mut self, times: &Times, _: &mut dyn Output) -> Option<i64> {
-        self.expiry.as_mut()?.expire(&mut self.partitions, times)
+        self.partitions.expire(times)
     }
 
     fn emits_on_close(&self) -> bool {
         true
+    }
+
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.partitions.save(out);
+    }
+
+    fn load(&mut self, record: &[u8], weight: Weight) {
+        self.partitions.load(record, weight);
     }
 
     fn state_size(&self) -> Size {

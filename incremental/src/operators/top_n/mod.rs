@@ -8,13 +8,12 @@ mod tests;
 use super::sorted::Sorter;
 use super::{Operator, Thresholds};
 use crate::plan::{Node, Ranking, TopN};
-use crate::state::Deadlines;
 
 /// The most rows that a partition keeps in a plain list, which each change shifts and each epoch walks.
 const LIST_ROWS: u64 = 128;
 
 pub(super) fn build(top_n: &TopN, input: &Node, thresholds: Thresholds) -> Box<dyn Operator> {
-    let expiry = thresholds.expiry[0].clone().map(Deadlines::new);
+    let [expiry, _] = thresholds.expiry;
     let sorter = Sorter { order: top_n.order.clone(), types: input.types.clone() };
     let kept = top_n.limit.map(|limit| limit.saturating_add(top_n.offset));
     match kept {

@@ -8,21 +8,20 @@
 use std::ops::Range;
 
 use hashbrown::HashMap;
-use millrace_scalar::row::Rows;
 
 use crate::operators::sorted::{Ranked, Sorter, peers, sort_key};
 use crate::operators::{Operator, Output};
 use crate::plan::{Ranking, TopN};
-use crate::state::{Bag, Bytes, Deadlines, Keyed, Size, Slot};
+use crate::state::{Bag, Bytes, Keyed, Size, Slot, Writer};
+use crate::time::Threshold;
 use crate::{Changes, Times, Weight};
 
 pub(super) struct RetractingTopN {
     top_n: TopN,
     sorter: Sorter,
     append_only: bool,
-    partitions: Keyed<Bag>,
+    partitions: Keyed<[Bag; 1]>,
     pending: Vec<(Slot, Bytes, Weight)>,
-    expiry: Option<Deadlines>,
 }
 
 /// A partition, and the positions of it that the output has.
@@ -76,8 +75,8 @@ impl Top {
 }
 
 impl RetractingTopN {
-    pub fn new(top_n: &TopN, sorter: Sorter, append_only: bool, expiry: Option<Deadlines>) -> Self {
-        Self { top_n: top_n.clone(), sorter, append_only, partitions: Keyed::default(), pending: Vec::new(), expiry }
+    pub fn new(top_n: &TopN, sorter: Sorter, append_only: bool, expiry: Option<Threshold>) -> Self {
+        Self { top_n: top_n.clone(), sorter, append_only, partitions: Keyed::expiring(expiry), pending: Vec::new() }
     }
 }
 
@@ -114,9 +113,7 @@ fn ranked_difference(old: &Top, new: &Top, first_changed: &[u8], ranking: Rankin
 
 impl Operator for RetractingTopN {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
-        let partition = self.top_n.partition.iter().map(|&column| &changes.columns()[column]);
-        let slots = self.partitions.intern_all(&Rows::keys(partition, changes.len()));
-        self.expiry.iter_mut().for_each(|expiry| expiry.extend(&slots, changes.columns()));
+        let slots = self.partitions.intern_rows(&self.top_n.partition, changes.columns(), changes.len());
         let rows = slots.into_iter().zip(self.sorter.entries(&changes)).zip(changes.weights());
         self.pending.extend(rows.map(|((slot, entry), &weight)| (slot, entry, weight)));
     }
@@ -127,7 +124,7 @@ impl Operator for RetractingTopN {
         let mut changed = Vec::new();
         for changes in pending.chunk_by(|a, b| a.0 == b.0) {
             let (slot, first, _) = &changes[0];
-            let rows = &mut self.partitions[*slot];
+            let [rows] = &mut self.partitions[*slot];
             let old = Top::new(rows.clone(), &self.top_n);
             changes.iter().for_each(|(_, entry, weight)| _ = rows.add(entry, *weight));
             let new = Top::new(rows.clone(), &self.top_n);
@@ -141,7 +138,6 @@ impl Operator for RetractingTopN {
                 new.rows.for_each(beyond, |entry, copies| _ = rows.add(entry, copies.start - copies.end));
             }
             if rows.is_empty() {
-                self.expiry.iter_mut().for_each(|expiry| expiry.cancel(*slot));
                 self.partitions.remove(*slot);
             }
         }
@@ -149,14 +145,22 @@ impl Operator for RetractingTopN {
     }
 
     fn advance(&mut self, times: &Times, _: &mut dyn Output) -> Option<i64> {
-        self.expiry.as_mut()?.expire(&mut self.partitions, times)
+        self.partitions.expire(times)
     }
 
     fn emits_on_close(&self) -> bool {
         true
     }
 
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.partitions.save(out);
+    }
+
+    fn load(&mut self, record: &[u8], weight: Weight) {
+        self.partitions.load(record, weight);
+    }
+
     fn state_size(&self) -> Size {
-        self.partitions.size(Bag::size)
+        self.partitions.size(|[rows]| rows.size())
     }
 }

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Functions, Partition, Site};
 use crate::Weight;
 use crate::operators::aggregate::partial::Partial;
@@ -10,7 +12,7 @@ use crate::plan::{FrameBound, WindowFunction};
 use crate::state::Summariser;
 
 /// What ranks and running aggregates still need of the rows that are gone.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Forgotten {
     pub rows: Weight,
     pub groups: Weight,

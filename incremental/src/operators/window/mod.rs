@@ -16,7 +16,6 @@ mod tests;
 
 use std::rc::Rc;
 
-use millrace_scalar::row::Rows;
 use millrace_scalar::{Env, Evaluator, SqlResult, SqlType};
 
 use self::forget::Forgotten;
@@ -24,7 +23,7 @@ use super::aggregate::partial::{Fold, Partial};
 use super::sorted::{Sorter, peers, sort_key, time_key};
 use super::{Operator, Output, Thresholds};
 use crate::plan::{FrameBound, FrameUnit, Node, Ranking, Window, WindowCall, WindowFunction};
-use crate::state::{Bag, Bytes, Deadlines, Keyed, Size, Slot, Timers};
+use crate::state::{Bag, Bytes, Image, Keyed, Part, Size, Slot, Timers, Value, Writer, pack, unpack};
 use crate::time::{Threshold, earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
@@ -35,6 +34,24 @@ struct Partition {
     /// Each distinct sort key once. It is empty unless a call counts peer groups.
     groups: Bag,
     forgotten: Option<Rc<Forgotten>>,
+}
+
+impl Value for Partition {
+    type Summary = Vec<Partial>;
+
+    fn image(&self) -> Image<Vec<Partial>> {
+        let mut head = Vec::new();
+        self.forgotten.iter().for_each(|forgotten| pack(forgotten, &mut head));
+        Image { head, bags: vec![self.rows.clone()] }
+    }
+
+    fn load(&mut self, part: Part<'_>) {
+        match part {
+            Part::Head([]) => {}
+            Part::Head(mut head) => self.forgotten = Some(unpack(&mut head)),
+            Part::Entry { bytes, weight, .. } => _ = self.rows.add(&bytes, weight),
+        }
+    }
 }
 
 /// One copy of one row, in one version of its partition.
@@ -69,7 +86,6 @@ pub(super) struct Windows {
     counts_groups: bool,
     partitions: Keyed<Partition>,
     pending: Vec<(Slot, Bytes, Weight)>,
-    partition_expiry: Option<Deadlines>,
     row_expiry: Option<(Threshold, Timers<Slot>)>,
 }
 
@@ -98,12 +114,11 @@ impl Windows {
         let [expiry, _] = thresholds.expiry;
         let by_partition = expiry.as_ref().is_some_and(|expiry| window.partition.contains(&expiry.column));
         Ok(Self {
-            partition_expiry: expiry.clone().filter(|_| by_partition).map(Deadlines::new),
+            partitions: Keyed::expiring(expiry.clone().filter(|_| by_partition)),
             row_expiry: expiry.filter(|_| !by_partition).map(|expiry| (expiry, Timers::default())),
             partition_by: window.partition.clone(),
             functions: Functions { sorter, calls, folds, env: env.clone() },
             counts_groups: window.calls.iter().any(counts_groups),
-            partitions: Keyed::default(),
             pending: Vec::new(),
         })
     }
@@ -120,15 +135,10 @@ impl Windows {
                 net.extend((weight != 0).then(|| (slot, copies[0].1.clone(), weight)));
             }
             if net.len() == before && self.partitions[slot].rows.is_empty() {
-                self.remove(slot);
+                self.partitions.remove(slot);
             }
         }
         net
-    }
-
-    fn remove(&mut self, slot: Slot) {
-        self.partition_expiry.iter_mut().for_each(|expiry| expiry.cancel(slot));
-        self.partitions.remove(slot);
     }
 
     /// Returns the partition as it was.
@@ -149,9 +159,7 @@ impl Windows {
 
 impl Operator for Windows {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
-        let partition = self.partition_by.iter().map(|&column| &changes.columns()[column]);
-        let slots = self.partitions.intern_all(&Rows::keys(partition, changes.len()));
-        self.partition_expiry.iter_mut().for_each(|expiry| expiry.extend(&slots, changes.columns()));
+        let slots = self.partitions.intern_rows(&self.partition_by, changes.columns(), changes.len());
         if let Some((expiry, timers)) = &mut self.row_expiry {
             let times = time_values(&changes.columns()[expiry.column]);
             timers.schedule(times.iter().zip(&slots).filter_map(|(time, &slot)| Some((time?, slot))).collect());
@@ -187,13 +195,13 @@ impl Operator for Windows {
 
         for (changes, _) in changed {
             if self.partitions[changes[0].0].rows.is_empty() {
-                self.remove(changes[0].0);
+                self.partitions.remove(changes[0].0);
             }
         }
     }
 
     fn advance(&mut self, times: &Times, _: &mut dyn Output) -> Option<i64> {
-        let by_partition = self.partition_expiry.as_mut().and_then(|expiry| expiry.expire(&mut self.partitions, times));
+        let by_partition = self.partitions.expire(times);
         let by_row = self.row_expiry.as_mut().and_then(|(expiry, timers)| {
             let horizon = expiry.at(times);
             let mut slots: Vec<Slot> = timers.take_before(horizon).into_iter().map(|(_, slot)| slot).collect();
@@ -208,6 +216,31 @@ impl Operator for Windows {
 
     fn emits_on_close(&self) -> bool {
         true
+    }
+
+    fn save(&mut self, out: &mut Writer<'_>) {
+        self.partitions.save(out);
+    }
+
+    fn load(&mut self, record: &[u8], weight: Weight) {
+        self.partitions.load(record, weight);
+    }
+
+    fn resume(&mut self, _: &Times) {
+        for slot in self.partitions.slots() {
+            let Partition { rows, groups, .. } = &mut self.partitions[slot];
+            if self.counts_groups {
+                let mut previous = None;
+                rows.for_each_entry(|entry| {
+                    if previous.replace(sort_key(&entry.bytes)) != Some(sort_key(&entry.bytes)) {
+                        groups.add(&Bytes::new(sort_key(&entry.bytes)), 1);
+                    }
+                });
+            }
+            if let Some((expiry, timers)) = &mut self.row_expiry {
+                timers.schedule(self.functions.sorter.times(rows, expiry.column).map(|time| (time, slot)).collect());
+            }
+        }
     }
 
     fn state_size(&self) -> Size {

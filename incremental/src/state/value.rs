@@ -1,0 +1,67 @@
+//! What is kept for a key, and how it is saved.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use smallvec::{Array, SmallVec};
+
+use super::{Bag, Image, Part, pack, unpack};
+
+pub(crate) trait Value: Default {
+    /// That of its bags.
+    type Summary;
+
+    fn image(&self) -> Image<Self::Summary>;
+    fn load(&mut self, part: Part<'_>);
+}
+
+impl<const N: usize> Value for [Bag; N]
+where
+    Self: Default,
+{
+    type Summary = ();
+
+    fn image(&self) -> Image {
+        Image { head: Vec::new(), bags: self.to_vec() }
+    }
+
+    fn load(&mut self, part: Part<'_>) {
+        if let Part::Entry { bag, bytes, weight } = part {
+            self[bag].add(&bytes, weight);
+        }
+    }
+}
+
+/// A value that is small, and saved whole.
+pub(crate) trait Plain: Default + Serialize + DeserializeOwned {}
+
+impl<V: Plain> Value for V {
+    type Summary = ();
+
+    fn image(&self) -> Image {
+        let mut image = Image::default();
+        pack(self, &mut image.head);
+        image
+    }
+
+    fn load(&mut self, part: Part<'_>) {
+        if let Part::Head(mut head) = part {
+            *self = unpack(&mut head);
+        }
+    }
+}
+
+impl<A: Array<Item: Serialize + DeserializeOwned>> Value for SmallVec<A> {
+    type Summary = ();
+
+    fn image(&self) -> Image {
+        let mut image = Image::default();
+        pack(&&self[..], &mut image.head);
+        image
+    }
+
+    fn load(&mut self, part: Part<'_>) {
+        if let Part::Head(mut head) = part {
+            *self = unpack::<Vec<A::Item>>(&mut head).into();
+        }
+    }
+}
