@@ -131,9 +131,13 @@ pub struct Table {
     pub primary_key: Option<Key>,
     pub unique: Vec<Key>,
     pub checks: Vec<Check>,
-    /// Asked for, or implied by a watermark.
+    /// Asked for, or implied by a watermark or a `proctime()` column.
     pub append_only: bool,
     pub watermark: Option<Watermark>,
+    /// The `timestamptz` column that takes the clock of its row's epoch, whatever its default gave it.
+    pub proctime: Option<usize>,
+    /// Microseconds behind the watermark, or without one behind the clock, at which rows leave storage.
+    pub retention: Option<i64>,
     pub history: HistoryLimits,
     /// The zone in which checks and the watermark are evaluated.
     pub time_zone: String,
@@ -184,6 +188,8 @@ pub struct Source {
     /// The columns in which a NULL makes the record malformed.
     pub not_null: Vec<usize>,
     pub watermark: Option<Watermark>,
+    /// The `timestamptz` column that takes the clock of its row's epoch. It is among the generated ones.
+    pub proctime: Option<usize>,
     /// All but the watermark's. The connector checks them.
     pub options: Options,
     pub time_zone: String,

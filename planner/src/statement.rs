@@ -54,6 +54,13 @@ pub enum Statement {
     },
     WaitFor(RelationId),
     Checkpoint,
+    /// `ALTER SYSTEM SET CLOCK`.
+    SetClock(i64),
+    /// The table has a watermark.
+    AdvanceWatermark {
+        table: RelationId,
+        time: i64,
+    },
     /// Succeeds with this command tag and has nothing to do.
     Done {
         tag: String,

@@ -18,7 +18,7 @@ impl Binder<'_> {
         options: &[Setting],
     ) -> SqlResult<Statement> {
         let table = self.writable_table(table, "copy to")?;
-        let columns = column_positions(&table, columns)?;
+        let columns = super::clock::writable_columns(&table, columns)?;
         let copied: Vec<_> = columns.iter().map(|&column| table.columns[column].clone()).collect();
         Ok(Statement::CopyFrom(CopyFrom { options: copy_options(options, &copied, true)?, table, columns }))
     }

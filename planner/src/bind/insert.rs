@@ -140,7 +140,7 @@ impl Binder<'_> {
     }
 
     fn inserted_rows(&mut self, insert: &syntax::Insert, table: &Relation) -> SqlResult<Plan> {
-        let columns = column_positions(table, &insert.columns)?;
+        let columns = super::clock::writable_columns(table, &insert.columns)?;
         let check_width = |width: usize| match insert.columns.get(width) {
             Some(extra) => Err(syntax_error("INSERT has more target columns than expressions").at(position(extra))),
             None if width > columns.len() => Err(syntax_error("INSERT has more expressions than target columns")),

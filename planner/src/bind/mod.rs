@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod call;
+mod clock;
 mod comparison;
 mod copy;
 mod create;

@@ -60,6 +60,8 @@ impl Binder<'_> {
                 Ok(Statement::Done { tag: "REFRESH MATERIALIZED VIEW".to_owned(), notice: None })
             }
             Ast::WaitFor(path) => self.relation(path).map(|relation| Statement::WaitFor(relation.id)),
+            Ast::SetClock(time) => self.set_clock(time),
+            Ast::AdvanceWatermark { table, time } => self.advance_watermark(table, time),
             Ast::Ready(statement) => Ok((**statement).clone()),
         }
     }

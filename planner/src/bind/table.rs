@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use millrace_scalar::{Column, Expr, SqlResult, SqlState, SqlType, Volatility};
 use sqlparser::ast::{self, DataType, Ident};
 
+use super::clock::{is_proctime, proctime_column};
 use super::insert::{by_position, column_position, duplicate_column};
 use super::naming::start;
 use super::scope::{Clause, Item};
@@ -113,18 +114,25 @@ impl Binder<'_> {
     ) -> SqlResult<Table> {
         let watermark = self.watermark(name, columns, elements, &mut settings)?;
         let append_only = settings.flag("append_only")?;
-        if watermark.is_some() && append_only == Some(false) {
+        let (proctime, retention) = (proctime_column(elements, columns)?, settings.duration("retention")?);
+        let has_time = watermark.is_some() || proctime.is_some();
+        if has_time && append_only == Some(false) {
             return Err(error(SqlState::InvalidTableDefinition, "a table with a watermark is append-only"));
+        } else if retention.is_some() && !has_time {
+            return Err(error(SqlState::InvalidParameterValue, "option \"retention\" needs a time for each row")
+                .hint("Add a WATERMARK clause or a proctime() column."));
         }
-        settings.refuse(&["retention", "history", "history_size"])?;
+        settings.refuse(&["history", "history_size"])?;
         settings.finish()?;
         let mut table = Table {
             rules: vec![ColumnRules::default(); columns.len()],
             primary_key: None,
             unique: Vec::new(),
             checks: Vec::new(),
-            append_only: append_only.unwrap_or(watermark.is_some()),
+            append_only: append_only.unwrap_or(has_time),
             watermark,
+            proctime,
+            retention,
             history: Default::default(),
             time_zone: self.env.zone.to_string(),
         };
@@ -148,7 +156,9 @@ impl Binder<'_> {
 
     fn column_rules(&mut self, written: &ColumnDefinition, column: &Column) -> SqlResult<ColumnRules> {
         let serial = written.identity || serial_type(&written.ty).is_some();
-        if written.generated.is_some() {
+        if written.generated.as_ref().is_some_and(is_proctime) {
+            return Ok(ColumnRules { not_null: true, default: Some(self.proctime_stand_in()?), serial: false });
+        } else if written.generated.is_some() {
             return Err(unsupported("a generated column in a table").hint("Compute it in a view."));
         } else if serial && written.default.is_some() {
             return Err(syntax_error(format!("multiple default values specified for column \"{}\"", column.name)));
@@ -220,6 +230,7 @@ impl Binder<'_> {
         if let Some(constraint) = elements.constraints.first() {
             return Err(unsupported("a key or a check on a source").at(constraint.position));
         }
+        let proctime = proctime_column(elements, columns)?;
         let (mut generated, mut not_null) = (Vec::new(), Vec::new());
         for (index, written) in elements.columns.iter().enumerate() {
             if written.default.is_some() || written.identity || serial_type(&written.ty).is_some() {
@@ -227,7 +238,10 @@ impl Binder<'_> {
             }
             not_null.extend(written.not_null.then_some(index));
             let Some(expr) = &written.generated else { continue };
-            let value = self.derived_value(expr, &columns[index], name, columns)?;
+            let value = match proctime == Some(index) {
+                true => self.proctime_stand_in()?,
+                false => self.derived_value(expr, &columns[index], name, columns)?,
+            };
             if value.columns().iter().any(|&column| elements.columns[column].generated.is_some()) {
                 return Err(
                     error(SqlState::InvalidObjectDefinition, "a generated column cannot read another").at(start(expr))
@@ -236,7 +250,14 @@ impl Binder<'_> {
             generated.push((index, value));
         }
         let watermark = self.watermark(name, columns, elements, &mut settings)?;
-        Ok(Source { generated, not_null, watermark, options: settings.rest()?, time_zone: self.env.zone.to_string() })
+        Ok(Source {
+            generated,
+            not_null,
+            watermark,
+            proctime,
+            options: settings.rest()?,
+            time_zone: self.env.zone.to_string(),
+        })
     }
 
     fn watermark(

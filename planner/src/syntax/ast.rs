@@ -46,6 +46,11 @@ pub enum Ast {
     ShowCreate(ObjectType, Path),
     Refresh(Path),
     WaitFor(Path),
+    SetClock(Box<Expr>),
+    AdvanceWatermark {
+        table: Path,
+        time: Box<Expr>,
+    },
     /// Needs no binding.
     Ready(Box<Statement>),
 }
@@ -79,6 +84,15 @@ pub enum SettingValue {
 pub enum Input {
     Relation(Path),
     Query(Box<Query>),
+}
+
+/// When a query's changes appear.
+#[derive(Debug)]
+pub struct Emit {
+    pub position: usize,
+    pub after_watermark: bool,
+    /// With whether it is `ALIGNED`.
+    pub delay: Option<(Box<Expr>, bool)>,
 }
 
 /// The table that a statement writes to.

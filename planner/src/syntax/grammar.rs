@@ -36,6 +36,9 @@ impl<'a> Grammar<'a> {
     }
 
     pub fn statement(&mut self) -> SqlResult<Ast> {
+        if let Some(statement) = self.alter_time()? {
+            return Ok(statement);
+        }
         match self.peek_word() {
             "create" => self.create(),
             "drop" => self.drop(),

@@ -7,6 +7,7 @@ mod dml;
 mod grammar;
 pub mod respell;
 mod session;
+mod time;
 mod tokens;
 
 use std::sync::Arc;

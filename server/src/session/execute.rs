@@ -110,6 +110,9 @@ impl Session {
                 Ok(Rows::text(columns, names.into_iter().map(|name| vec![name]), "SHOW", context).into())
             }
             Statement::WaitFor(relation) => self.database.wait_for(relation, context).and(Outcome::done("WAIT")),
+            Statement::SetClock(_) | Statement::AdvanceWatermark { .. } => {
+                Err(SqlError::unsupported("moving time by hand is not supported"))
+            }
             Statement::Checkpoint => self.database.checkpoint().and(Outcome::done("CHECKPOINT")),
             Statement::Done { tag, notice } => {
                 if let Some(message) = notice {
