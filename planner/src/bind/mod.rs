@@ -9,6 +9,7 @@ mod create;
 mod cte;
 mod expr;
 mod from;
+mod frontiers;
 mod grouping;
 mod insert;
 mod modify;

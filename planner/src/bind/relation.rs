@@ -5,6 +5,7 @@ use std::sync::Arc;
 use millrace_scalar::{Env, SqlError, SqlResult, SqlState, Zone};
 use sqlparser::ast::Ident;
 
+use super::frontiers::frontiers;
 use super::query::Bound;
 use super::scope::{Item, dotted};
 use super::{Binder, Located, error};
@@ -171,6 +172,7 @@ impl<'a> Binder<'a> {
             }
         }
         let (names, types) = relation.columns.iter().map(|column| (column.name.clone(), column.ty.clone())).unzip();
+        let frontiers = frontiers(relation);
         let query = self.builder.scan(StoredRelation {
             id: relation.id,
             types,
@@ -179,6 +181,8 @@ impl<'a> Binder<'a> {
             unique_keys,
             indexes,
             changes: None,
+            allows_lateness: self.allows_lateness(&frontiers),
+            frontiers,
         });
         Ok(self.bound(query, names))
     }

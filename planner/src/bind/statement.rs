@@ -113,8 +113,9 @@ impl Binder<'_> {
 
     fn explain(&self, statement: &Statement) -> SqlResult<Statement> {
         let (plan, purpose) = match statement {
-            Statement::Query(Query { plan, .. })
-            | Statement::Insert(Insert { plan, .. })
+            // A query is shown with the state that it would keep as a view.
+            Statement::Query(Query { plan, .. }) => (plan, Purpose::Maintained),
+            Statement::Insert(Insert { plan, .. })
             | Statement::Update(Modify { plan, .. })
             | Statement::Delete(Modify { plan, .. })
             | Statement::Create(Create { rows: Some(plan), .. }) => (plan, Purpose::OneOff),

@@ -93,8 +93,8 @@ impl Printer<'_> {
     fn print_step(&mut self, node: &Node, descriptions: &[Description], depth: usize) {
         let Op::Recursive(recursive) = &node.op else { return };
         let mut inputs: Vec<_> = node.inputs.iter().map(|&input| descriptions[input].columns.clone()).collect();
-        let unqualified = |name: &String| format!("working.{}", name.split_once('.').map_or(&**name, |parts| parts.1));
-        inputs[0] = inputs[0].iter().map(unqualified).chain(["round".into()]).collect();
+        inputs[0] = (1..=inputs[0].len()).map(|number| format!("working.column{number}")).collect();
+        inputs[0].push("round".into());
         self.line(depth, "Step".into());
         self.print(&recursive.step, &inputs, depth + 1);
     }
@@ -107,6 +107,7 @@ impl Printer<'_> {
             parts.extend(facts(id).filter(|own| node.inputs.iter().all(|&input| facts(input).as_ref() != Some(own))));
             let inputs: Vec<_> = node.inputs.iter().map(|&id| (&plan.nodes[id], &*descriptions[id].columns)).collect();
             parts.extend(state::kept(&node.op, &inputs).map(|kept| format!("keeps: {kept}")));
+            parts.extend(state::timing(&node.timing, &inputs));
         }
         parts.extend(state::keyless_cost(plan, node).map(|cost| format!("no key: {cost}")));
         parts.join("    ")

@@ -10,7 +10,7 @@ use millrace_incremental::plan::{
     Scan, SortKey, TopN, WindowCall, WindowFunction,
 };
 use millrace_scalar::aggregate::{AggregateFunction, Spread};
-use millrace_scalar::{Expr, ExprKind};
+use millrace_scalar::{Datum, Expr, ExprKind, Interval, SqlType};
 
 use super::{RelationNames, list, rows};
 
@@ -96,7 +96,35 @@ impl<'a> Describer<'a> {
             Op::Recursive(recursive) => {
                 (if recursive.distinct { "Recursive union" } else { "Recursive union all" }.into(), names.to_vec())
             }
-            Op::Sessions(_) | Op::AsOfJoin(_) | Op::ClockFilter(_) | Op::Emit(_) => unimplemented!(),
+            Op::Sessions(sessions) => {
+                let (gap, time) = (duration(sessions.gap), &names[sessions.time]);
+                let head = format!("Sessions{} on {time} with gap {gap}", by(&sessions.partition, names));
+                let partition = sessions.partition.iter().map(|&key| names[key].clone()).collect();
+                let mut columns = if sessions.calls.is_some() { partition } else { names.to_vec() };
+                columns.extend(["window_start".into(), "window_end".into()]);
+                let calls = sessions.calls.iter().flatten().map(|call| aggregate_call(call, names)).collect();
+                self.with_calls(head, columns, calls)
+            }
+            Op::AsOfJoin(as_of) => {
+                let join = Join { kind: JoinKind::Left, keys: as_of.keys.clone(), residual: None, lookup: None };
+                let (text, columns) = join_text(&join, names, inputs[1]);
+                let [time, version] = [&columns[as_of.times[0]], &columns[names.len() + as_of.times[1]]];
+                (format!("{text} with the latest {version} <= {time}"), columns)
+            }
+            Op::ClockFilter(filter) => {
+                let from = filter.from.map(|from| format!(" from {}", names[from])).unwrap_or_default();
+                let until = filter.until.map(|until| format!(" until {}", names[until])).unwrap_or_default();
+                (format!("Show{from}{until}"), names.to_vec())
+            }
+            Op::Emit(emit) => {
+                let delay = emit.delay.map(|delay| {
+                    format!(" after {}{}", duration(delay.micros), if delay.aligned { " aligned" } else { "" })
+                });
+                (
+                    format!("Emit{}{}", by(&emit.key, names), delay.unwrap_or_default()),
+                    [names, &["pane".into()]].concat(),
+                )
+            }
             Op::StepInput(0) => ("Working table".into(), step_inputs[0].clone()),
             Op::StepInput(input) => (format!("Input {} of the recursion", input + 1), step_inputs[*input].clone()),
         }
@@ -133,6 +161,10 @@ fn display(expr: &Expr, names: &[String]) -> String {
     expr.display_with(&|column| names[column].clone())
 }
 
+fn duration(micros: i64) -> String {
+    Expr::literal(Datum::Interval(Interval { micros, ..Interval::default() }), SqlType::Interval).to_string()
+}
+
 fn needs_parentheses(expr: &Expr) -> bool {
     match &expr.kind {
         ExprKind::Call { name, .. } => !name.starts_with(char::is_alphabetic),
@@ -159,6 +191,7 @@ fn join_text(join: &Join, left: &[String], right: &[String]) -> (String, Vec<Str
     });
     let keys = keys.collect::<Vec<_>>().join(", ");
     let kind = if join.kind == JoinKind::Inner { "Join".into() } else { format!("{:?} join", join.kind) };
+    let kind = if join.lookup.is_some() { format!("{kind} at arrival") } else { kind };
     let residual = join.residual.as_ref().map(|residual| format!(" where {}", display(residual, &names)));
     let text = format!("{kind}{}{keys}{}", if keys.is_empty() { "" } else { " on " }, residual.unwrap_or_default());
     if matches!(join.kind, JoinKind::Semi | JoinKind::Anti) {

@@ -1,6 +1,6 @@
 //! What `EXPLAIN` says of an operator's state, its cost, and the facts about its rows.
 
-use millrace_incremental::plan::{Aggregate, AggregateCall, JoinKind, Node, Op, Plan, Ranking};
+use millrace_incremental::plan::{Aggregate, AggregateCall, ColumnFrontier, JoinKind, Node, Op, Plan, Ranking, Timing};
 use millrace_scalar::aggregate::AggregateFunction;
 
 use super::{list, rows};
@@ -22,6 +22,9 @@ pub(super) fn exchange(op: &Op, port: usize, names: &[String]) -> Option<String>
         Op::Aggregate(aggregate) => aggregate.keys.clone(),
         Op::TopN(top) => top.partition.clone(),
         Op::Window(window) => window.partition.clone(),
+        Op::Sessions(sessions) => sessions.partition.clone(),
+        Op::AsOfJoin(join) => join.keys.iter().map(|key| [key.left, key.right][port]).collect(),
+        Op::Emit(emit) => emit.key.clone(),
         Op::Recursive(_) => Vec::new(),
         _ => return None,
     };
@@ -33,6 +36,7 @@ pub(super) fn kept(op: &Op, inputs: &[(&Node, &[String])]) -> Option<String> {
     let &(input, names) = inputs.first()?;
     let per = |keys: &[usize]| if keys.is_empty() { String::new() } else { format!(" per {}", list(keys, names)) };
     Some(match op {
+        Op::Join(join) if join.lookup.is_some() => "the right rows".into(),
         Op::Join(join) => match (join.kind, &join.residual) {
             (JoinKind::Semi | JoinKind::Anti, None) => "the left rows, and a count of the right rows per key".into(),
             _ => "the rows of both inputs".into(),
@@ -46,10 +50,23 @@ pub(super) fn kept(op: &Op, inputs: &[(&Node, &[String])]) -> Option<String> {
             Some(limit) => format!("the rows up to rank {}{}", limit.saturating_add(top.offset), per(&top.partition)),
             None => "every input row".into(),
         },
-        Op::Window(_) => "every input row".into(),
+        Op::Sessions(sessions) if sessions.calls.is_some() => "the totals of each session".into(),
+        Op::Window(_) | Op::Sessions(_) => "every input row".into(),
+        Op::AsOfJoin(_) => "the rows of both inputs".into(),
+        Op::ClockFilter(_) => "the rows that have yet to enter or leave".into(),
+        Op::Emit(_) => "the changes that wait for a pane".into(),
         Op::Recursive(recursive) if recursive.distinct => "each row with the rounds that derive it".into(),
         _ => return None,
     })
+}
+
+/// What a watermark holds back and what it frees.
+pub(super) fn timing(timing: &Timing, inputs: &[(&Node, &[String])]) -> Vec<String> {
+    let name = |port: usize, bound: &Option<ColumnFrontier>| bound.as_ref().map(|bound| &*inputs[port].1[bound.column]);
+    let gate = name(0, &timing.gate).map(|column| format!("waits for the watermark on {column}"));
+    let freed: Vec<&str> = (0..2).filter_map(|port| name(port, &timing.expiry[port])).collect();
+    let freed = (!freed.is_empty()).then(|| format!("freed by the watermark on {}", freed.join(" and ")));
+    gate.into_iter().chain(freed).collect()
 }
 
 fn group_state(aggregate: &Aggregate, input: &Node, names: &[String]) -> String {
@@ -79,6 +96,9 @@ pub(super) fn keyless_cost(plan: &Plan, node: &Node) -> Option<&'static str> {
     let has_one_row = |&input: &usize| plan.nodes[input].facts.unique_keys.iter().any(Vec::is_empty);
     match (join.kind, &join.residual) {
         _ if !join.keys.is_empty() => None,
+        _ if join.lookup.as_ref().is_some_and(|lookup| lookup.containment.is_some()) => {
+            Some("searches an index of networks")
+        }
         (JoinKind::Semi | JoinKind::Anti, None) => Some("asks only whether the right input has a row"),
         _ if node.inputs.iter().any(has_one_row) => Some("compares every row with the one row of the other input"),
         _ => Some("compares every pair of rows"),

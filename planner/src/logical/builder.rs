@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use millrace_scalar::{Expr, SqlType};
 
-use super::{ColumnId, Facts, Query, Recursive, Rel, SharedId, StoredRelation, without_repeats};
+use super::{ColumnId, Emit, Facts, Query, Recursive, Rel, SharedId, StoredRelation, without_repeats};
 
 /// All the [`Rel`]s of one statement come from one builder.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +14,10 @@ pub struct Builder {
     pub(crate) shared: Vec<Query>,
     pub(super) shared_facts: Vec<OnceLock<Facts>>,
     recursions: usize,
+    /// Gives a maintained plan one more column than its query: the pane.
+    pub emit: Option<Emit>,
+    /// How many microseconds behind the watermark joins and de-duplication may forget a row.
+    pub state_ttl: Option<i64>,
 }
 
 impl Builder {

@@ -131,7 +131,14 @@ impl Builder {
                     facts.keys.extend(top.limit.is_some_and(|limit| limit <= 1).then(|| partition.collect()));
                 }
             }
-            Rel::Window { .. } => facts.append_only = false,
+            Rel::Sessions { partition, start, end, calls: Some(_), .. } => {
+                let key = |bound: &ColumnId| partition.iter().chain([bound]).copied().collect();
+                facts = Facts { keys: vec![key(end), key(start)], ..Facts::default() };
+            }
+            Rel::Lookup { .. } => facts.keys.clear(),
+            Rel::Window { .. } | Rel::Sessions { .. } | Rel::AsOf { .. } | Rel::ClockFilter { .. } => {
+                facts.append_only = false;
+            }
             Rel::Recursive(recursive) => {
                 facts = Facts::default();
                 facts.keys.extend(recursive.distinct.then(|| recursive.columns.iter().copied().collect()));

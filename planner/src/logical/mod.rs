@@ -12,18 +12,22 @@ mod facts;
 mod grouping_sets;
 pub(crate) mod predicates;
 mod set_operations;
+mod time;
 mod walk;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use millrace_incremental::plan::{AggregateCall, JoinKind, Ranking, RelationId, SortKey, TableCall, WindowCall};
+use millrace_incremental::plan::{
+    AggregateCall, ChangesRead, ColumnFrontier, JoinKey, JoinKind, Ranking, RelationId, SortKey, TableCall, WindowCall,
+};
 use millrace_scalar::{Expr, SqlType};
 
 pub use builder::Builder;
 pub(crate) use facts::Facts;
 pub use grouping_sets::GroupingSets;
 pub use set_operations::SetOperator;
+pub use time::Emit;
 
 pub type ColumnId = usize;
 pub type ColumnSet = BTreeSet<ColumnId>;
@@ -50,7 +54,10 @@ pub struct StoredRelation {
     /// The columns of each key and index that an `IndexRead` may name.
     pub indexes: Vec<Vec<usize>>,
     /// With this, the fields above describe the relation's changelog.
-    pub changes: Option<millrace_incremental::plan::ChangesRead>,
+    pub changes: Option<ChangesRead>,
+    pub frontiers: Vec<ColumnFrontier>,
+    /// Whether a row can still change below a watermark that `frontiers` name.
+    pub allows_lateness: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -134,6 +141,36 @@ pub enum Rel {
         partition: Vec<ColumnId>,
         order: Vec<SortKey>,
         calls: Vec<(ColumnId, WindowCall)>,
+    },
+    /// Adds the bounds of each row's session. With `calls`, gives only those, the partition and the calls.
+    Sessions {
+        input: Box<Rel>,
+        partition: Vec<ColumnId>,
+        time: ColumnId,
+        gap: i64,
+        start: ColumnId,
+        end: ColumnId,
+        calls: Option<Vec<(ColumnId, AggregateCall)>>,
+    },
+    /// Adds the right row with each left row's key and the latest time at or before its own, or NULLs.
+    AsOf {
+        left: Box<Rel>,
+        right: Box<Rel>,
+        keys: Vec<JoinKey>,
+        times: [ColumnId; 2],
+    },
+    /// An inner or left join in which a left row meets the right input only as that is when the row arrives.
+    Lookup {
+        kind: JoinKind,
+        left: Box<Rel>,
+        right: Box<Rel>,
+        on: Vec<Expr>,
+    },
+    /// The rows for which `from <= now() < until`.
+    ClockFilter {
+        input: Box<Rel>,
+        from: Option<ColumnId>,
+        until: Option<ColumnId>,
     },
     Recursive(Box<Recursive>),
 }

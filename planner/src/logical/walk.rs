@@ -1,6 +1,6 @@
 //! The inputs, expressions and columns of each kind of [`Rel`].
 
-use millrace_incremental::plan::{JoinKind, SortKey};
+use millrace_incremental::plan::{AggregateCall, JoinKey, JoinKind, SortKey};
 use millrace_scalar::Expr;
 
 use super::{ColumnId, ColumnSet, Dependence, Rel};
@@ -17,9 +17,13 @@ macro_rules! accessors {
                 | Rel::Repeat { input, .. }
                 | Rel::Aggregate { input, .. }
                 | Rel::TopN { input, .. }
+                | Rel::Sessions { input, .. }
+                | Rel::ClockFilter { input, .. }
                 | Rel::Window { input, .. } => vec![input],
                 Rel::Union { inputs, .. } => inputs.$iter().map(|input| &$($mutable)? input.rel).collect(),
-                Rel::Join { left, right, .. } => vec![left, right],
+                Rel::Join { left, right, .. } | Rel::AsOf { left, right, .. } | Rel::Lookup { left, right, .. } => {
+                    vec![left, right]
+                }
                 Rel::Dependent { input, subquery, .. } => vec![input, subquery],
                 Rel::Recursive(recursive) => {
                     vec![&$($mutable)? recursive.base.rel, &$($mutable)? recursive.step.rel]
@@ -32,7 +36,9 @@ macro_rules! accessors {
             match self {
                 Rel::Values { rows, .. } => rows.$iter().flatten().collect(),
                 Rel::Map { columns, .. } => columns.$iter().map(|(_, expr)| expr).collect(),
-                Rel::Filter { predicates: all, .. } | Rel::Join { on: all, .. } => all.$iter().collect(),
+                Rel::Filter { predicates: all, .. } | Rel::Join { on: all, .. } | Rel::Lookup { on: all, .. } => {
+                    all.$iter().collect()
+                }
                 Rel::Expand { calls, .. } => calls.$iter().flat_map(|call| call.args.$iter()).collect(),
                 Rel::Dependent { kind, guard, .. } => match kind {
                     Dependence::Lateral { on, .. } => on.$iter().chain(guard).collect(),
@@ -48,16 +54,23 @@ macro_rules! accessors {
             fn sorted(order: &$($mutable)? [SortKey]) -> impl Iterator<Item = &$($mutable)? ColumnId> {
                 order.$iter().map(|key| &$($mutable)? key.column)
             }
+            fn aggregated(
+                (_, call): &$($mutable)? (ColumnId, AggregateCall),
+            ) -> impl Iterator<Item = &$($mutable)? ColumnId> {
+                call.args.$iter().chain(call.filter.$iter()).chain(sorted(&$($mutable)? call.order))
+            }
             match self {
                 Rel::Repeat { count, .. } => vec![count],
                 Rel::Union { inputs, .. } => inputs.$iter().flat_map(|input| input.columns.$iter()).collect(),
                 Rel::Dependent { kind: Dependence::Scalar { columns }, .. } => columns.$iter().collect(),
-                Rel::Aggregate { keys, calls, .. } => {
-                    let read = calls.$iter().flat_map(|(_, call)| {
-                        call.args.$iter().chain(call.filter.$iter()).chain(sorted(&$($mutable)? call.order))
-                    });
-                    keys.$iter().chain(read).collect()
+                Rel::Aggregate { keys, calls, .. } => keys.$iter().chain(calls.$iter().flat_map(aggregated)).collect(),
+                Rel::Sessions { partition, time, calls, .. } => {
+                    partition.$iter().chain([time]).chain(calls.$iter().flatten().flat_map(aggregated)).collect()
                 }
+                Rel::AsOf { keys, times, .. } => {
+                    keys.$iter().flat_map(|JoinKey { left, right, .. }| [left, right]).chain(times).collect()
+                }
+                Rel::ClockFilter { from, until, .. } => from.$iter().chain(until).collect(),
                 Rel::TopN { top, .. } => top.partition.$iter().chain(sorted(&$($mutable)? top.order)).collect(),
                 Rel::Window { partition, order, calls, .. } => {
                     let read = calls.$iter().flat_map(|(_, call)| call.args.$iter().chain(call.filter.$iter()));
@@ -86,7 +99,10 @@ macro_rules! accessors {
                 Rel::TopN { top, .. } => top.rank.$iter().collect(),
                 Rel::Window { calls, .. } => calls.$iter().map(|(id, _)| id).collect(),
                 Rel::Recursive(recursive) => recursive.columns.$iter().collect(),
-                Rel::Filter { .. } | Rel::Repeat { .. } | Rel::Join { .. } | Rel::Dependent { .. } => Vec::new(),
+                Rel::Sessions { start, end, calls, .. } => {
+                    [start, end].into_iter().chain(calls.$iter().flatten().map(|(id, _)| id)).collect()
+                }
+                _ => Vec::new(),
             }
         }
     };
@@ -123,7 +139,9 @@ impl Rel {
             columns.extend(rel.defined());
             match rel {
                 Rel::Union { .. } | Rel::Recursive(_) => {}
-                Rel::Aggregate { keys, .. } => columns.extend(keys),
+                Rel::Aggregate { keys, .. } | Rel::Sessions { partition: keys, calls: Some(_), .. } => {
+                    columns.extend(keys)
+                }
                 Rel::Join { kind: JoinKind::Semi | JoinKind::Anti, left, .. } => pending.push(left),
                 Rel::Dependent { input, kind, .. } if !matches!(kind, Dependence::Lateral { .. }) => {
                     columns.extend(rel.operands());

@@ -18,6 +18,7 @@ pub(super) fn fold_constants(root: &mut Rel, purpose: Purpose, env: &Env) {
         }
         if let Rel::Filter { predicates, .. }
         | Rel::Join { on: predicates, .. }
+        | Rel::Lookup { on: predicates, .. }
         | Rel::Dependent { kind: Dependence::Lateral { on: predicates, .. }, .. } = rel
         {
             *predicates = take(predicates).into_iter().flat_map(conjuncts).filter(|p| !is_bool(p, true)).collect();

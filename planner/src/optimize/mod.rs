@@ -3,8 +3,10 @@
 //! Top-N and window operators break ties on their whole input row. So that a view equals the same
 //! one-off query, the columns that reach them never depend on the [`Purpose`].
 
+mod aggregate_early;
 mod bound_ranks;
 mod decorrelate;
+mod filter_by_clock;
 mod fold_constants;
 mod inline_shared;
 mod lower;
@@ -14,11 +16,12 @@ mod prune_columns;
 mod push_predicates;
 mod read_indexes;
 mod remove_distinct;
+mod time;
 
 use millrace_incremental::plan::Plan;
 use millrace_scalar::{Env, SqlError, SqlResult, SqlState};
 
-use crate::logical::{Builder, Query, Rel, SharedId};
+use crate::logical::{Builder, ColumnSet, Query, Rel, SharedId};
 
 /// The most operators that a bound query may have on one path from its result to a leaf.
 const MAX_DEPTH: usize = 1000;
@@ -39,12 +42,15 @@ pub fn optimize(builder: Builder, query: Query, purpose: Purpose, env: &Env) -> 
         return Err(too_complex().detail(format!("It has a chain of more than {MAX_DEPTH} operators.")));
     }
     let stack_bytes = depth * STACK_BYTES_PER_LEVEL;
-    stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || rewrite(Forest { builder, result: query }, purpose, env))
+    stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
+        rewrite(Forest { builder, result: query, aging: ColumnSet::new() }, purpose, env)
+    })
 }
 
 fn rewrite(mut forest: Forest, purpose: Purpose, env: &Env) -> SqlResult<Plan> {
+    inline_shared::inline_shared(&mut forest);
+    let schedule = time::Schedule::prepare(&mut forest);
     let simplify = |forest: &mut Forest| {
-        inline_shared::inline_shared(forest);
         forest.rewrite_each(|_, rel| fold_constants::fold_constants(rel, purpose, env));
         prune_columns::prune_columns(forest);
         forest.rewrite_each(push_predicates::push_predicates);
@@ -52,13 +58,20 @@ fn rewrite(mut forest: Forest, purpose: Purpose, env: &Env) -> SqlResult<Plan> {
     simplify(&mut forest);
     forest.rewrite_each(postpone_products::postpone_products);
     decorrelate::decorrelate(&mut forest)?;
+    inline_shared::inline_shared(&mut forest);
     simplify(&mut forest);
     forest.rewrite_each(|builder, rel| {
         order_joins::order_joins(builder, rel);
         remove_distinct::remove_distinct(builder, rel);
     });
+    if purpose == Purpose::Maintained {
+        filter_by_clock::filter_by_clock(&mut forest, env)?;
+    }
+    forest.rewrite_each(aggregate_early::aggregate_early);
     prune_columns::prune_columns(&mut forest);
-    Ok(lower::lower(&forest, purpose, env))
+    let mut plan = lower::lower(&forest, purpose, env);
+    schedule.apply(&mut plan)?;
+    Ok(plan)
 }
 
 fn too_complex() -> SqlError {
@@ -84,6 +97,8 @@ fn depth(builder: &Builder, result: &Rel) -> usize {
 struct Forest {
     builder: Builder,
     result: Query,
+    /// The time columns that joins and top-Ns keep even if nothing reads them, for `state_ttl`.
+    aging: ColumnSet,
 }
 
 impl Forest {

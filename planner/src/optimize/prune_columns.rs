@@ -7,33 +7,43 @@ use crate::logical::predicates::is_volatile;
 use crate::logical::{ColumnSet, Dependence, Rel};
 
 pub(super) fn prune_columns(forest: &mut Forest) {
-    let mut shared_needs = vec![ColumnSet::new(); forest.builder.shared.len()];
-    prune(&mut forest.result.rel, forest.result.columns.iter().copied().collect(), &mut shared_needs);
+    let shared = vec![ColumnSet::new(); forest.builder.shared.len()];
+    let mut needs = Needs { shared, aging: &forest.aging };
+    prune(&mut forest.result.rel, forest.result.columns.iter().copied().collect(), &mut needs);
     for id in forest.shared_in_use().into_iter().rev() {
-        let (query, needed) = (&mut forest.builder.shared[id], take(&mut shared_needs[id]));
+        let (query, needed) = (&mut forest.builder.shared[id], take(&mut needs.shared[id]));
         query.columns = needed.iter().copied().collect();
-        prune(&mut query.rel, needed, &mut shared_needs);
+        prune(&mut query.rel, needed, &mut needs);
     }
 }
 
-fn prune(rel: &mut Rel, mut needed: ColumnSet, shared_needs: &mut [ColumnSet]) {
+struct Needs<'a> {
+    /// What has been asked of each shared subplan so far.
+    shared: Vec<ColumnSet>,
+    aging: &'a ColumnSet,
+}
+
+fn prune(rel: &mut Rel, mut needed: ColumnSet, needs: &mut Needs) {
     while let Some(replacement) = prune_node(rel, &needed) {
         *rel = replacement;
     }
     needed.extend(rel.columns_read());
+    if matches!(rel, Rel::Join { .. } | Rel::TopN { .. }) {
+        needed.extend(needs.aging);
+    }
     match rel {
-        Rel::Shared { id, columns } => shared_needs[*id].extend(columns.iter().map(|pair| pair.0)),
+        Rel::Shared { id, columns } => needs.shared[*id].extend(columns.iter().map(|pair| pair.0)),
         Rel::Dependent { input, subquery, .. } => {
-            prune(subquery, needed.clone(), shared_needs);
+            prune(subquery, needed.clone(), needs);
             needed.extend(subquery.outer_columns());
-            prune(input, needed, shared_needs);
+            prune(input, needed, needs);
         }
         Rel::Union { inputs, .. } => {
             for input in inputs {
-                prune(&mut input.rel, input.columns.iter().copied().collect(), shared_needs);
+                prune(&mut input.rel, input.columns.iter().copied().collect(), needs);
             }
         }
-        _ => rel.inputs_mut().into_iter().for_each(|input| prune(input, needed.clone(), shared_needs)),
+        _ => rel.inputs_mut().into_iter().for_each(|input| prune(input, needed.clone(), needs)),
     }
 }
 
@@ -76,7 +86,7 @@ fn prune_node(rel: &mut Rel, needed: &ColumnSet) -> Option<Rel> {
             };
             return (!is_needed).then(|| take(&mut **input));
         }
-        Rel::WorkingTable { .. } | Rel::Filter { .. } | Rel::Repeat { .. } | Rel::Join { .. } | Rel::Recursive(_) => {}
+        _ => {}
     }
     None
 }

@@ -41,6 +41,11 @@ fn push(builder: &Builder, rel: &mut Rel, mut predicates: Vec<Expr>) {
             let below = take_within(&mut predicates, &input.columns(), Rows::AllKept);
             push(builder, input, below);
         }
+        Rel::AsOf { left, right, .. } | Rel::Lookup { left, right, .. } => {
+            let below = take_within(&mut predicates, &left.columns(), Rows::SomeDropped);
+            push(builder, left, below);
+            push(builder, right, Vec::new());
+        }
         Rel::Expand { input, .. } | Rel::Repeat { input, .. } => {
             let below = take_within(&mut predicates, &input.columns(), Rows::SomeDropped);
             push(builder, input, below);
@@ -53,7 +58,7 @@ fn push(builder: &Builder, rel: &mut Rel, mut predicates: Vec<Expr>) {
             let below = take_within(&mut predicates, &exact(&top.partition), Rows::SomeDropped);
             push(builder, input, below);
         }
-        Rel::Window { input, partition, .. } => {
+        Rel::Window { input, partition, .. } | Rel::Sessions { input, partition, .. } => {
             let below = take_within(&mut predicates, &exact(partition), Rows::AllKept);
             push(builder, input, below);
         }

@@ -8,7 +8,7 @@ use std::mem::take;
 
 use millrace_incremental::plan::JoinKind;
 use millrace_scalar::row::key_is_exact;
-use millrace_scalar::{CastContext, Comparison, Expr, ExprKind, SqlResult, SqlType};
+use millrace_scalar::{CastContext, Comparison, Expr, ExprKind, SqlError, SqlResult, SqlType};
 
 use super::{Decorrelator, Joinable, is_correlated, node_can_fail};
 use crate::logical::{ColumnId, ColumnSet, Query, Rel, SharedId};
@@ -128,12 +128,22 @@ impl Decorrelator<'_> {
                 Ok(Query { rel: self.recursion(recursive, &domain.columns)?, columns })
             }
             _ => {
+                if let Rel::AsOf { right, .. } | Rel::Lookup { right, .. } = &mut rel {
+                    if domain.is_read_by(right) {
+                        return Err(SqlError::unsupported(
+                            "a relation read FOR SYSTEM_TIME cannot refer to an outer query",
+                        ));
+                    }
+                    **right = self.closed(take(right))?;
+                }
                 let input = rel.inputs_mut().remove(0);
                 let Query { rel: pushed, columns } = self.push(take(input), domain)?;
                 *input = pushed;
                 rel.renumber_reads(&domain.renamed_to(&columns));
                 match &mut rel {
-                    Rel::Aggregate { keys, .. } | Rel::Window { partition: keys, .. } => keys.extend(&columns),
+                    Rel::Aggregate { keys, .. }
+                    | Rel::Window { partition: keys, .. }
+                    | Rel::Sessions { partition: keys, .. } => keys.extend(&columns),
                     Rel::TopN { top, .. } => top.partition.extend(&columns),
                     _ => {}
                 }

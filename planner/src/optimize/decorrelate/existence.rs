@@ -17,8 +17,9 @@ pub(super) fn take_requirement(filters: &mut Vec<Expr>, mark: ColumnId) -> Optio
 }
 
 impl Decorrelator<'_> {
-    /// Keeps the outer rows for which the subquery has a row or, unless `wanted`, has none.
-    pub(super) fn require_existence(&mut self, outer: &mut Outer, subquery: Rel, wanted: bool) -> SqlResult<Expr> {
+    /// Returns whether the subquery has a row, after dropping the outer rows without a `required` answer.
+    pub(super) fn existence(&mut self, outer: &mut Outer, subquery: Rel, required: Option<bool>) -> SqlResult<Expr> {
+        let Some(wanted) = required else { return self.exists(outer, subquery) };
         let subquery = self.joinable(outer, essence(subquery), Conditions::Any)?;
         outer.join(if wanted { JoinKind::Semi } else { JoinKind::Anti }, subquery);
         Ok(Expr::bool(wanted))

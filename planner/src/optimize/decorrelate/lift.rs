@@ -30,6 +30,7 @@ impl Decorrelator<'_> {
             Rel::Join { kind: JoinKind::Inner, .. } => 2,
             Rel::Join { kind: JoinKind::Right | JoinKind::Full, .. } | Rel::Union { .. } | Rel::Recursive(_) => 0,
             Rel::Aggregate { keys, .. } if keys.is_empty() => 0,
+            Rel::Sessions { .. } => 0,
             Rel::Dependent { subquery, .. } if can_fail(subquery) => 0,
             _ => 1,
         };

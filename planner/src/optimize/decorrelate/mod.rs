@@ -158,10 +158,7 @@ impl Decorrelator<'_> {
             }
             Dependence::Scalar { columns } => self.scalar(&mut outer, subquery, columns)?,
             Dependence::Exists { output } => {
-                let mark = match existence::take_requirement(filters, output) {
-                    Some(wanted) => self.require_existence(&mut outer, subquery, wanted)?,
-                    None => self.exists(&mut outer, subquery)?,
-                };
+                let mark = self.existence(&mut outer, subquery, existence::take_requirement(filters, output))?;
                 outer.map(vec![(output, mark)]);
             }
             Dependence::Any { output, test } => {

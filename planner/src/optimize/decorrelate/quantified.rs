@@ -37,28 +37,25 @@ impl Decorrelator<'_> {
         let required = take_requirement(filters, mark);
         let not_null = &self.builder.facts(&outer.rel).not_null | &self.builder.facts(&subquery).not_null;
         if required == Some(true) || is_never_null(&test, &not_null) {
-            let matches = subquery.filter_all(conjuncts(test));
-            return match required {
-                Some(wanted) => self.require_existence(outer, matches, wanted),
-                None => self.exists(outer, matches),
-            };
+            return self.existence(outer, subquery.filter_all(conjuncts(test)), required);
         }
 
         let read: Vec<ColumnId> = test.columns().into_iter().filter(|column| columns.contains(column)).collect();
-        let subquery =
-            if is_correlated(&subquery) { subquery } else { self.joinable(outer, subquery, Conditions::Any)?.rel };
+        let is_correlated = is_correlated(&subquery);
+        let subquery = if is_correlated { subquery } else { self.joinable(outer, subquery, Conditions::Any)?.rel };
         let rows = Rows { id: self.builder.share(Query { rel: subquery, columns: read.clone() }), columns: read };
         let (matches, condition) = self.read_rows(&rows, test.clone());
         let matches = matches.filter_all(conjuncts(condition));
-        let found = match required {
-            Some(wanted) => self.require_existence(outer, matches, wanted)?,
-            None => self.exists(outer, matches)?,
-        };
+        let found = self.existence(outer, matches, required)?;
         let unknown = match split {
-            Some(split) => {
+            Some(split) if is_correlated => {
                 let (rel, value) = self.read_rows(&rows, split.own.clone());
                 let has_null = self.summarize(outer, rel, value, &[])?.0;
                 meets_null(split.other, has_null)
+            }
+            Some(split) => {
+                let unknowns = self.unknown_comparisons(&rows, split);
+                self.existence(outer, unknowns, required)?
             }
             None => self.any_unknown(outer, &rows, &test, &columns)?,
         };
@@ -87,6 +84,18 @@ impl Decorrelator<'_> {
             rows.columns.iter().position(|&column| column == old).map_or(old, |at| columns[at])
         });
         (rel, expr)
+    }
+
+    /// Has a row if `test` is NULL for some row. It is keyed by whether the outer value is NULL, so
+    /// that a first row in the subquery disturbs only the outer rows where it is.
+    fn unknown_comparisons(&mut self, rows: &Rows, test: Split) -> Rel {
+        let sides = [true, false].map(|outer_is_null| {
+            let (rel, value) = self.read_rows(rows, test.own.clone());
+            let rel = if outer_is_null { rel } else { rel.filter(value.null_test()) };
+            self.builder.select(rel, vec![Expr::bool(outer_is_null)])
+        });
+        let Query { rel, columns } = self.builder.union_all(sides.into());
+        rel.filter(Expr::compare(Comparison::Eq, self.builder.read(columns[0]), test.other.clone().null_test()))
     }
 
     /// An inequality holds for some value exactly when it holds for the least or the greatest.

@@ -1,11 +1,12 @@
 //! Splits a join's conditions into keys, which become columns of its inputs, and the rest.
 
-use millrace_incremental::plan::{Join, JoinKey, JoinKind, Node, Op};
-use millrace_scalar::{Comparison, Expr};
+use millrace_incremental::plan::{Join, JoinKey, JoinKind, Lookup, Node, Op};
+use millrace_scalar::{Comparison, Expr, ExprKind, SqlType};
 
 use super::{Lowered, Lowering, plan_facts, positional};
-use crate::logical::predicates::{Split, is_volatile, reads_any, reads_only};
+use crate::logical::predicates::{Split, conjuncts, is_volatile, reads_any, reads_only};
 use crate::logical::{ColumnId, ColumnSet, Rel};
+use crate::optimize::Purpose;
 
 /// Stands in a layout for a computed key, which no expression reads.
 const KEY_ONLY: ColumnId = ColumnId::MAX;
@@ -45,8 +46,11 @@ impl Lowering<'_> {
         let inputs = vec![left.node, right.node];
         let types =
             inputs.iter().flat_map(|&input| &self.nodes.all()[input].types).take(layout.len()).cloned().collect();
-        let facts = self.builder.node_facts(rel, vec![left.facts, right.facts]);
-        let op = Op::Join(Join { kind, keys, residual, lookup: None });
+        let facts = self.builder.node_facts(rel, vec![left.facts.clone(), right.facts]);
+        let is_lookup = self.purpose == Purpose::Maintained && matches!(rel, Rel::Lookup { .. });
+        let containment = || residual.as_ref().and_then(|residual| containment(residual, left.layout.len()));
+        let lookup = is_lookup.then(|| Lookup { containment: containment() });
+        let op = Op::Join(Join { kind, keys, residual, lookup });
         let node =
             self.nodes.add(Node { op, inputs, types, facts: plan_facts(&facts, &layout), timing: Default::default() });
         Lowered { node, layout, facts }
@@ -79,6 +83,23 @@ impl Lowering<'_> {
         });
         (Lowered { node, layout, facts: input.facts }, positions)
     }
+}
+
+/// A left address and a right network that must contain it, each as a position in its own input.
+fn containment(residual: &Expr, left_width: usize) -> Option<[usize; 2]> {
+    let column = |expr: &Expr| match &expr.kind {
+        ExprKind::Cast { value, .. } if value.ty == SqlType::Cidr => value.as_column(),
+        _ => expr.as_column(),
+    };
+    conjuncts(residual.clone()).iter().find_map(|condition| {
+        let ExprKind::Call { name, args } = &condition.kind else { return None };
+        let ((">>=" | ">>", [network, address]) | ("<<=" | "<<", [address, network])) = (name.as_str(), &args[..])
+        else {
+            return None;
+        };
+        let is_address = address.ty.arrow_type() == SqlType::Inet.arrow_type();
+        Some([column(address).filter(|&at| is_address && at < left_width)?, column(network)?.checked_sub(left_width)?])
+    })
 }
 
 /// Keeps a key from failing on a row that `earlier` conditions on its own side reject.

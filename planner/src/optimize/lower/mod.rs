@@ -6,6 +6,7 @@
 mod join;
 mod nodes;
 mod recursion;
+mod time;
 
 use std::collections::HashMap;
 
@@ -20,6 +21,7 @@ use crate::logical::{Builder, ColumnId, ColumnSet, Facts, Query, Rel, SharedId};
 pub(super) fn lower(forest: &Forest, purpose: Purpose, env: &Env) -> Plan {
     let mut lowering = Lowering {
         builder: &forest.builder,
+        aging: &forest.aging,
         purpose,
         env,
         nodes: Nodes::default(),
@@ -32,6 +34,7 @@ pub(super) fn lower(forest: &Forest, purpose: Purpose, env: &Env) -> Plan {
 
 struct Lowering<'a> {
     builder: &'a Builder,
+    aging: &'a ColumnSet,
     purpose: Purpose,
     env: &'a Env,
     nodes: Nodes,
@@ -58,6 +61,16 @@ impl Lowered {
 
     fn sort_keys(&self, order: &[SortKey]) -> Vec<SortKey> {
         order.iter().map(|key| SortKey { column: self.position(key.column), ..*key }).collect()
+    }
+
+    fn aggregate_calls(&self, calls: &[(ColumnId, plan::AggregateCall)]) -> Vec<plan::AggregateCall> {
+        let lower = |(_, call): &(ColumnId, plan::AggregateCall)| plan::AggregateCall {
+            args: self.positions(&call.args),
+            filter: call.filter.map(|filter| self.position(filter)),
+            order: self.sort_keys(&call.order),
+            ..call.clone()
+        };
+        calls.iter().map(lower).collect()
     }
 
     fn expr(&self, expr: &Expr) -> Expr {
@@ -120,21 +133,17 @@ impl Lowering<'_> {
                 let inputs = inputs.iter().map(|input| self.query(input)).collect();
                 self.node(rel, Op::Union, inputs, columns.clone())
             }
-            Rel::Join { kind, left, right, on } => self.join(rel, *kind, [left, right], on, needed),
+            Rel::Join { kind, left, right, on } => self.join(rel, *kind, [left, right], on, &(needed | self.aging)),
+            Rel::Lookup { kind, left, right, on } => self.join(rel, *kind, [left, right], on, needed),
+            Rel::Sessions { .. } | Rel::AsOf { .. } | Rel::ClockFilter { .. } => self.timed(rel, &read()),
             Rel::Aggregate { input, keys, calls } => {
                 let input = self.narrowed(input, &rel.columns_read());
-                let lower_call = |(_, call): &(ColumnId, plan::AggregateCall)| plan::AggregateCall {
-                    args: input.positions(&call.args),
-                    filter: call.filter.map(|filter| input.position(filter)),
-                    order: input.sort_keys(&call.order),
-                    ..call.clone()
-                };
-                let op = plan::Aggregate { keys: input.positions(keys), calls: calls.iter().map(lower_call).collect() };
+                let op = plan::Aggregate { keys: input.positions(keys), calls: input.aggregate_calls(calls) };
                 let layout = keys.iter().chain(rel.defined()).copied().collect();
                 self.node(rel, Op::Aggregate(op), vec![input], layout)
             }
             Rel::TopN { input, top } => {
-                let input = self.narrowed(input, &read());
+                let input = self.narrowed(input, &(&read() | self.aging));
                 let op = plan::TopN {
                     partition: input.positions(&top.partition),
                     order: input.sort_keys(&top.order),
