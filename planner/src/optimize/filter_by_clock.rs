@@ -112,7 +112,7 @@ fn first_moment(clock: &Expr, value: Expr, strictly: bool, env: &Env) -> Option<
     };
     let is_invertible = |operand: &Expr| {
         !reads_clock(operand)
-            && !matches!(operand.as_literal(), Some(Datum::Interval(Interval { months: ..0 | 1.., .. })))
+            && !matches!(operand.as_literal(), Some(Datum::Interval(interval)) if interval.months != 0)
     };
     match &clock.kind {
         ExprKind::Call { name, args } => match (name.as_str(), &args[..]) {
