@@ -14,6 +14,8 @@ pub const MAX_TABLE_COLUMNS: usize = 1600;
 pub const MAX_TARGETS: usize = 1664;
 pub const MAX_GROUPING_SETS: usize = 4096;
 pub const MAX_PARAMETERS: usize = 65_535;
+/// The most windows of a `HOP` or a `CUMULATE` that one row may lie in.
+pub const MAX_WINDOWS_PER_ROW: i64 = 10_000;
 
 pub fn too_complex(detail: String) -> SqlError {
     SqlError::new(SqlState::StatementTooComplex, "statement is too complex").detail(detail)

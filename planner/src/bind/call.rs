@@ -162,7 +162,8 @@ impl Binder<'_> {
         }
         let args = self.arguments(call)?;
         let value = self.call(name, args)?;
-        if self.maintained_for.is_some() && value.volatility() != Volatility::Immutable {
+        // The optimizer decides whether it can follow a use of the clock.
+        if self.maintained_for.is_some() && value.volatility() == Volatility::Volatile {
             self.check_repeatable(name)?;
         }
         Ok(value)

@@ -1,6 +1,7 @@
-//! `proctime()` columns, `retention`, and the statements that move time by hand.
+//! `proctime()` columns, `EMIT`, and the statements that move time by hand.
 
-use millrace_scalar::{Column, Datum, Expr, SqlResult, SqlState, SqlType};
+use millrace_incremental::plan::Delay;
+use millrace_scalar::{Column, Datum, Expr, SqlResult, SqlState, SqlType, Volatility};
 use sqlparser::ast::{self, Ident};
 
 use super::call::plain_arguments;
@@ -9,8 +10,9 @@ use super::naming::{start, unparenthesized};
 use super::scope::Clause;
 use super::{Binder, Located, error};
 use crate::catalog::Relation;
+use crate::logical;
 use crate::statement::Statement;
-use crate::syntax::ast::Elements;
+use crate::syntax::ast::{Elements, Emit};
 use crate::syntax::position;
 
 pub(super) fn is_proctime(written: &ast::Expr) -> bool {
@@ -57,6 +59,16 @@ impl Binder<'_> {
         self.call("now", Vec::new())
     }
 
+    /// Applies to the statement's plan.
+    pub(super) fn emit(&mut self, written: Option<&Emit>) -> SqlResult<()> {
+        let Some(Emit { after_watermark, delay }) = written else { return Ok(()) };
+        let delay = delay.as_ref().map(|(delay, aligned)| {
+            self.positive_duration(delay, "the delay of EMIT").map(|micros| Delay { micros, aligned: *aligned })
+        });
+        self.builder.emit = Some(logical::Emit { after_watermark: *after_watermark, delay: delay.transpose()? });
+        Ok(())
+    }
+
     pub(super) fn set_clock(&mut self, time: &ast::Expr) -> SqlResult<Statement> {
         self.given_time(time, &SqlType::TimestampTz(None), "SET CLOCK").map(Statement::SetClock)
     }
@@ -90,7 +102,7 @@ impl Binder<'_> {
     ) -> SqlResult<Datum> {
         let value = self.in_level(Vec::new(), Clause::Row(clause), |this| this.expr_of(written, ty, clause))?;
         let varies = || error(SqlState::InvalidColumnReference, format!("an argument of {clause} must be constant"));
-        if self.maintained_for.is_some() && value.volatility() != millrace_scalar::Volatility::Immutable {
+        if self.maintained_for.is_some() && value.volatility() != Volatility::Immutable {
             return Err(varies()).located(|| start(written));
         }
         self.constant(&value, stand_in).and_then(|value| value.ok_or_else(varies)).located(|| start(written))

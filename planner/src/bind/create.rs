@@ -96,11 +96,13 @@ impl Binder<'_> {
                 };
                 Ok((columns, Kind::View(view)))
             }
-            Object::MaterializedView { columns, query } => {
+            Object::MaterializedView { columns, query, emit } => {
                 let fail_on_error = settings.choice("on_error", &[("warn", false), ("fail", true)])?.unwrap_or(false);
-                settings.refuse(&["history", "history_size", "state_ttl", "allow_loss"])?;
+                settings.refuse(&["history", "history_size", "allow_loss"])?;
+                self.builder.state_ttl = settings.duration("state_ttl")?;
                 settings.finish()?;
                 self.maintained_for = Some("view");
+                self.emit(emit.as_ref())?;
                 let (columns, bound) = self.named_query(query, columns)?;
                 let plan = self.finish(bound).and_then(|query| self.plan(query, Purpose::Maintained))?;
                 Ok((
@@ -109,6 +111,7 @@ impl Binder<'_> {
                 ))
             }
             Object::Sink(input) => {
+                self.builder.state_ttl = settings.duration("state_ttl")?;
                 let (columns, plan) = self.maintained(input, "sink")?;
                 check_columns(&columns)?;
                 Ok((columns, Kind::Sink(Sink { plan, options: settings.rest()? })))
@@ -126,7 +129,7 @@ impl Binder<'_> {
         self.maintained_for = Some(purpose);
         let bound = match input {
             Input::Relation(path) => self.read_named(path)?.0,
-            Input::Query(query) => self.query(query)?,
+            Input::Query(query, emit) => self.emit(emit.as_ref()).and_then(|()| self.query(query))?,
         };
         let columns = bound.columns();
         self.finish(bound).and_then(|query| self.plan(query, Purpose::Maintained)).map(|plan| (columns, plan))

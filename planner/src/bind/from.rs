@@ -12,6 +12,8 @@ use super::query::{Bound, sort_key};
 use super::relation::relation_item;
 use super::scope::{Clause, Item, unqualified_columns};
 use super::steps::{Step, apply};
+use super::temporal_join::{misplaced_system_time, system_time};
+use super::time_windows::is_time_window;
 use super::{Binder, Located, error, int_literal, refuse, unsupported};
 use crate::logical::{ColumnId, Dependence, Query, Rel};
 use crate::syntax::respell::ROWS_FROM;
@@ -23,9 +25,6 @@ pub(super) struct Input {
     pub items: Vec<Item>,
     pub order: Vec<SortKey>,
 }
-
-/// Functions over event-time windows.
-const WINDOW_FUNCTIONS: [&str; 4] = ["tumble", "hop", "cumulate", "session"];
 
 impl Binder<'_> {
     /// Joins `tables` to `first`, if that is given, and puts all of them in scope.
@@ -57,7 +56,7 @@ impl Binder<'_> {
         Ok((left, right))
     }
 
-    fn with_scope<T>(
+    pub(super) fn with_scope<T>(
         &mut self,
         scope: Vec<Item>,
         bind: impl FnOnce(&mut Self) -> SqlResult<T>,
@@ -83,6 +82,10 @@ impl Binder<'_> {
             if matches!(constraint, JoinConstraint::None) != matches!(join.join_operator, JoinOperator::CrossJoin(_)) {
                 return Err(syntax_error("every JOIN but CROSS JOIN needs ON, USING or NATURAL")).located(position);
             }
+            if system_time(&join.relation).is_some() {
+                result = self.temporal_join(kind, result, join, constraint).located(position)?;
+                continue;
+            }
             let (left, right) = self.beside(result, |this| this.factor(&join.relation))?;
             result = self.join(kind, left, right, constraint).located(position)?;
         }
@@ -97,6 +100,10 @@ impl Binder<'_> {
         match factor {
             TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
                 Err(unsupported("TABLESAMPLE"))
+            }
+            TableFactor::Table { version: Some(_), .. } => Err(misplaced_system_time()),
+            TableFactor::TableFunction { expr: ast::Expr::Function(function), alias } if function.over.is_none() => {
+                self.function_input(&Call::new(function)?, false, alias.as_ref())
             }
             TableFactor::Table { with_hints, .. } if !with_hints.is_empty() => Err(unsupported("WITH after a table")),
             TableFactor::Table { name, alias, args: None, with_ordinality: false, .. } => {
@@ -126,7 +133,7 @@ impl Binder<'_> {
         }
     }
 
-    fn named_input(&mut self, path: &[Ident], alias: Option<&TableAlias>) -> SqlResult<Input> {
+    pub(super) fn named_input(&mut self, path: &[Ident], alias: Option<&TableAlias>) -> SqlResult<Input> {
         let (bound, relation) = self.read_named(path)?;
         let mut input = self.derived_input(bound, path.last())?;
         if let Some(relation) = relation {
@@ -136,7 +143,7 @@ impl Binder<'_> {
         aliased(input, alias)
     }
 
-    fn derived_input(&mut self, mut bound: Bound, name: Option<&Ident>) -> SqlResult<Input> {
+    pub(super) fn derived_input(&mut self, mut bound: Bound, name: Option<&Ident>) -> SqlResult<Input> {
         let (names, order) = (std::mem::take(&mut bound.names), std::mem::take(&mut bound.order));
         let Query { mut rel, mut columns } = self.finish(bound)?;
         // Grouping by one of two names for the same value must not group by the other.
@@ -155,7 +162,10 @@ impl Binder<'_> {
     }
 
     fn function_input(&mut self, call: &Call, with_ordinality: bool, alias: Option<&TableAlias>) -> SqlResult<Input> {
-        refuse(&[(WINDOW_FUNCTIONS.contains(&call.name.as_str()), &format!("{}()", call.name.to_uppercase()))])?;
+        if is_time_window(&call.name) {
+            refuse(&[(with_ordinality, "WITH ORDINALITY after a window function")])?;
+            return self.time_windows(call, alias);
+        }
         let listed = call.args.iter().filter(|_| call.name == ROWS_FROM).map(|arg| match arg {
             ast::Expr::Function(function) if function.over.is_none() => Call::new(function),
             _ => Err(syntax_error("ROWS FROM takes a list of function calls")),
@@ -206,7 +216,7 @@ impl Binder<'_> {
         Ok((calls, columns))
     }
 
-    fn join(
+    pub(super) fn join(
         &mut self,
         kind: JoinKind,
         mut left: Input,
@@ -281,7 +291,7 @@ impl Binder<'_> {
 }
 
 /// An alias hides all that is inside it.
-fn aliased(mut input: Input, alias: Option<&TableAlias>) -> SqlResult<Input> {
+pub(super) fn aliased(mut input: Input, alias: Option<&TableAlias>) -> SqlResult<Input> {
     let Some(alias) = alias else { return Ok(input) };
     let (mut names, columns): (Vec<_>, Vec<_>) = unqualified_columns(&input.items).cloned().unzip();
     apply_alias(&mut names, alias, "table")?;

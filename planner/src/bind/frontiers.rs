@@ -1,4 +1,4 @@
-//! Which columns of a stored relation a watermark bounds.
+//! Which columns of a stored relation a watermark or the clock bounds.
 
 use millrace_incremental::plan::{ColumnFrontier, Frontier};
 
@@ -19,7 +19,13 @@ pub(super) fn frontiers(relation: &Relation) -> Vec<ColumnFrontier> {
     }
     let own =
         |watermark: &Watermark| ColumnFrontier { column: watermark.column, frontier: Frontier::Relation(relation.id) };
-    watermark(relation).map(own).into_iter().collect()
+    let proctime = match &relation.kind {
+        Kind::Table(table) => table.proctime,
+        Kind::Source(source) => source.proctime,
+        _ => None,
+    };
+    let clock = proctime.map(|column| ColumnFrontier { column, frontier: Frontier::Clock });
+    watermark(relation).map(own).into_iter().chain(clock).collect()
 }
 
 impl Binder<'_> {

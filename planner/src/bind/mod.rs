@@ -23,6 +23,8 @@ mod special;
 mod statement;
 mod steps;
 mod table;
+mod temporal_join;
+mod time_windows;
 mod types;
 mod window;
 

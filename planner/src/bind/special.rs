@@ -51,7 +51,7 @@ impl Binder<'_> {
             ("row", _) => Err(row_value_error()),
             ("to_json" | "row_to_json", [value]) => self.json_of(value, SqlType::Json).map(|(json, _)| Some(json)),
             ("to_jsonb", [value]) => self.json_of(value, SqlType::Jsonb).map(|(json, _)| Some(json)),
-            ("proctime", _) => Err(unsupported("proctime()")),
+            ("proctime", []) => self.call("now", Vec::new()).map(Some),
             ("current_time", _) => Err(unsupported("type timetz").hint("Use localtime or current_timestamp.")),
             ("nextval" | "currval" | "setval" | "lastval", _) => {
                 Err(unsupported(&format!("{name}()")).hint("A serial column numbers its rows by itself."))

@@ -83,13 +83,12 @@ pub enum SettingValue {
 #[derive(Debug)]
 pub enum Input {
     Relation(Path),
-    Query(Box<Query>),
+    Query(Box<Query>, Option<Emit>),
 }
 
 /// When a query's changes appear.
 #[derive(Debug)]
 pub struct Emit {
-    pub position: usize,
     pub after_watermark: bool,
     /// With whether it is `ALIGNED`.
     pub delay: Option<(Box<Expr>, bool)>,
@@ -156,7 +155,7 @@ pub enum Object {
     TableAs { columns: Vec<Ident>, query: Box<Query>, with_data: bool },
     Source(Elements),
     View { columns: Vec<Ident>, query: Box<Query>, text: String, or_replace: bool },
-    MaterializedView { columns: Vec<Ident>, query: Box<Query> },
+    MaterializedView { columns: Vec<Ident>, query: Box<Query>, emit: Option<Emit> },
     Sink(Input),
     Index { on: Path, columns: Vec<Ident>, unique: bool },
 }

@@ -130,6 +130,10 @@ impl Grammar<'_> {
     fn defining_query(&mut self, object_type: ObjectType, columns: Vec<Ident>, or_replace: bool) -> SqlResult<Object> {
         self.expect("as")?;
         let (query, text) = self.with_text(Self::query)?;
+        if matches!(object_type, ObjectType::Table | ObjectType::View) {
+            self.refuse_emit()?;
+        }
+        let emit = self.emit()?;
         Ok(match object_type {
             ObjectType::Table => {
                 let with_data = self.accept_one(&[("with no data", false), ("with data", true)]) != Some(false);
@@ -138,11 +142,11 @@ impl Grammar<'_> {
             ObjectType::MaterializedView => {
                 self.refuse("with no data")?;
                 self.accept("with data");
-                Object::MaterializedView { columns, query }
+                Object::MaterializedView { columns, query, emit }
             }
             ObjectType::View if self.sees("with") => return Err(self.unsupported("WITH CHECK OPTION")),
             ObjectType::View => Object::View { columns, query, text, or_replace },
-            _ => Object::Sink(Input::Query(query)),
+            _ => Object::Sink(Input::Query(query, emit)),
         })
     }
 

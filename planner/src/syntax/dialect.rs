@@ -52,7 +52,7 @@ impl Dialect for Millrace {
         supports_comma_separated_trim supports_cte_materialization supports_empty_projections
         supports_filter_during_aggregation supports_interval_options supports_named_fn_args_with_assignment_operator
         supports_named_fn_args_with_expr_name supports_order_by_using_operator supports_table_inheritance_markers
-        supports_tilde_like_match_operator supports_comparison_in_between_low_bound
+        supports_table_versioning supports_tilde_like_match_operator supports_comparison_in_between_low_bound
     );
 
     fn dialect(&self) -> TypeId {

@@ -27,6 +27,7 @@ impl Grammar<'_> {
             return Err(self.unexpected());
         }
         let mut query = self.query()?;
+        self.refuse_emit()?;
         self.refuse("as of")?;
         query.with = with;
         Ok(Ast::Query(query))
@@ -54,7 +55,7 @@ impl Grammar<'_> {
     fn subscribe(&mut self) -> SqlResult<Ast> {
         self.accept("to");
         let input = match self.peek(0) {
-            Token::LParen => Input::Query(self.parenthesized(Self::query)?),
+            Token::LParen => self.parenthesized(|this| Ok(Input::Query(this.query()?, this.emit()?)))?,
             _ => Input::Relation(self.path()?),
         };
         let options = self.with_options()?;

@@ -4,7 +4,7 @@
 //! script can produce.
 
 use millrace_incremental::plan::FrameExclusion;
-use millrace_scalar::{SqlError, SqlResult};
+use millrace_scalar::SqlResult;
 use sqlparser::ast::Ident;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, Word};
@@ -20,6 +20,8 @@ pub const GROUPING_SETS: &str = "grouping sets";
 pub const DISTINCT_SETS: &str = "distinct";
 /// The function that `ROWS FROM (…)` becomes.
 pub const ROWS_FROM: &str = "rows from";
+/// The argument of `SESSION` that its `PARTITION BY` becomes.
+pub const PARTITION_BY: &str = "partition by";
 
 const EXCLUSIONS: [(&[&str], FrameExclusion); 4] = [
     (&["current", "row"], FrameExclusion::CurrentRow),
@@ -46,6 +48,10 @@ fn marker(value: impl Into<String>) -> Token {
     Token::Word(Word { value: value.into(), quote_style: Some(MARKER_QUOTE), keyword: Keyword::NoKeyword })
 }
 
+fn word_as(value: &str, keyword: Keyword) -> Token {
+    Token::Word(Word { value: value.to_owned(), quote_style: None, keyword })
+}
+
 fn starts_with(lexemes: &[Lexeme], words: &[&str]) -> bool {
     words.len() <= lexemes.len() && words.iter().zip(lexemes).all(|(word, lexeme)| lexeme.word() == Some(word))
 }
@@ -61,6 +67,10 @@ pub(super) fn respell(lexemes: &[Lexeme]) -> SqlResult<Vec<Lexeme>> {
             out.last().map(|lexeme| (lexeme.word().unwrap_or_default(), lexeme.token.token == Token::Period));
         let (previous, is_field) = previous.unwrap_or_default();
         let quantified = |index| matches!(word(index), "any" | "all" | "some");
+        let in_time_window = || {
+            let function = open.last().and_then(|&paren: &usize| out[paren.checked_sub(1)?].word());
+            matches!(function, Some("tumble" | "hop" | "cumulate" | "session"))
+        };
         let keywords = |words: &[&str]| words.iter().map(|word| Token::make_keyword(word)).collect();
         let (taken, replacement): (usize, Vec<Token>) = match (word(0), word(1)) {
             (name, _) if is_field && !name.is_empty() => (1, vec![Token::make_word(name, Some('"'))]),
@@ -76,11 +86,17 @@ pub(super) fn respell(lexemes: &[Lexeme]) -> SqlResult<Vec<Lexeme>> {
             ("grouping", "sets") if is(2, Token::LParen) => (2, vec![marker(GROUPING_SETS)]),
             ("rows", "from") if is(2, Token::LParen) && follows_from(&out, previous) => (2, vec![marker(ROWS_FROM)]),
             ("emit", "after") | ("emit", "on") if matches!(word(2), "watermark" | "delay" | "window") => {
-                return Err(SqlError::unsupported("EMIT is not supported").at(first.position()));
+                // Any reserved word ends the query, where this one would be taken for an alias.
+                (1, vec![word_as("emit", Keyword::DO)])
             }
-            ("for", "system_time") => {
-                return Err(SqlError::unsupported("FOR SYSTEM_TIME is not supported").at(first.position()));
+            ("for", "system_time") if (word(2), word(3)) == ("as", "of") => {
+                (4, keywords(&["for", "system_time", "as", "of"]))
             }
+            // As a keyword after a table, it would begin another dialect's version clause.
+            ("at", next) if next != "time" => (1, vec![word_as("at", Keyword::NoKeyword)]),
+            (name, _) if !name.is_empty() && is(1, Token::RArrow) => (1, vec![Token::make_word(name, Some('"'))]),
+            ("table", _) if in_time_window() => (1, Vec::new()),
+            ("partition", "by") if in_time_window() => (2, vec![Token::Comma, marker(PARTITION_BY), Token::Comma]),
             ("exclude", _)
                 if matches!(previous, "preceding" | "following" | "row")
                     && let Some(&paren) = open.last()

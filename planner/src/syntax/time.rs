@@ -26,7 +26,7 @@ impl Grammar<'_> {
 
     /// The clause that may follow a query which is maintained.
     pub fn emit(&mut self) -> SqlResult<Option<Emit>> {
-        let mut emit = Emit { position: self.position(), after_watermark: false, delay: None };
+        let mut emit = Emit { after_watermark: false, delay: None };
         if !self.accept("emit") {
             return Ok(None);
         }

@@ -138,6 +138,38 @@ impl Zone {
         }
     }
 
+    /// The latest time that the clocks have shown by an instant. It stands still while they repeat themselves.
+    pub fn wall_clock_at(&self, instant: i64) -> i64 {
+        let (earlier, offset) = (instant.saturating_sub(DAY), self.offset_at(instant));
+        let local = instant.saturating_add(i64::from(offset) * SECOND);
+        match self.offset_at(earlier) {
+            before if before > offset => {
+                local.max(self.change_between(earlier, instant) - 1 + i64::from(before) * SECOND)
+            }
+            _ => local,
+        }
+    }
+
+    /// The first instant at which the clocks show `local` or a later time.
+    pub fn instant_at_wall_clock(&self, local: i64) -> i64 {
+        let offsets = [-DAY, DAY].map(|shift| self.offset_at(local.saturating_add(shift)));
+        let instants = offsets.map(|offset| local.saturating_sub(i64::from(offset) * SECOND));
+        match (0..2).find(|&side| self.offset_at(instants[side]) == offsets[side]) {
+            Some(side) => instants[side],
+            None => self.change_between(instants[1], instants[0]),
+        }
+    }
+
+    /// The first instant after `early` that has another offset, as `late` does.
+    fn change_between(&self, mut early: i64, mut late: i64) -> i64 {
+        let offset = self.offset_at(early);
+        while late - early > 1 {
+            let middle = early.midpoint(late);
+            *if self.offset_at(middle) == offset { &mut early } else { &mut late } = middle;
+        }
+        late
+    }
+
     /// What the zone is called at an instant, such as `CEST`.
     pub fn abbreviation_at(&self, instant: i64) -> String {
         match self.0 {

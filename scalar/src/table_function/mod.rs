@@ -4,6 +4,7 @@ mod json;
 mod lazy;
 mod series;
 mod signature;
+mod windows;
 
 use std::sync::Arc;
 
@@ -54,6 +55,7 @@ impl TableFunction {
             Kind::Matches => {
                 pattern::match_lists(args).map(|(counts, lists)| Expansion { counts, columns: vec![lists] })
             }
+            Kind::Windows(overlap) => windows::expand(args, overlap),
             Kind::Json { shape, .. } => json::expand(args, shape),
         }
     }

@@ -1,6 +1,7 @@
 //! The names of the table functions, and the arguments and columns of each.
 
 use super::json::Shape;
+use super::windows::Overlap;
 use crate::SqlType::{Bool, Int4, Int8, Interval, Json, Jsonb, Numeric, Text, Timestamp, TimestampTz, Unknown};
 use crate::{CastContext, Column, Env, Expr, SqlError, SqlResult, SqlState, SqlType, resolve};
 
@@ -12,7 +13,12 @@ pub(super) enum Kind {
     SplitText,
     SplitByRegex,
     Matches,
-    Json { shape: Shape, is_binary: bool },
+    /// Only the planner calls these.
+    Windows(Overlap),
+    Json {
+        shape: Shape,
+        is_binary: bool,
+    },
 }
 
 impl Kind {
@@ -24,6 +30,8 @@ impl Kind {
             "string_to_table" => Self::SplitText,
             "regexp_split_to_table" => Self::SplitByRegex,
             "regexp_matches" => Self::Matches,
+            "hop_windows" => Self::Windows(Overlap::Hop),
+            "cumulate_windows" => Self::Windows(Overlap::Cumulate),
             _ => {
                 let (family, operation) =
                     name.split_once('_').filter(|(family, _)| matches!(*family, "json" | "jsonb"))?;
@@ -55,6 +63,7 @@ impl Kind {
                 .take(1)
                 .flat_map(|array| [vec![array.clone(), Int4], vec![array, Int4, Bool]])
                 .collect(),
+            Self::Windows(_) => Vec::new(),
             Self::Unnest if types.is_empty() => Vec::new(),
             Self::Unnest => vec![leading_arrays().collect()],
             Self::SplitText | Self::SplitByRegex | Self::Matches => vec![vec![Text; 2], vec![Text; 3]],
@@ -75,6 +84,7 @@ impl Kind {
             Self::SplitText | Self::SplitByRegex | Self::Json { shape: Shape::Keys, .. } => {
                 vec![Column::new(name, Text)]
             }
+            Self::Windows(_) => unreachable!("no arguments fit"),
             Self::Matches => vec![Column::new(name, Text.array_of())],
             Self::Json { shape: Shape::Elements { as_text }, .. } => vec![value(as_text)],
             Self::Json { shape: Shape::Members { as_text }, .. } => vec![Column::new("key", Text), value(as_text)],

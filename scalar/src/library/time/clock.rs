@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 
 use crate::datetime::arithmetic::age;
 use crate::datetime::calendar::{DAY, SECOND};
-use crate::datetime::{Zone, from_local, round_timestamp, timestamp_to_date, to_local};
+use crate::datetime::{Zone, check_timestamp, from_local, is_finite, round_timestamp, timestamp_to_date, to_local};
 use crate::library::invalid_parameter;
 use crate::library::memo::Memo;
 use crate::registry::Param::{self, Date, Int4, Text, Time, Timestamp, TimestampTz};
@@ -41,6 +41,13 @@ pub fn register(registry: &mut Registry) {
         })
         .volatility(Volatility::Volatile);
 
+    // For windows in a time zone. Unlike `timezone`, both keep the order of times and their type.
+    for time in [Timestamp, TimestampTz] {
+        registry.add("wall_clock_at", &[time, Text], time, |args| shift_in_order(args, Zone::wall_clock_at));
+        registry.add("instant_at_wall_clock", &[time, Text], time, |args| {
+            shift_in_order(args, Zone::instant_at_wall_clock)
+        });
+    }
     registry.add("timezone", &[Text, TimestampTz], Timestamp, |args| convert(args, to_local));
     registry.add("timezone", &[Text, Timestamp], TimestampTz, |args| convert(args, from_local));
     registry.add("timezone", &[Param::Interval, TimestampTz], Timestamp, |args| {
@@ -68,6 +75,14 @@ fn midnight(args: &Args) -> SqlResult<i64> {
 fn convert(args: &Args, shift: impl Fn(i64, &Zone) -> SqlResult<i64>) -> SqlResult<ArrayRef> {
     let mut zones = Memo::new();
     args.map2(|zone, timestamp| shift(timestamp, zones.get(zone, Zone::parse_argument)?))
+}
+
+fn shift_in_order(args: &Args, shift: fn(&Zone, i64) -> i64) -> SqlResult<ArrayRef> {
+    let mut zones = Memo::new();
+    args.map2(|time, zone| match is_finite(time) {
+        true => check_timestamp(shift(zones.get(zone, Zone::parse_argument)?, time)),
+        false => Ok(time),
+    })
 }
 
 fn offset_zone(offset: Interval) -> SqlResult<Zone> {
