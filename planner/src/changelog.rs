@@ -15,6 +15,22 @@ pub struct Request<'a> {
     pub panes: bool,
 }
 
+impl Request<'_> {
+    /// As much of the changelog as decides its columns.
+    pub fn outline(self) -> SqlResult<Changelog> {
+        let envelope = match self.envelope.unwrap_or("retract").to_ascii_lowercase().as_str() {
+            "retract" => Envelope::Retract,
+            "upsert" => Envelope::Upsert { key: Vec::new() },
+            "delta" => Envelope::Delta { sums: Vec::new() },
+            other => {
+                let error = invalid(format!("unknown envelope \"{other}\""));
+                return Err(error.hint("The envelopes are retract, upsert and delta."));
+            }
+        };
+        Ok(Changelog { envelope, pane: if self.panes { Pane::Shown } else { Pane::Absent } })
+    }
+}
+
 /// The rows whose changes are to be shown.
 pub struct Subject<'a> {
     /// Without the pane.
@@ -42,24 +58,18 @@ impl<'a> Subject<'a> {
     }
 
     pub fn changelog(&self, request: Request, catalog: &dyn Catalog) -> SqlResult<Changelog> {
-        let pane = match (self.has_pane, request.panes) {
-            (true, true) => Pane::Shown,
-            (true, false) => Pane::Hidden,
-            (false, false) => Pane::Absent,
-            (false, true) => return Err(invalid("only a query with EMIT has panes")),
+        if request.panes && !self.has_pane {
+            return Err(invalid("only a query with EMIT has panes"));
+        }
+        let Changelog { envelope, pane } = request.outline()?;
+        let envelope = match (envelope, request.key) {
+            (Envelope::Upsert { .. }, Some(names)) => Envelope::Upsert { key: self.named_key(names)? },
+            (Envelope::Upsert { .. }, None) => Envelope::Upsert { key: self.known_key()? },
+            (_, Some(_)) => return Err(invalid("only the upsert envelope takes a key")),
+            (Envelope::Delta { .. }, None) => Envelope::Delta { sums: self.sums(catalog)? },
+            (Envelope::Retract, None) => Envelope::Retract,
         };
-        let envelope = match (request.envelope.unwrap_or("retract"), request.key) {
-            ("upsert", Some(names)) => Envelope::Upsert { key: self.named_key(names)? },
-            ("upsert", None) => Envelope::Upsert { key: self.known_key()? },
-            ("retract", None) => Envelope::Retract,
-            ("delta", None) => Envelope::Delta { sums: self.sums(catalog)? },
-            ("retract" | "delta", Some(_)) => return Err(invalid("only the upsert envelope takes a key")),
-            (other, _) => {
-                let error = invalid(format!("unknown envelope \"{other}\""));
-                return Err(error.hint("The envelopes are retract, upsert and delta."));
-            }
-        };
-        Ok(Changelog { envelope, pane })
+        Ok(Changelog { envelope, pane: if self.has_pane && !request.panes { Pane::Hidden } else { pane } })
     }
 
     fn named_key(&self, names: &str) -> SqlResult<Vec<usize>> {

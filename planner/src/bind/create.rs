@@ -98,17 +98,15 @@ impl Binder<'_> {
             }
             Object::MaterializedView { columns, query, emit } => {
                 let fail_on_error = settings.choice("on_error", &[("warn", false), ("fail", true)])?.unwrap_or(false);
-                settings.refuse(&["history", "history_size", "allow_loss"])?;
+                let history = super::changelog::history_limits(&mut settings)?;
+                settings.refuse(&["allow_loss"])?;
                 self.builder.state_ttl = settings.duration("state_ttl")?;
                 settings.finish()?;
                 self.maintained_for = Some("view");
                 self.emit(emit.as_ref())?;
                 let (columns, bound) = self.named_query(query, columns)?;
                 let plan = self.finish(bound).and_then(|query| self.plan(query, Purpose::Maintained))?;
-                Ok((
-                    columns,
-                    Kind::MaterializedView(MaterializedView { plan, fail_on_error, history: Default::default() }),
-                ))
+                Ok((columns, Kind::MaterializedView(MaterializedView { plan, fail_on_error, history })))
             }
             Object::Sink(input) => {
                 self.builder.state_ttl = settings.duration("state_ttl")?;

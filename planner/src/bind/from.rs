@@ -165,6 +165,10 @@ impl Binder<'_> {
         if is_time_window(&call.name) {
             refuse(&[(with_ordinality, "WITH ORDINALITY after a window function")])?;
             return self.time_windows(call, alias);
+        } else if call.name == "changes" {
+            refuse(&[(with_ordinality, "changes() WITH ORDINALITY")])?;
+            let changes = self.changes(call)?;
+            return aliased(self.derived_input(changes, Some(&Ident::new(&call.name)))?, alias);
         }
         let listed = call.args.iter().filter(|_| call.name == ROWS_FROM).map(|arg| match arg {
             ast::Expr::Function(function) if function.over.is_none() => Call::new(function),

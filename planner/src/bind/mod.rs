@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod call;
+mod changelog;
 mod clock;
 mod comparison;
 mod copy;
@@ -68,6 +69,8 @@ pub struct Binder<'a> {
     reads: Vec<Read>,
     /// What the query is for, if it must give the same rows whenever it sees the same input.
     maintained_for: Option<&'static str>,
+    /// The past epoch that the query reads.
+    as_of: Option<u64>,
     /// The plain view being expanded.
     view: Option<Arc<Relation>>,
     /// Whether expressions must carry their time zone, because it may not be the plan's.
@@ -130,6 +133,7 @@ impl<'a> Binder<'a> {
             ctes: Vec::new(),
             reads: Vec::new(),
             maintained_for: None,
+            as_of: None,
             view: None,
             pins_zone: false,
             expanded_views: HashMap::new(),

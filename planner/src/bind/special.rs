@@ -73,7 +73,7 @@ impl Binder<'_> {
             }
             ("current_setting", [setting]) => self.current_setting(setting, None)?,
             ("current_setting", [setting, missing_ok]) => self.current_setting(setting, Some(missing_ok))?,
-            ("current_epoch", []) => int_literal(context.epoch.cast_signed(), SqlType::Int8),
+            ("current_epoch", []) => int_literal(self.as_of.unwrap_or(context.epoch).cast_signed(), SqlType::Int8),
             ("pg_backend_pid", []) => int_literal(context.backend_pid.into(), SqlType::Int4),
             _ => return Ok(None),
         };

@@ -9,7 +9,6 @@ use super::naming::start;
 use super::query::{Bound, sort_key};
 use super::relation::wrong_type;
 use super::scope::{Clause, dotted};
-use super::settings::Settings;
 use super::{Binder, Located, error, unsupported};
 use crate::Parameter;
 use crate::catalog::{Kind, MaterializedView, ObjectType, Relation, Sink};
@@ -17,7 +16,7 @@ use crate::explain::{RelationNames, explain};
 use crate::logical;
 use crate::optimize::{Purpose, optimize};
 use crate::statement::{Create, Insert, Modify, Query, Statement, Subscribe, SubscribeTarget};
-use crate::syntax::ast::{Ast, Input, Path, Setting};
+use crate::syntax::ast::{Ast, Path};
 use crate::syntax::{position, syntax_error};
 
 fn check_type(relation: &Relation, wanted: ObjectType) -> SqlResult<()> {
@@ -48,7 +47,8 @@ impl Binder<'_> {
             Ast::CopyFrom { table, columns, options } => self.copy_from(table, columns, options),
             Ast::CopyTable { table, columns, options } => self.copy_table(table, columns, options),
             Ast::CopyTo { statement, options } => self.copy_to(statement, options),
-            Ast::Subscribe { input, options } => self.subscribe(input, options).map(Statement::Subscribe),
+            Ast::Subscribe(subscribe) => self.subscribe(subscribe).map(Statement::Subscribe),
+            Ast::QueryAsOf(query, epoch) => self.query_as_of(query, epoch),
             Ast::Explain(inner) => self.statement(inner, sql).and_then(|statement| self.explain(&statement)),
             Ast::Create(create) => self.create(create, sql),
             Ast::Drop { object_type, names, if_exists, cascade } => {
@@ -86,29 +86,7 @@ impl Binder<'_> {
                 query.columns.iter().position(|&column| column == key.column).map(|index| sort_key(index, key.order)),
             );
         }
-        Ok(Statement::Query(Query { plan: self.plan(query, Purpose::OneOff)?, order, columns, as_of: None }))
-    }
-
-    fn subscribe(&mut self, input: &Input, options: &[Setting]) -> SqlResult<Subscribe> {
-        let mut settings = Settings::new(options)?;
-        let snapshot = settings.flag("snapshot")?.unwrap_or(true);
-        let progress = settings.flag("progress")?.unwrap_or(false);
-        if settings.choice("envelope", &[("retract", true), ("upsert", false), ("delta", false)])? == Some(false) {
-            return Err(unsupported("an envelope other than 'retract'"));
-        } else if settings.flag("panes")? == Some(true) {
-            return Err(unsupported("option \"panes\""));
-        }
-        settings.finish()?;
-        let (target, columns) = if let Input::Relation(path) = input
-            && let relation = self.relation(path)?
-            && matches!(relation.kind, Kind::Table(_) | Kind::MaterializedView(_))
-        {
-            (SubscribeTarget::Stored(relation.id), relation.columns.clone())
-        } else {
-            let (columns, plan) = self.maintained(input, "subscription")?;
-            (SubscribeTarget::Plan { plan, dependencies: self.dependencies() }, columns)
-        };
-        Ok(Subscribe { target, columns, snapshot, progress, changelog: Default::default(), as_of: None, up_to: None })
+        Ok(Statement::Query(Query { plan: self.plan(query, Purpose::OneOff)?, order, columns, as_of: self.as_of }))
     }
 
     fn explain(&self, statement: &Statement) -> SqlResult<Statement> {

@@ -122,7 +122,7 @@ impl Binder<'_> {
             return Err(error(SqlState::InvalidParameterValue, "option \"retention\" needs a time for each row")
                 .hint("Add a WATERMARK clause or a proctime() column."));
         }
-        settings.refuse(&["history", "history_size"])?;
+        let history = super::changelog::history_limits(&mut settings)?;
         settings.finish()?;
         let mut table = Table {
             rules: vec![ColumnRules::default(); columns.len()],
@@ -133,7 +133,7 @@ impl Binder<'_> {
             watermark,
             proctime,
             retention,
-            history: Default::default(),
+            history,
             time_zone: self.env.zone.to_string(),
         };
         for ((rules, written), column) in table.rules.iter_mut().zip(&elements.columns).zip(columns) {

@@ -31,10 +31,9 @@ pub enum Ast {
         statement: Box<Ast>,
         options: Vec<Setting>,
     },
-    Subscribe {
-        input: Input,
-        options: Vec<Setting>,
-    },
+    Subscribe(Box<Subscribe>),
+    /// A query and the epoch that it reads.
+    QueryAsOf(Box<Query>, Box<Expr>),
     Explain(Box<Ast>),
     Create(Box<Create>),
     Drop {
@@ -92,6 +91,14 @@ pub struct Emit {
     pub after_watermark: bool,
     /// With whether it is `ALIGNED`.
     pub delay: Option<(Box<Expr>, bool)>,
+}
+
+#[derive(Debug)]
+pub struct Subscribe {
+    pub input: Input,
+    pub options: Vec<Setting>,
+    pub as_of: Option<Expr>,
+    pub up_to: Option<Expr>,
 }
 
 /// The table that a statement writes to.

@@ -6,8 +6,11 @@ use sqlparser::ast::{Expr, SelectItem, With};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::ast::{Arbiter, Assignment, Ast, Input, Insert, Modify, OnConflict, Setting, SettingValue, Target};
+use super::ast::{
+    Arbiter, Assignment, Ast, Input, Insert, Modify, OnConflict, Setting, SettingValue, Subscribe, Target,
+};
 use super::grammar::Grammar;
+use super::respell::AS_OF;
 use super::syntax_error;
 
 impl Grammar<'_> {
@@ -28,9 +31,15 @@ impl Grammar<'_> {
         }
         let mut query = self.query()?;
         self.refuse_emit()?;
-        self.refuse("as of")?;
         query.with = with;
-        Ok(Ast::Query(query))
+        Ok(match self.as_of()? {
+            Some(epoch) => Ast::QueryAsOf(query, Box::new(epoch)),
+            None => Ast::Query(query),
+        })
+    }
+
+    fn as_of(&mut self) -> SqlResult<Option<Expr>> {
+        self.accept_token(AS_OF).then(|| self.expr()).transpose()
     }
 
     fn with_clause(&mut self) -> SqlResult<Option<With>> {
@@ -59,9 +68,9 @@ impl Grammar<'_> {
             _ => Input::Relation(self.path()?),
         };
         let options = self.with_options()?;
-        self.refuse("as of")?;
-        self.refuse("up to")?;
-        Ok(Ast::Subscribe { input, options })
+        let as_of = self.as_of()?;
+        let up_to = self.accept("up to").then(|| self.expr()).transpose()?;
+        Ok(Ast::Subscribe(Box::new(Subscribe { input, options, as_of, up_to })))
     }
 
     fn target(&mut self, with: Option<With>, bare_alias: bool) -> SqlResult<Target> {

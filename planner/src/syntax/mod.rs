@@ -80,6 +80,13 @@ pub fn parse(script: &str) -> SqlResult<Vec<Parsed>> {
     Ok(statements)
 }
 
+/// Reads a relation's name that was given as a string.
+pub fn parse_path(text: &str) -> SqlResult<ast::Path> {
+    let mut grammar = Grammar::new(text, tokens::tokenize(text)?);
+    let path = grammar.path()?;
+    grammar.expect_end().map(|()| path)
+}
+
 pub fn syntax_error(message: impl Into<String>) -> SqlError {
     SqlError::new(SqlState::SyntaxError, message)
 }

@@ -22,6 +22,8 @@ pub const DISTINCT_SETS: &str = "distinct";
 pub const ROWS_FROM: &str = "rows from";
 /// The argument of `SESSION` that its `PARTITION BY` becomes.
 pub const PARTITION_BY: &str = "partition by";
+/// What the `AS OF` before an epoch becomes, so that it ends the query instead of naming an alias.
+pub const AS_OF: Token = Token::Char('\0');
 
 const EXCLUSIONS: [(&[&str], FrameExclusion); 4] = [
     (&["current", "row"], FrameExclusion::CurrentRow),
@@ -81,6 +83,7 @@ pub(super) fn respell(lexemes: &[Lexeme]) -> SqlResult<Vec<Lexeme>> {
             ("ilike", _) if quantified(1) => (1, vec![operator_token("~~*")]),
             ("not", "like") if quantified(2) => (2, vec![operator_token("!~~")]),
             ("not", "ilike") if quantified(2) => (2, vec![operator_token("!~~*")]),
+            ("as", "of") if previous != "system_time" && starts_epoch(&rest[2..]) => (2, vec![AS_OF]),
             ("all", _) if previous == "by" => (1, Vec::new()),
             ("distinct", _) if previous == "by" => (1, vec![marker(DISTINCT_SETS), Token::Comma]),
             ("grouping", "sets") if is(2, Token::LParen) => (2, vec![marker(GROUPING_SETS)]),
@@ -120,6 +123,14 @@ pub(super) fn respell(lexemes: &[Lexeme]) -> SqlResult<Vec<Lexeme>> {
         rest = &rest[taken..];
     }
     Ok(out)
+}
+
+/// Otherwise the `of` before these is an alias.
+fn starts_epoch(lexemes: &[Lexeme]) -> bool {
+    lexemes.first().is_some_and(|first| match &first.token.token {
+        Token::Word(_) => matches!(first.word(), Some("current_epoch" | "cast" | "null")),
+        token => !matches!(token, Token::Comma | Token::RParen | Token::SemiColon | Token::EOF),
+    })
 }
 
 /// Whether a table may come next. After a comma, `rows FROM (` could also end a select list.

@@ -181,7 +181,7 @@ impl Grammar<'_> {
         let misplaced = self.unexpected();
         let statement = self.parsed(Self::data_statement)?;
         match statement.ast() {
-            Ast::Query(_) | Ast::Subscribe { .. } => {
+            Ast::Query(_) | Ast::QueryAsOf(..) | Ast::Subscribe(_) => {
                 Ok(SessionStatement::Declare { name, hold, statement: Box::new(statement) })
             }
             _ => Err(misplaced),

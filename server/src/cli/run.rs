@@ -70,7 +70,7 @@ impl Script {
 
     /// The error with its line and column; without a position of its own, those of its statement.
     fn locate(&self, error: &SqlError, statement: Option<&Parsed>) -> String {
-        let Some(position) = error.position.or(statement.map(|_| 1)) else {
+        let Some(position) = error.position.or(statement.map(Parsed::position)) else {
             return print::report(&format!("{}: error", self.name), error);
         };
         let offset = self.sql.char_indices().nth(position.saturating_sub(1));

@@ -127,11 +127,13 @@ fn sinks(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
 
 fn operators(snapshot: &Snapshot, database: &Database) -> SqlResult<Rows> {
     let sizes = database.ask(|coordinator| Ok(coordinator.state_sizes()))?;
-    let rows = sizes.into_iter().filter_map(|size| {
-        let plan = maintained_plan(snapshot.catalog.get(size.relation)?)?;
+    let rows = sizes.into_iter().map(|size| {
+        // A subscription's plan is not in the catalog.
+        let plan = snapshot.catalog.get(size.relation).and_then(|relation| maintained_plan(relation));
         let numbers = [size.rows, size.bytes, size.node].map(|number| Datum::Int(number as i64));
-        let operator = text(operator_name(&plan.nodes[size.node].op));
-        Some([name(snapshot, size.relation), operator].into_iter().chain(numbers).collect())
+        let operator =
+            plan.and_then(|plan| plan.nodes.get(size.node)).map_or(Datum::Null, |node| text(operator_name(&node.op)));
+        [name(snapshot, size.relation), operator].into_iter().chain(numbers).collect()
     });
     Ok(rows.collect())
 }

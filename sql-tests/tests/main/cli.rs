@@ -79,5 +79,5 @@ fn a_data_directory_serves_one_server() {
     let mut second = Command::new(binary());
     let Finished { succeeded, err, .. } =
         finish(second.args(["serve", "--listen", "127.0.0.1:0", "--data-dir"]).arg(server.data_dir()));
-    assert!(!succeeded && err.contains("in use"), "{err}");
+    assert!(!succeeded && err.contains("is locked"), "{err}");
 }

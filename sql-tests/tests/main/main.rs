@@ -4,6 +4,7 @@ mod cli;
 mod concurrency;
 mod copy;
 mod file_source;
+mod history;
 mod isolation;
 mod protocol;
 mod random_queries;
