@@ -15,7 +15,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::database::Config;
+use crate::database::{Clock, Config};
 
 const MAX_WORKERS: u16 = 256;
 
@@ -50,10 +50,13 @@ struct ServeArgs {
     #[arg(long, env = "MILLRACE_HTTP", value_name = "HOST:PORT", default_value = "127.0.0.1:6471")]
     #[arg(value_parser = http_address)]
     http: String,
-    /// Such as 10s or 200ms. Has no effect yet: a restart replays the whole log
+    /// How soon after a change a checkpoint follows, such as 10s or 200ms; a restart replays what came since
     #[arg(long, env = "MILLRACE_CHECKPOINT_INTERVAL", value_name = "DURATION", default_value = "10s")]
     #[arg(value_parser = humantime::parse_duration)]
     checkpoint_interval: Duration,
+    /// A savepoint to copy into the data directory, which must be empty
+    #[arg(long, env = "MILLRACE_RESTORE", value_name = "PATH", value_parser = existing_folder)]
+    restore: Option<PathBuf>,
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -80,12 +83,23 @@ struct EngineArgs {
     #[arg(long, env = "MILLRACE_FILE_ROOT", value_name = "DIR", default_value = ".", value_delimiter = ':')]
     #[arg(value_parser = existing_folder)]
     file_root: Vec<PathBuf>,
+    /// What now() and the timers of views read
+    #[arg(long, env = "MILLRACE_CLOCK", value_enum, default_value = "system")]
+    clock: Clock,
 }
 
 impl EngineArgs {
+    /// Takes no checkpoints of its own accord.
     fn config(self, data_dir: PathBuf) -> Config {
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_WORKERS.into());
-        Config { data_dir, workers: self.workers.map_or_else(cores, usize::from), file_roots: self.file_root }
+        Config {
+            data_dir,
+            workers: self.workers.map_or_else(cores, usize::from),
+            file_roots: self.file_root,
+            clock: self.clock,
+            checkpoint_interval: Duration::MAX,
+            restore: None,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 
 use super::signals::{StopSignals, runtime};
 use super::{ServeArgs, print};
-use crate::database::Database;
+use crate::database::{Config, Database};
 use crate::protocol::Connections;
 
 /// How long sessions get to say goodbye to their clients.
@@ -19,8 +19,9 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) fn serve(args: ServeArgs) -> Result<(), String> {
     let (listen, data_dir) = (args.listen, args.data_dir.clone());
-    tracing::debug!(args.http, ?args.checkpoint_interval, "these flags have no effect");
-    let config = args.engine.config(args.data_dir);
+    tracing::debug!(args.http, "this flag has no effect");
+    let (checkpoint_interval, restore) = (args.checkpoint_interval, args.restore);
+    let config = Config { checkpoint_interval, restore, ..args.engine.config(args.data_dir) };
     let workers = config.workers;
     let database = Database::open(config).map_err(|error| print::report("error", &error))?;
     let connections = Connections::new(database.clone());

@@ -66,6 +66,9 @@ impl Database {
             self.ask(move |coordinator| coordinator.create_dataflow(&owned_plan, dependencies, delivery))?;
         let lease = Lease { id, database: self.clone() };
         let mut contents = Contents::new(plan);
+        if snapshot.depends_on_arrival(plan) {
+            return Ok((lease, contents));
+        }
         let history = history(&snapshot, &reads(plan, &snapshot)?, &self.files, &self.pool)?;
         in_portions(history, |inputs| {
             context.interrupt.check()?;

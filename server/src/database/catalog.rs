@@ -13,8 +13,10 @@ use super::system;
 
 /// Smaller ids are for system relations.
 pub(super) const FIRST_USER_ID: u64 = 16384;
+const DEFAULT_SCHEMA: &str = "public";
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "Vec<CatalogChange>", into = "Vec<CatalogChange>")]
 pub struct Catalog {
     schemas: OrdSet<String>,
     relations: OrdMap<RelationId, Arc<Relation>>,
@@ -48,13 +50,38 @@ impl CatalogChange {
     }
 }
 
+impl From<Vec<CatalogChange>> for Catalog {
+    fn from(changes: Vec<CatalogChange>) -> Self {
+        let mut catalog = Self::new();
+        changes.iter().for_each(|change| catalog.apply(change));
+        catalog
+    }
+}
+
+impl From<Catalog> for Vec<CatalogChange> {
+    fn from(catalog: Catalog) -> Self {
+        catalog.creations()
+    }
+}
+
 impl Catalog {
     /// The catalog of a new database.
     pub(super) fn new() -> Self {
-        let schemas = ["public", system::SCHEMA].into_iter().collect();
+        let schemas = [DEFAULT_SCHEMA, system::SCHEMA].into_iter().collect();
         let mut catalog = Self { schemas, relations: OrdMap::new(), names: OrdMap::new(), edges: OrdSet::new() };
         system::definitions().for_each(|relation| catalog.apply(&CatalogChange::Create(Arc::new(relation))));
         catalog
+    }
+
+    /// The changes that make this catalog of a new one.
+    pub(super) fn creations(&self) -> Vec<CatalogChange> {
+        let schemas = self.schemas.iter().filter(|name| ![DEFAULT_SCHEMA, system::SCHEMA].contains(&name.as_str()));
+        let dropped = Some(DEFAULT_SCHEMA).filter(|name| !self.has_schema(name));
+        let relations = self.relations.range(RelationId(FIRST_USER_ID)..).map(|(_, relation)| relation);
+        (schemas.cloned().map(CatalogChange::CreateSchema))
+            .chain(dropped.map(|name| CatalogChange::DropSchema(name.to_owned())))
+            .chain(relations.cloned().map(CatalogChange::Create))
+            .collect()
     }
 
     /// In order of creation.

@@ -7,12 +7,16 @@
 mod backfill;
 mod catalog;
 mod changelog;
+mod checkpointer;
+mod clock;
 mod context;
 mod coordinator;
 mod ddl;
 mod query;
 mod reads;
 mod record;
+#[cfg(test)]
+mod simulation;
 mod snapshot;
 mod source;
 mod staged;
@@ -23,8 +27,10 @@ pub mod write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 pub use changelog::Subscription;
+pub use clock::Clock;
 pub use context::{Context, Interrupt, Notice, Severity};
 use coordinator::{Coordinator, Published, Reply, Request};
 use crossbeam_channel::{Sender, bounded};
@@ -44,6 +50,10 @@ pub struct Config {
     pub workers: usize,
     /// The folders that paths in SQL must stay inside.
     pub file_roots: Vec<PathBuf>,
+    pub clock: Clock,
+    pub checkpoint_interval: Duration,
+    /// A savepoint to copy into the data directory, which must hold no database.
+    pub restore: Option<PathBuf>,
 }
 
 /// A handle to a running database.
@@ -54,13 +64,14 @@ pub struct Database {
     pool: Pool,
     files: Arc<FileAccess>,
     disk: Arc<dyn Disk>,
+    clock: Clock,
     thread: Arc<Mutex<Option<JoinHandle<()>>>>,
 }
 
 impl Database {
-    /// Locks the data directory, replays its log and brings every view up to date.
+    /// Locks the data directory, loads its checkpoint and replays its log.
     pub fn open(config: Config) -> SqlResult<Self> {
-        Coordinator::start(config)
+        Coordinator::start(config, None)
     }
 
     /// Finishes the commits under way, ends subscriptions and unlocks the data directory.
@@ -82,11 +93,6 @@ impl Database {
         self.tell(move |coordinator| coordinator.wait_for(relation, reply));
         context.interrupt.wait(&answer, None)?.ok_or_else(shutting_down)??;
         self.snapshot().check_failures(&[relation])
-    }
-
-    /// Returns once all that has been read or written so far is durable.
-    pub fn checkpoint(&self) -> SqlResult<()> {
-        self.ask_durably(|_| Ok(()))
     }
 
     /// A request that arrives after the coordinator has stopped is dropped, which its reply shows.

@@ -17,6 +17,7 @@ pub const REJECTED_LIMIT: usize = 10_000;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Record {
     pub epoch: Epoch,
+    pub clock: i64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub catalog: Vec<CatalogChange>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

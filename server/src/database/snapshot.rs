@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use imbl::{OrdMap, Vector};
+use imbl::{OrdMap, OrdSet, Vector};
 use millrace_incremental::plan::RelationId;
 use millrace_incremental::source::Rejected;
 use millrace_incremental::{Epoch, Weight};
@@ -11,34 +11,48 @@ use millrace_planner::catalog::{self, Kind, Name, Relation};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use millrace_storage::{History, Index, RowSet};
 use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
 
 use super::Notice;
-use super::catalog::{Catalog, CatalogChange, column_types, concurrently_dropped, describe};
+use super::catalog::{Catalog, CatalogChange, column_types, concurrently_dropped, describe, maintained_plan};
+use super::clock::{FIRST_READING, aging_column};
 use super::record::{REJECTED_LIMIT, Record, SourceRecord};
 use super::source::SourceState;
 
 /// How many rows fail with each error.
 pub(super) type Errors = OrdMap<SqlError, Weight>;
 
-#[derive(Clone)]
+/// A checkpoint stores every field.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Snapshot {
     pub epoch: Epoch,
+    /// Microseconds since 1970. It never goes back.
+    pub(super) clock: i64,
     pub catalog: Catalog,
-    /// Of tables and materialized views.
+    /// Of tables and materialized views. A checkpoint stores these apart.
+    #[serde(skip)]
     pub(super) rows: OrdMap<RelationId, Arc<RowSet>>,
     pub(super) histories: OrdMap<RelationId, Arc<History>>,
     pub(super) tables: OrdMap<RelationId, TableState>,
+    /// The tables that have a retention.
+    pub(super) retained: OrdSet<RelationId>,
     pub(super) sources: OrdMap<RelationId, Arc<SourceState>>,
     pub(super) rejected: OrdMap<RelationId, Vector<Arc<Rejected>>>,
+    /// The views and sinks that hold state, each with the epoch that created its dataflow.
+    pub(super) dataflows: OrdMap<RelationId, Epoch>,
     /// Only of the dataflows that have some.
+    #[serde(with = "error_list")]
     pub(super) errors: OrdMap<RelationId, Errors>,
     /// Why a source or a dataflow has stopped for good.
     pub(super) failures: OrdMap<RelationId, SqlError>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct TableState {
     pub watermark: Option<i64>,
+    /// The counters of `serial` columns as they were last logged.
+    pub serials: Vec<(usize, i64)>,
+    #[serde(skip)]
     pub shared: Arc<TableShared>,
 }
 
@@ -55,10 +69,13 @@ impl Snapshot {
     pub(super) fn new() -> Self {
         Self {
             epoch: 0,
+            clock: FIRST_READING,
+            dataflows: OrdMap::new(),
             catalog: Catalog::new(),
             rows: OrdMap::new(),
             histories: OrdMap::new(),
             tables: OrdMap::new(),
+            retained: OrdSet::new(),
             sources: OrdMap::new(),
             rejected: OrdMap::new(),
             errors: OrdMap::new(),
@@ -82,13 +99,18 @@ impl Snapshot {
         Arc::make_mut(&mut self.sources[&id])
     }
 
-    /// Moves to the record's epoch in all but the rows of tables and views, and the counters of `serial`s.
-    pub(super) fn apply(&mut self, record: Record) {
-        self.epoch = record.epoch;
+    /// Moves to the record's epoch in all but the rows of tables and views. Gives the relations whose
+    /// watermarks have moved.
+    pub(super) fn apply(&mut self, record: Record) -> Vec<RelationId> {
+        (self.epoch, self.clock) = (record.epoch, record.clock);
         record.catalog.iter().for_each(|change| self.change_catalog(change));
+        let mut moved = Vec::new();
         for write in record.tables {
-            if write.watermark > self.tables[&write.table].watermark {
-                self.tables[&write.table].watermark = write.watermark;
+            let table = &mut self.tables[&write.table];
+            table.serials = write.serials;
+            if write.watermark > table.watermark {
+                table.watermark = write.watermark;
+                moved.push(write.table);
             }
             self.list_rejected(write.table, write.rejected);
         }
@@ -97,7 +119,9 @@ impl Snapshot {
                 SourceRecord::Read(read) => {
                     let state = self.source_mut(read.source);
                     state.history.extend(read.extents.into_iter().map(Arc::new));
-                    state.watermark = read.watermark;
+                    if std::mem::replace(&mut state.watermark, read.watermark) != read.watermark {
+                        moved.push(read.source);
+                    }
                     state.rows_read += read.rows_read;
                     state.rows_rejected += read.rows_rejected;
                     self.list_rejected(read.source, read.rejected);
@@ -108,6 +132,7 @@ impl Snapshot {
                 }
             }
         }
+        moved
     }
 
     pub(super) fn count_errors(&mut self, id: RelationId, changes: Vec<(SqlError, Weight)>) {
@@ -164,14 +189,24 @@ impl Snapshot {
         Ok(warnings)
     }
 
+    pub(super) fn empty_rows(&self, relation: &Relation) -> RowSet {
+        RowSet::new(column_types(relation)).with_indexes(&self.indexes_of(relation))
+    }
+
     /// The indexes that the catalog asks for, one for each list of columns.
-    pub(super) fn indexes_of(&self, relation: &Relation) -> Vec<Index> {
+    fn indexes_of(&self, relation: &Relation) -> Vec<Index> {
         let mut indexes: Vec<Index> = Vec::new();
         for (key, unique) in self.catalog.keys(relation) {
             match indexes.iter_mut().find(|index| index.columns == key.columns) {
                 Some(index) => index.unique |= unique,
                 None => indexes.push(Index { columns: key.columns, unique }),
             }
+        }
+        if let Kind::Table(table) = &relation.kind
+            && let Some(column) = aging_column(table)
+            && indexes.iter().all(|index| index.columns != [column])
+        {
+            indexes.push(Index { columns: vec![column], unique: false });
         }
         indexes
     }
@@ -189,15 +224,18 @@ impl Snapshot {
         };
         self.catalog.apply(change);
         let Some(relation) = subject else { return };
+        if maintained_plan(&relation).is_some() {
+            self.dataflows.insert(relation.id, self.epoch);
+        }
         match (&relation.kind, change) {
             (Kind::Index(index), _) => self.reindex(index.on),
             (_, CatalogChange::Drop(id)) => self.forget(*id),
             (Kind::Source(_), _) => drop(self.sources.insert(relation.id, Arc::default())),
             (Kind::Table(_) | Kind::MaterializedView(_), _) => {
-                let rows = RowSet::new(column_types(&relation)).with_indexes(&self.indexes_of(&relation));
-                self.rows.insert(relation.id, Arc::new(rows));
+                self.rows.insert(relation.id, Arc::new(self.empty_rows(&relation)));
                 self.histories.entry(relation.id).or_insert_with(|| Arc::new(History::new(relation.id, 0)));
-                if matches!(relation.kind, Kind::Table(_)) {
+                if let Kind::Table(table) = &relation.kind {
+                    self.retained.extend(table.retention.map(|_| relation.id));
                     self.tables.insert(relation.id, TableState::default());
                 }
             }
@@ -216,8 +254,10 @@ impl Snapshot {
         self.rows.remove(&id);
         self.histories.remove(&id);
         self.tables.remove(&id);
+        self.retained.remove(&id);
         self.sources.remove(&id);
         self.rejected.remove(&id);
+        self.dataflows.remove(&id);
         self.errors.remove(&id);
         self.failures.remove(&id);
     }
@@ -252,5 +292,21 @@ impl catalog::Catalog for Snapshot {
 
     fn row_count(&self, id: RelationId) -> Option<u64> {
         self.rows.get(&id).and_then(|rows| u64::try_from(rows.total()).ok())
+    }
+}
+
+/// An error cannot be the key of a JSON object.
+mod error_list {
+    use serde::{Deserializer, Serializer};
+
+    use super::{Deserialize, Errors, OrdMap, RelationId, SqlError, Weight};
+
+    pub fn serialize<S: Serializer>(all: &OrdMap<RelationId, Errors>, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(all.iter().map(|(id, errors)| (id, Vec::from_iter(errors))))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<OrdMap<RelationId, Errors>, D::Error> {
+        let all = Vec::<(RelationId, Vec<(SqlError, Weight)>)>::deserialize(deserializer)?;
+        Ok(all.into_iter().map(|(id, errors)| (id, Errors::from(errors))).collect())
     }
 }

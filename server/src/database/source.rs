@@ -7,10 +7,11 @@ use millrace_connectors::{FileAccess, Source, SourceDefinition, Watermark};
 use millrace_incremental::source::Extent;
 use millrace_planner::catalog::{self, Definition, Kind};
 use millrace_scalar::{Env, SqlResult, Zone};
+use serde::{Deserialize, Serialize};
 
 use super::{Context, Database};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SourceState {
     /// All that has been read, from which a new view or a restart gets the same rows.
     pub history: Vector<Arc<Extent>>,
@@ -20,7 +21,7 @@ pub struct SourceState {
     pub status: SourceStatus,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SourceStatus {
     /// Nothing depends on it.
     #[default]

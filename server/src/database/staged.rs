@@ -1,8 +1,9 @@
 //! A transaction's writes to one table, and the rules that they must pass.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, TimestampMicrosecondArray};
 use arrow::datatypes::TimestampMicrosecondType;
 use millrace_connectors::{EventTime, Refusal, Watermark, machine_clock};
 use millrace_incremental::Changes;
@@ -59,6 +60,17 @@ impl Staged {
         self.offered += changes.len();
         self.note(table, &accepted, rejected);
         Ok(accepted)
+    }
+
+    /// Gives the table's `proctime()` column, if it has one, the clock of the rows' epoch.
+    pub fn stamp(&mut self, table: &Relation, clock: i64) {
+        let Some(column) = rules(table).proctime else { return };
+        let stamp = |batch: Changes| {
+            let mut columns = batch.columns().to_vec();
+            columns[column] = Arc::new(TimestampMicrosecondArray::from_value(clock, batch.len()));
+            batch.with_columns(columns)
+        };
+        self.writes = self.changes().encode(&self.changes().batches(Sign::Any).map(stamp).collect::<Vec<_>>()).into();
     }
 
     /// The sum of two commits in one epoch.

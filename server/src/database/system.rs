@@ -21,7 +21,7 @@ struct SystemRelation {
 }
 
 /// A relation's id is its position here, counted from 1.
-static RELATIONS: [SystemRelation; 5] = [
+static RELATIONS: [SystemRelation; 6] = [
     SystemRelation {
         name: "errors",
         columns: &[("relation", Text), ("sqlstate", Text), ("message", Text), ("count", Int8)],
@@ -54,6 +54,17 @@ static RELATIONS: [SystemRelation; 5] = [
         name: "operators",
         columns: &[("relation", Text), ("operator", Text), ("state_rows", Int8), ("state_bytes", Int8), ("node", Int4)],
         rows: operators,
+    },
+    SystemRelation {
+        name: "checkpoints",
+        columns: &[
+            ("epoch", Int8),
+            ("finished_at", SqlType::TimestampTz(None)),
+            ("duration", SqlType::Interval),
+            ("bytes_written", Int8),
+            ("total_bytes", Int8),
+        ],
+        rows: checkpoints,
     },
 ];
 
@@ -134,6 +145,20 @@ fn operators(snapshot: &Snapshot, database: &Database) -> SqlResult<Rows> {
         let operator =
             plan.and_then(|plan| plan.nodes.get(size.node)).map_or(Datum::Null, |node| text(operator_name(&node.op)));
         [name(snapshot, size.relation), operator].into_iter().chain(numbers).collect()
+    });
+    Ok(rows.collect())
+}
+
+fn checkpoints(_: &Snapshot, database: &Database) -> SqlResult<Rows> {
+    let finished = database.ask(|coordinator| Ok(coordinator.finished_checkpoints()))?;
+    let rows = finished.into_iter().map(|summary| {
+        vec![
+            Datum::Int(summary.epoch as i64),
+            Datum::Int(summary.finished_at),
+            Datum::Interval(Interval { micros: summary.duration.as_micros() as i64, ..Default::default() }),
+            Datum::Int(summary.bytes_written as i64),
+            Datum::Int(summary.total_bytes as i64),
+        ]
     });
     Ok(rows.collect())
 }

@@ -110,10 +110,11 @@ impl Session {
                 Ok(Rows::text(columns, names.into_iter().map(|name| vec![name]), "SHOW", context).into())
             }
             Statement::WaitFor(relation) => self.database.wait_for(relation, context).and(Outcome::done("WAIT")),
-            Statement::SetClock(_) | Statement::AdvanceWatermark { .. } => {
-                Err(SqlError::unsupported("moving time by hand is not supported"))
+            Statement::SetClock(time) => self.database.set_clock(time).and(Outcome::done("ALTER SYSTEM")),
+            Statement::AdvanceWatermark { table, time } => {
+                self.database.advance_watermark(table, time).and(Outcome::done("ALTER TABLE"))
             }
-            Statement::Checkpoint => self.database.checkpoint().and(Outcome::done("CHECKPOINT")),
+            Statement::Checkpoint => self.database.checkpoint(context).and(Outcome::done("CHECKPOINT")),
             Statement::Done { tag, notice } => {
                 if let Some(message) = notice {
                     let report = SqlError::new(SqlState::SuccessfulCompletion, message);

@@ -125,7 +125,7 @@ impl Session {
     }
 
     pub fn env(&mut self) -> Env {
-        Env::new(self.settings().zone, self.transaction.start_time())
+        Env::new(self.settings().zone, self.transaction.start_time(&self.database))
     }
 
     fn context(&mut self) -> Context {

@@ -1,14 +1,12 @@
 //! Transaction blocks. Outside one, the statements of a query string, or up to a Sync, form an implicit one.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use millrace_planner::statement::{Isolation, SessionStatement, TransactionModes};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::savepoint::Savepoint;
 use super::settings::Scope;
 use super::{Client, Outcome, Session};
-use crate::database::{Context, Notice, Severity, Transaction};
+use crate::database::{Context, Database, Notice, Severity, Transaction};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Block {
@@ -32,9 +30,8 @@ pub(super) struct TransactionState {
 
 impl TransactionState {
     /// What `now()` gives throughout the transaction, in microseconds.
-    pub fn start_time(&mut self) -> i64 {
-        let now = || SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_micros() as i64);
-        *self.start_time.get_or_insert_with(now)
+    pub fn start_time(&mut self, database: &Database) -> i64 {
+        *self.start_time.get_or_insert_with(|| database.now())
     }
 }
 

@@ -12,17 +12,11 @@ use millrace_storage::{RowSet, Sign};
 use super::envelope;
 use crate::database::catalog::describe;
 use crate::database::{Context, Database, Snapshot, Transaction};
-use millrace_connectors::machine_clock;
 
 /// Each epoch that has changes, in order.
 pub(super) type Epochs = Box<dyn Iterator<Item = SqlResult<(Epoch, RowSet)>> + Send>;
 
 impl Snapshot {
-    /// The time by which history ages.
-    pub(in crate::database) fn history_clock(&self) -> i64 {
-        machine_clock()
-    }
-
     pub(in crate::database) fn history_limits(&self, id: RelationId) -> HistoryLimits {
         match self.catalog.get(id).map(|relation| &relation.kind) {
             Some(Kind::Table(table)) => table.history,
@@ -38,7 +32,7 @@ impl Snapshot {
             return Err(SqlError::unsupported(format!("{relation} keeps no history"))
                 .hint("Create a materialized view over it."));
         };
-        let oldest = history.floor(self.history_clock(), self.history_limits(id));
+        let oldest = history.floor(self.clock, self.history_limits(id));
         if epoch >= oldest {
             return Ok(());
         }

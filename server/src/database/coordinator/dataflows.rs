@@ -3,20 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use millrace_incremental::plan::{Plan, RelationId};
-use millrace_incremental::{Changes, Delivery, Input, Outcome, StateSize};
+use millrace_incremental::{Changes, Delivery, Input, Outcome, StateSize, Times};
 use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::RowSet;
 
 use super::Coordinator;
 use crate::database::Snapshot;
-use crate::database::backfill::{Contents, Reads, reads};
-use crate::database::catalog::concurrently_dropped;
+use crate::database::backfill::{Contents, Reads, history, reads};
+use crate::database::catalog::{concurrently_dropped, maintained_plan};
 use crate::database::changelog::Feed;
 
 struct Dataflow {
     reads: Reads,
     /// No rows, of the result's types.
     shape: RowSet,
+    /// Kept until it has caught up.
+    plan: Option<Plan>,
+    /// Whether the engine has let it go, because it can never change again.
+    is_retired: bool,
 }
 
 #[derive(Default)]
@@ -41,14 +45,18 @@ impl Dataflows {
         self.readers.get(&relation).is_some_and(|(readers, _)| readers.iter().any(|id| !self.missed.contains_key(id)))
     }
 
-    fn insert(&mut self, id: RelationId, dataflow: Dataflow) {
-        for (&relation, columns) in &dataflow.reads {
+    pub fn readers_of(&self, relation: RelationId) -> Vec<RelationId> {
+        self.readers.get(&relation).into_iter().flat_map(|(readers, _)| readers).copied().collect()
+    }
+
+    fn insert(&mut self, id: RelationId, plan: &Plan, reads: Reads) -> &mut Dataflow {
+        for (&relation, columns) in &reads {
             let (readers, wanted) = self.readers.entry(relation).or_insert_with(|| (BTreeSet::new(), columns.clone()));
             readers.insert(id);
             wanted.iter_mut().zip(columns).for_each(|(wanted, read)| *wanted |= read);
         }
-        self.all.insert(id, dataflow);
-        self.missed.insert(id, BTreeMap::new());
+        let shape = RowSet::new(plan.result().types.clone());
+        self.all.entry(id).or_insert(Dataflow { reads, shape, plan: None, is_retired: false })
     }
 
     /// Gives the relations that it read.
@@ -89,15 +97,15 @@ impl Coordinator {
         dependencies.iter().try_for_each(|&id| self.head.catalog.require(id).map(drop))?;
         self.head.check_failures(&dependencies)?;
         let id = self.allocate_id();
-        self.build_dataflow(id, plan, delivery)?;
-        self.dataflows.leased.insert(id, dependencies);
+        self.build_dataflow(id, plan, dependencies, delivery)?;
         self.adjust_sources(self.scanned_by(id));
         Ok((id, self.head.clone()))
     }
 
+    /// Time stands still until the dataflow has all its rows, or they would come too late.
     pub fn catch_up(&mut self, id: RelationId, inputs: Vec<Input>) -> SqlResult<Outcome> {
         self.dataflows.all.get(&id).ok_or_else(concurrently_dropped)?;
-        Ok(self.engine.catch_up(id, inputs, Default::default()))
+        Ok(self.engine.catch_up(id, inputs, Times::default()))
     }
 
     pub fn release(&mut self, id: RelationId) {
@@ -143,23 +151,58 @@ impl Coordinator {
         self.engine.state_sizes()
     }
 
-    pub(super) fn build_dataflow(&mut self, id: RelationId, plan: &Plan, delivery: Delivery) -> SqlResult<()> {
+    pub(super) fn build_dataflow(
+        &mut self,
+        id: RelationId,
+        plan: &Plan,
+        dependencies: Vec<RelationId>,
+        delivery: Delivery,
+    ) -> SqlResult<()> {
         let reads = reads(plan, &self.head)?;
         self.engine.create(id, plan, delivery)?;
-        self.dataflows.insert(id, Dataflow { reads, shape: RowSet::new(plan.result().types.clone()) });
+        self.dataflows.insert(id, plan, reads).plan = Some(plan.clone());
+        self.dataflows.missed.insert(id, BTreeMap::new());
+        self.dataflows.leased.insert(id, dependencies);
         Ok(())
+    }
+
+    /// Notes the checkpoint's views and sinks, whose state the engine has already.
+    pub(super) fn register_restored_dataflows(&mut self) -> SqlResult<()> {
+        for relation in self.head.catalog.relations() {
+            if let Some(plan) = maintained_plan(relation) {
+                let dataflow = self.dataflows.insert(relation.id, plan, reads(plan, &self.head)?);
+                dataflow.is_retired = !self.head.dataflows.contains_key(&relation.id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees a dataflow's state. It still counts as a reader of its inputs.
+    pub(super) fn retire(&mut self, id: RelationId) {
+        if self.dataflows.all.get_mut(&id).is_some_and(|dataflow| !std::mem::replace(&mut dataflow.is_retired, true)) {
+            self.engine.remove(id);
+        }
     }
 
     pub(super) fn scanned_by(&self, id: RelationId) -> Vec<RelationId> {
         self.dataflows.all[&id].reads.keys().copied().collect()
     }
 
-    /// Feeds a dataflow the epochs that it has missed, so that it can be attached before the next.
+    /// Feeds a dataflow the epochs that it has missed and the present time, so that it can be attached before the next.
     pub(super) fn finish_catching_up(&mut self, id: RelationId, contents: &mut Contents) -> SqlResult<()> {
         let missed = std::mem::take(self.dataflows.missed.get_mut(&id).ok_or_else(concurrently_dropped)?);
         self.head.check_failures(&self.dataflows.leased[&id])?;
-        let inputs: Vec<Input> = missed.into_iter().map(|(relation, changes)| Input { relation, changes }).collect();
-        if inputs.is_empty() { Ok(()) } else { contents.absorb(self.engine.catch_up(id, inputs, Default::default())) }
+        let dataflow = self.dataflows.all.get_mut(&id).ok_or_else(concurrently_dropped)?;
+        let plan = dataflow.plan.take().ok_or_else(|| SqlError::internal("the dataflow has caught up already"))?;
+        let inputs = if self.head.depends_on_arrival(&plan) {
+            let history = history(&self.head, &dataflow.reads, &self.files, &self.engine.pool())?.into_iter();
+            let whole =
+                history.map(|(relation, batches)| Ok(Input { relation, changes: batches.collect::<SqlResult<_>>()? }));
+            whole.collect::<SqlResult<_>>()?
+        } else {
+            missed.into_iter().map(|(relation, changes)| Input { relation, changes }).collect()
+        };
+        contents.absorb(self.engine.catch_up(id, inputs, self.head.times(plan.watched())))
     }
 
     pub(super) fn attach(&mut self, id: RelationId) {
@@ -178,14 +221,12 @@ impl Coordinator {
         self.record_history(id, &contents.rows);
     }
 
-    pub(super) fn step(&mut self, inputs: Vec<Input>) {
-        if inputs.is_empty() {
-            return;
-        }
+    pub(super) fn step(&mut self, inputs: Vec<Input>, times: Times) {
+        self.head.drop_expired_rows();
         inputs.iter().for_each(|input| self.dataflows.keep_for_latecomers(input.relation, &input.changes));
         let (mut failures, mut erring) = (Vec::new(), Vec::new());
         let mut outputs = BTreeMap::new();
-        for Outcome { relation, changes, errors, failure, .. } in self.engine.step(inputs, Default::default()) {
+        for Outcome { relation, changes, errors, failure, .. } in self.engine.step(inputs, times) {
             if !errors.is_empty() {
                 self.head.count_errors(relation, errors);
                 erring.push(relation);
@@ -244,8 +285,8 @@ impl Coordinator {
     }
 
     pub(super) fn remove_dataflow(&mut self, id: RelationId) {
+        self.retire(id);
         if let Some(scanned) = self.dataflows.remove(id) {
-            self.engine.remove(id);
             self.adjust_sources(scanned);
         }
     }

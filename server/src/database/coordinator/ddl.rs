@@ -168,7 +168,7 @@ impl Coordinator {
     }
 
     /// Removes whatever dataflows and subscribers these have, readers before what they read.
-    fn stop_all(&mut self, ids: &BTreeSet<RelationId>, reason: &SqlError) {
+    pub(super) fn stop_all(&mut self, ids: &BTreeSet<RelationId>, reason: &SqlError) {
         for &id in ids.iter().rev() {
             self.end_feeds(id, reason);
             self.remove_dataflow(id);

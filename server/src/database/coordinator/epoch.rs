@@ -40,26 +40,31 @@ type Updates = BTreeMap<RelationId, TableUpdate>;
 
 impl Coordinator {
     pub(super) fn run_epoch(&mut self, commits: Vec<Commit>) {
-        let mut updates = Updates::new();
+        let (mut updates, clock) = (Updates::new(), self.clock.read(self.head.clock));
         let verdicts: Vec<_> = commits
             .into_iter()
-            .map(|commit| (self.admit(commit.writes, &commit.reads, &mut updates), commit.reply))
+            .map(|commit| (self.admit(commit.writes, &commit.reads, clock, &mut updates), commit.reply))
             .collect();
         let (sources, source_inputs) = self.read_sources();
         let (tables, rows): (Vec<_>, Vec<_>) =
             updates.iter_mut().map(|(&id, update)| self.describe(id, update)).unzip();
         let record = Record { tables, sources, ..Record::default() };
         let has_read = !record.sources.is_empty();
-        let logged = if record.is_empty() { Ok(()) } else { self.open_epoch(record, &rows) };
-        drop(rows);
-        match &logged {
-            Ok(()) => {
-                let table_inputs = updates.into_iter().filter_map(|(id, update)| self.install(id, update));
-                let inputs = table_inputs.chain(source_inputs).collect();
-                self.step(inputs);
+        let is_alarm_due = self.engine.next_alarm().is_some_and(|alarm| alarm <= clock);
+        let mut logged = Ok(());
+        if is_alarm_due || !record.is_empty() {
+            match self.open_epoch_at(clock, record, &rows) {
+                Ok(times) => {
+                    drop(rows);
+                    let table_inputs = updates.into_iter().filter_map(|(id, update)| self.install(id, update));
+                    let inputs = table_inputs.chain(source_inputs).collect();
+                    self.step(inputs, times);
+                }
+                Err(error) => logged = Err(error),
             }
-            Err(error) if has_read => self.stall_sources(error),
-            Err(_) => {}
+        }
+        if let Some(error) = logged.as_ref().err().filter(|_| has_read) {
+            self.stall_sources(error);
         }
         self.settle_sources();
         for (verdict, reply) in verdicts {
@@ -68,13 +73,20 @@ impl Coordinator {
     }
 
     /// Adds a commit's writes to the epoch, all or none.
-    fn admit(&self, writes: BTreeMap<RelationId, Staged>, reads: &Reads, updates: &mut Updates) -> SqlResult<Verdict> {
+    fn admit(
+        &self,
+        mut writes: BTreeMap<RelationId, Staged>,
+        reads: &Reads,
+        clock: i64,
+        updates: &mut Updates,
+    ) -> SqlResult<Verdict> {
         if let Some(relation) = reads.first_stale(&self.head, |table| updates.get(&table).map(|update| &update.rows)) {
             return Ok(Verdict::Stale(relation));
         }
         let mut results = Vec::new();
-        for (id, staged) in &writes {
+        for (id, staged) in &mut writes {
             let (table, earlier) = (self.head.catalog.require(*id)?, updates.get(id));
+            staged.stamp(table, clock);
             let watermark = self.head.table(*id)?.watermark.max(earlier.and_then(|update| update.staged.watermark));
             if staged.is_overtaken(table, watermark) {
                 return Ok(Verdict::Overtaken(table.clone()));
@@ -109,14 +121,18 @@ impl Coordinator {
         (record, rows)
     }
 
-    /// Gives the table's changes as input, if a dataflow reads it.
     fn install(&mut self, table: RelationId, TableUpdate { rows, staged }: TableUpdate) -> Option<Input> {
-        self.head.rows.insert(table, Arc::new(rows));
         if let Some(restarted) = staged.serials.clone() {
             *self.head.tables[&table].shared.serials.lock() = restarted;
         }
-        self.deliver(table, staged.changes());
+        self.store_table(table, rows, staged.changes())
+    }
+
+    /// Sets a table's rows. Gives their changes as input, if a dataflow reads it.
+    pub(super) fn store_table(&mut self, table: RelationId, rows: RowSet, changes: &RowSet) -> Option<Input> {
+        self.head.rows.insert(table, Arc::new(rows));
+        self.deliver(table, changes);
         let wanted = self.dataflows.wanted(table)?;
-        Some(Input { relation: table, changes: Overlay::from(staged.changes().clone()).scan(wanted, None).collect() })
+        Some(Input { relation: table, changes: Overlay::from(changes.clone()).scan(wanted, None).collect() })
     }
 }

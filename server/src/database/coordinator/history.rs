@@ -11,7 +11,7 @@ use super::Coordinator;
 impl Coordinator {
     /// Adds the changes of the open epoch, if the relation is stored.
     pub(super) fn record_history(&mut self, id: RelationId, changes: &RowSet) {
-        let (epoch, now, limits) = (self.head.epoch, self.head.history_clock(), self.head.history_limits(id));
+        let (epoch, now, limits) = (self.head.epoch, self.head.clock, self.head.history_limits(id));
         if let Some(history) = self.head.histories.get_mut(&id).filter(|_| !changes.is_empty()) {
             Arc::make_mut(history).append(epoch, changes, now, limits, &*self.disk);
         }
@@ -19,7 +19,7 @@ impl Coordinator {
 
     /// Leaves all history in its files, for a checkpoint to sync.
     pub(super) fn settle_histories(&mut self) -> SqlResult<()> {
-        let now = self.head.history_clock();
+        let now = self.head.clock;
         for (id, history) in self.head.histories.clone() {
             let limits = self.head.history_limits(id);
             if !history.is_settled(now, limits) {

@@ -4,13 +4,16 @@
 //! has the workers compute the epoch, and hands the result to the publisher, which alone waits for the
 //! disk. So no answer, row or change leaves this thread but through [`Coordinator::after_publishing`].
 
+mod checkpoint;
 mod dataflows;
 mod ddl;
 mod epoch;
 mod history;
 mod publisher;
 mod recovery;
+mod replay;
 mod sources;
+mod time;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,12 +21,13 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use checkpoint::Checkpointing;
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use dataflows::Dataflows;
 pub use epoch::{Commit, Verdict};
 use millrace_connectors::FileAccess;
-use millrace_incremental::Engine;
 use millrace_incremental::plan::RelationId;
+use millrace_incremental::{Engine, Times};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use millrace_storage::disk::Disk;
 use millrace_storage::{CatalogStore, DataDirectory, Log};
@@ -33,7 +37,7 @@ use sources::Sources;
 
 use super::changelog::Feed;
 use super::record::Record;
-use super::{Config, Database, Snapshot, shutting_down};
+use super::{Clock, Config, Database, Snapshot, shutting_down};
 
 /// Plans and expressions are walked recursively, as on a session's thread.
 const STACK_BYTES: usize = 64 << 20;
@@ -53,7 +57,12 @@ pub struct Coordinator {
     head: Snapshot,
     next_id: u64,
     log: Log,
-    catalog_store: Arc<CatalogStore>,
+    clock: Clock,
+    /// While the log is replayed, no source is read live.
+    is_replaying: bool,
+    /// Opened after the replay, which says what it should hold.
+    catalog_store: Option<Arc<CatalogStore>>,
+    checkpointing: Checkpointing,
     publisher: Publisher,
     /// What happens once `head` is published.
     actions: Vec<Action>,
@@ -65,31 +74,45 @@ pub struct Coordinator {
     files: Arc<FileAccess>,
     disk: Arc<dyn Disk>,
     requests: Sender<Request>,
-    _directory: DataDirectory,
+    directory: DataDirectory,
 }
 
 impl Coordinator {
-    pub fn start(config: Config) -> SqlResult<Database> {
+    /// `disk` stands in for the data directory's files, if it is given.
+    pub fn start(config: Config, disk: Option<Arc<dyn Disk>>) -> SqlResult<Database> {
         let (requests, inbox) = unbounded();
         let (started, outcome) = bounded(1);
-        let sender = requests.clone();
-        let thread = spawn_vital("coordinator", move || match Self::recover(&config, sender) {
-            Ok(coordinator) => {
-                let handles = (coordinator.publisher.published(), coordinator.engine.pool(), coordinator.files.clone());
-                let _ = started.send(Ok((handles, coordinator.disk.clone())));
+        let thread = spawn_vital("coordinator", move || match Self::recover(&config, disk, requests) {
+            Ok(mut coordinator) => {
+                coordinator.answer(started, Ok(coordinator.handle()));
+                coordinator.publish();
                 coordinator.run(inbox);
             }
             Err(error) => drop(started.send(Err(error))),
         })?;
-        let ((published, pool, files), disk) = outcome.recv().map_err(|_| shutting_down())??;
-        Ok(Database { requests, published, pool, files, disk, thread: Arc::new(Some(thread).into()) })
+        let database = outcome.recv().map_err(|_| shutting_down())??;
+        *database.thread.lock() = Some(thread);
+        Ok(database)
+    }
+
+    fn handle(&self) -> Database {
+        Database {
+            requests: self.requests.clone(),
+            published: self.publisher.published(),
+            pool: self.engine.pool(),
+            files: self.files.clone(),
+            disk: self.disk.clone(),
+            clock: self.clock,
+            thread: Arc::default(),
+        }
     }
 
     fn run(mut self, inbox: Receiver<Request>) {
         let (mut stopping, mut may_seal) = (false, true);
         while !stopping {
             let seal_at = (may_seal && !self.log.is_sealed()).then(|| Instant::now() + SEAL_DELAY);
-            let first = match self.sources.due().into_iter().chain(seal_at).min() {
+            let deadlines = [self.sources.due(), self.alarm_due(), self.checkpointing.due(), seal_at];
+            let first = match deadlines.into_iter().flatten().min() {
                 Some(deadline) => inbox.recv_deadline(deadline).ok(),
                 None => inbox.recv().ok(),
             };
@@ -100,6 +123,7 @@ impl Coordinator {
                 match request {
                     Request::Commit(commit) => commits.push(commit),
                     Request::Call(call) => {
+                        self.refresh_clock();
                         call(&mut self);
                         self.publish();
                     }
@@ -108,6 +132,7 @@ impl Coordinator {
                 }
             }
             self.run_epoch(commits);
+            self.checkpoint_if_due();
             self.publish();
         }
         self.stop();
@@ -115,10 +140,11 @@ impl Coordinator {
 
     fn stop(mut self) {
         self.publisher.stop();
+        self.checkpointing.stop();
         if let Err(error) = self.log.seal() {
             tracing::warn!(%error, "could not seal the log");
         }
-        if let Err(error) = self.catalog_store.flush() {
+        if let Some(Err(error)) = self.catalog_store.map(|store| store.flush()) {
             tracing::warn!(%error, "could not flush the catalog; the next start rebuilds it");
         }
     }
@@ -146,21 +172,26 @@ impl Coordinator {
         }
     }
 
+    /// Opens an epoch that no dataflow has to compute.
+    fn open_epoch(&mut self, record: Record, rows: &[Vec<u8>]) -> SqlResult<()> {
+        self.open_epoch_at(self.head.clock, record, rows).map(drop)
+    }
+
     /// Opens the next epoch with this record, and starts its fsync. After an error nothing has changed.
-    fn open_epoch(&mut self, mut record: Record, rows: &[Vec<u8>]) -> SqlResult<()> {
-        record.epoch = self.head.epoch + 1;
+    fn open_epoch_at(&mut self, clock: i64, mut record: Record, rows: &[Vec<u8>]) -> SqlResult<Times> {
+        (record.epoch, record.clock) = (self.head.epoch + 1, clock);
         self.publisher.sync(record.append_to(&mut self.log, rows)?);
-        if !record.catalog.is_empty() {
-            let (store, changes) = (self.catalog_store.clone(), record.catalog.clone());
+        if let Some(store) = self.catalog_store.clone().filter(|_| !record.catalog.is_empty()) {
+            let changes = record.catalog.clone();
             self.after_publishing(move || {
                 if let Err(error) = store.update(changes.iter().map(|change| change.stored_entry())) {
                     tracing::warn!(%error, "could not update the catalog; the next start rebuilds it");
                 }
             });
         }
-        self.head.apply(record);
+        let moved = self.head.apply(record);
         self.touch();
-        Ok(())
+        Ok(self.head.times(moved))
     }
 
     fn allocate_id(&mut self) -> RelationId {

@@ -69,11 +69,6 @@ impl Publisher {
         self.send(Message::Publish(Arc::new(snapshot), actions));
     }
 
-    /// Shows a snapshot whose log is known to be durable, before any session exists.
-    pub fn publish_at_once(&self, snapshot: Snapshot) {
-        self.published.snapshot.store(Arc::new(snapshot));
-    }
-
     /// Returns when all that was sent is done.
     pub fn stop(self) {
         self.send(Message::Stop);

@@ -76,7 +76,7 @@ impl Coordinator {
             };
             if let Some(reader) = self.sources.readers.get_mut(&id) {
                 reader.build_columns(wanted);
-            } else if !self.head.failures.contains_key(&id) && self.sources.stalled.is_none() {
+            } else if !self.is_replaying && !self.head.failures.contains_key(&id) && self.sources.stalled.is_none() {
                 match self.open_reader(id, wanted) {
                     Ok(reader) => {
                         self.sources.readers.insert(id, reader);

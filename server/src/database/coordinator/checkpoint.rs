@@ -1,0 +1,154 @@
+//! When to take a checkpoint, and freezing the database for it. The writing holds up no epoch.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Sender, unbounded};
+use millrace_incremental::Epoch;
+use millrace_scalar::SqlResult;
+
+use super::{Coordinator, Reply, Request, spawn_vital};
+use crate::database::catalog::maintained_plan;
+use crate::database::checkpointer::{Barrier, Checkpointer, Frozen, Summary};
+use crate::database::clock::follows_clock;
+use crate::database::source::SourceStatus;
+
+/// How many checkpoints `millrace.checkpoints` lists.
+const LISTED: usize = 100;
+/// The least time between attempts that fail.
+const RETRY: Duration = Duration::from_secs(1);
+
+struct Job {
+    frozen: Frozen,
+    savepoint: Option<Box<Path>>,
+    reply: Option<Reply<()>>,
+}
+
+pub struct Checkpointing {
+    jobs: Sender<Job>,
+    thread: JoinHandle<()>,
+    interval: Duration,
+    /// The newest epoch that a checkpoint holds, or will if those under way succeed.
+    covered: Epoch,
+    under_way: usize,
+    /// One interval after the first change that no checkpoint covers.
+    next: Option<Instant>,
+    finished: VecDeque<Summary>,
+}
+
+impl Checkpointing {
+    pub fn start(
+        mut writer: Checkpointer,
+        covered: Epoch,
+        interval: Duration,
+        requests: Sender<Request>,
+    ) -> SqlResult<Self> {
+        let (jobs, inbox) = unbounded();
+        let thread = spawn_vital("checkpointer", move || {
+            for Job { frozen, savepoint, reply } in inbox {
+                let written = writer.write(frozen);
+                let noted = written.clone();
+                let _ = requests.send(Request::Call(Box::new(|coordinator| coordinator.note_checkpoint(noted))));
+                let result = written.and_then(|_| savepoint.map_or(Ok(()), |path| writer.copy_to(&path)));
+                if let Some(reply) = reply {
+                    let _ = reply.send(result);
+                }
+                if let Err(error) = writer.compact() {
+                    tracing::warn!(%error, "could not compact the checkpoint");
+                }
+            }
+        })?;
+        Ok(Self { jobs, thread, interval, covered, under_way: 0, next: None, finished: VecDeque::new() })
+    }
+
+    pub fn due(&self) -> Option<Instant> {
+        self.next.filter(|_| self.under_way == 0)
+    }
+
+    /// Waits for the checkpoints under way.
+    pub fn stop(self) {
+        drop(self.jobs);
+        self.thread.join().expect("the checkpointer ends the process if it panics");
+    }
+}
+
+impl Coordinator {
+    pub fn checkpoint(&mut self, savepoint: Option<Box<Path>>, reply: Option<Reply<()>>) {
+        self.checkpointing.under_way += 1;
+        match self.freeze() {
+            Ok(frozen) => {
+                (self.checkpointing.covered, self.checkpointing.next) = (self.head.epoch, None);
+                let jobs = self.checkpointing.jobs.clone();
+                self.after_publishing(move || drop(jobs.send(Job { frozen, savepoint, reply })));
+            }
+            Err(error) => {
+                // If it was the log's fsync that failed, this stops the server.
+                self.publisher.sync(self.log.end());
+                reply.into_iter().for_each(|reply| self.answer(reply, Err(error.clone())));
+                self.note_checkpoint(Err(error));
+            }
+        }
+    }
+
+    /// Since the server started, oldest first.
+    pub fn finished_checkpoints(&self) -> Vec<Summary> {
+        self.checkpointing.finished.iter().cloned().collect()
+    }
+
+    pub(super) fn checkpoint_if_due(&mut self) {
+        let checkpointing = &mut self.checkpointing;
+        if checkpointing.next.is_none() && checkpointing.covered < self.head.epoch {
+            checkpointing.next = Instant::now().checked_add(checkpointing.interval);
+        }
+        if checkpointing.due().is_some_and(|due| Instant::now() >= due) {
+            self.checkpoint(None, None);
+        }
+    }
+
+    fn note_checkpoint(&mut self, outcome: SqlResult<Summary>) {
+        let checkpointing = &mut self.checkpointing;
+        checkpointing.under_way -= 1;
+        match outcome {
+            Ok(summary) => {
+                tracing::debug!(summary.epoch, summary.bytes_written, ?summary.duration, "took a checkpoint");
+                checkpointing.finished.drain(..checkpointing.finished.len().saturating_sub(LISTED - 1));
+                checkpointing.finished.push_back(summary);
+            }
+            Err(error) => {
+                tracing::warn!(%error, "could not take a checkpoint; the log keeps growing");
+                checkpointing.next = Instant::now().checked_add(checkpointing.interval.max(RETRY));
+            }
+        }
+    }
+
+    fn freeze(&mut self) -> SqlResult<Frozen> {
+        self.settle_histories()?;
+        let first_log = self.log.rotate()?;
+        self.retire_ended_dataflows();
+        let (state, barriers) = (self.engine.freeze(), self.barriers());
+        Ok(Frozen { snapshot: self.head.clone(), next_id: self.next_id, state, first_log, barriers })
+    }
+
+    /// What has to be durable before the log up to this epoch is deleted.
+    fn barriers(&mut self) -> Vec<Barrier> {
+        Vec::new()
+    }
+
+    /// Frees the state of the dataflows that can never change again. One that reads a view can, for that
+    /// view may be replaced.
+    fn retire_ended_dataflows(&mut self) {
+        let head = self.head.clone();
+        for &id in head.dataflows.keys() {
+            let Some(plan) = head.catalog.get(id).and_then(|relation| maintained_plan(relation)) else { continue };
+            let has_ended = |source| head.sources.get(&source).is_some_and(|it| it.status == SourceStatus::Finished);
+            if head.failures.contains_key(&id)
+                || !follows_clock(plan) && plan.scans().all(|scan| has_ended(scan.relation))
+            {
+                self.head.dataflows.remove(&id);
+                self.retire(id);
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Loses power before and after every step that writes, checkpoints or compacts, and recovers from each loss.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use millrace_incremental::{Changes, Epoch};
+use millrace_planner::statement::Statement;
+use millrace_scalar::{Env, SqlResult, SqlState};
+use millrace_storage::disk::{FakeDisk, Faults};
+use tempfile::TempDir;
+
+use super::{Clock, Config, Context, Coordinator, Database, Interrupt, Isolation, write};
+
+const SETUP: [&str; 2] = [
+    "CREATE TABLE t (id int PRIMARY KEY, k int, n int)",
+    "CREATE MATERIALIZED VIEW v AS SELECT k, max(n) AS top FROM t GROUP BY k",
+];
+const STEPS: [&str; 9] = [
+    "INSERT INTO t SELECT n, n % 3, n FROM generate_series(1, 9) AS n",
+    "CHECKPOINT",
+    "UPDATE t SET n = n + 10 WHERE id < 5",
+    "DELETE FROM t WHERE id IN (4, 9)",
+    "CHECKPOINT",
+    "UPDATE t SET k = k + 1",
+    "CHECKPOINT",
+    "INSERT INTO t VALUES (10, 0, 0)",
+    "INSERT INTO t VALUES (11, 1, 50)",
+];
+const CONTENTS: &str = "SELECT id::bigint, k::bigint, n FROM t UNION ALL SELECT NULL, k, top FROM v
+                        UNION ALL SELECT _epoch, _diff, top FROM changes('v', 0)";
+
+struct Instance {
+    database: Database,
+    _directory: TempDir,
+}
+
+impl Instance {
+    fn open(disk: &FakeDisk, workers: usize) -> SqlResult<Self> {
+        let directory = TempDir::new().unwrap();
+        let config = Config {
+            data_dir: directory.path().to_owned(),
+            workers,
+            file_roots: Vec::new(),
+            clock: Clock::Manual,
+            checkpoint_interval: Duration::MAX,
+            restore: None,
+        };
+        Ok(Self { database: Coordinator::start(config, Some(Arc::new(disk.clone())))?, _directory: directory })
+    }
+
+    fn epoch(&self) -> Epoch {
+        self.database.snapshot().epoch
+    }
+
+    /// Gives a query's rows, sorted.
+    fn run(&self, sql: &str) -> SqlResult<Vec<String>> {
+        let context = Context::new(Env::default(), Interrupt::default());
+        let mut transaction = self.database.begin(Isolation::ReadCommitted);
+        let planner = millrace_planner::Context {
+            catalog: &*transaction.snapshot(),
+            search_path: &["public".to_owned()],
+            env: &context.env,
+            user: "millrace",
+            database: "millrace",
+            epoch: self.epoch(),
+            backend_pid: 1,
+            setting: &|_| None,
+        };
+        let mut batches = Vec::new();
+        match millrace_planner::plan(&millrace_planner::parse(sql)?[0], &planner, &[])? {
+            Statement::Query(query) => {
+                batches = transaction.query(&query.plan, &[], &context)?.collect::<SqlResult<_>>()?
+            }
+            Statement::Insert(insert) => _ = write::insert(&mut transaction, &insert, &context)?,
+            Statement::Update(update) => _ = write::update(&mut transaction, &update, &context)?,
+            Statement::Delete(delete) => _ = write::delete(&mut transaction, &delete, &context)?,
+            Statement::Checkpoint => self.database.checkpoint(&context)?,
+            definition => _ = transaction.define(definition, &context)?,
+        }
+        transaction.commit(&context)?;
+        let mut rows: Vec<String> = batches.iter().flat_map(Changes::to_rows).map(|row| format!("{row:?}")).collect();
+        rows.sort();
+        Ok(rows)
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        self.database.shutdown();
+    }
+}
+
+/// Says what is wrong after the first loss of power that does harm.
+fn simulate(seed: u64, skipped_syncs: Option<&'static str>) -> Result<(), String> {
+    let (disk, acknowledged) = (FakeDisk::default(), Arc::new(AtomicU64::new(0)));
+    let instance = Instance::open(&disk, 2).unwrap();
+    SETUP.iter().for_each(|sql| drop(instance.run(sql).unwrap()));
+    let mut expected = BTreeMap::from([(instance.epoch(), Vec::new())]);
+    acknowledged.store(instance.epoch(), Ordering::SeqCst);
+    let ((sender, crashes), promised) = (crossbeam_channel::unbounded(), acknowledged.clone());
+    disk.set_faults(Faults { skipped_syncs, ..Faults::default() });
+    disk.observe_crashes(seed, move |left| sender.send((left, promised.load(Ordering::SeqCst))).unwrap());
+    for sql in STEPS {
+        instance.run(sql).unwrap();
+        acknowledged.store(instance.epoch(), Ordering::SeqCst);
+        expected.insert(instance.epoch(), instance.run(CONTENTS).unwrap());
+    }
+    drop(instance);
+
+    for (step, (left, promised)) in crashes.try_iter().enumerate() {
+        let check = || {
+            let recovered = Instance::open(&left, 1 + step % 3)?;
+            let is_intact = recovered.epoch() >= promised && recovered.run(CONTENTS)? == expected[&recovered.epoch()];
+            // Finding the runners-up takes the view's state.
+            recovered.run("DELETE FROM t WHERE n IN (SELECT top FROM v)")?;
+            SqlResult::Ok(
+                is_intact && recovered.run("TABLE v")? == recovered.run("SELECT k, max(n) FROM t GROUP BY k")?,
+            )
+        };
+        match check() {
+            Ok(true) => {}
+            outcome => return Err(format!("seed {seed}, step {step}: {outcome:?}")),
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn no_loss_of_power_loses_what_was_acknowledged() {
+    simulate(0, None).unwrap();
+}
+
+#[test]
+fn the_simulation_notices_each_missing_sync() {
+    for skipped in [".log", ".run", "manifest.new", "/"] {
+        assert!((0..4).any(|seed| simulate(seed, Some(skipped)).is_err()), "syncs of {skipped} seem needless");
+    }
+}
+
+#[test]
+fn a_full_disk_fails_writes_and_checkpoints_until_there_is_room() {
+    let disk = FakeDisk::default();
+    let instance = Instance::open(&disk, 1).unwrap();
+    SETUP.iter().chain(&STEPS[..3]).for_each(|sql| drop(instance.run(sql).unwrap()));
+    let before = instance.run(CONTENTS).unwrap();
+    disk.set_faults(Faults { capacity: Some(0), ..Faults::default() });
+    for sql in ["DELETE FROM t", "DROP MATERIALIZED VIEW v", "CHECKPOINT"] {
+        assert_eq!(instance.run(sql).unwrap_err().state, SqlState::DiskFull, "{sql}");
+    }
+    assert_eq!(instance.run(CONTENTS).unwrap(), before);
+    disk.set_faults(Faults::default());
+    STEPS[3..].iter().for_each(|sql| drop(instance.run(sql).unwrap()));
+    let after = instance.run(CONTENTS).unwrap();
+    drop(instance);
+    assert_eq!(Instance::open(&disk, 2).unwrap().run(CONTENTS).unwrap(), after);
+}
