@@ -3,7 +3,8 @@
 //! Values are the server's text, with `NULL` and `(empty)`. `statement error (42P01)` matches a
 //! SQLSTATE. The server works in its file root, which is `${FILE_ROOT}` under `control substitution on`.
 //! In a file with the line `# Each query is also a view.`, every query is run again as a
-//! materialized view, which must hold the same rows.
+//! materialized view, which must hold the same rows. The line `# The clock is manual.` starts the
+//! server with `--clock manual`.
 
 use std::fmt;
 use std::fs;
@@ -17,12 +18,14 @@ use crate::client::rows_of;
 use crate::{Row, Server, Sql, describe_error};
 
 const AS_VIEWS: &str = "# Each query is also a view.";
+const MANUAL_CLOCK: &str = "# The clock is manual.";
 
 /// Runs every record, and fails the test with all those that went wrong.
 pub fn run_file(path: &Path, workers: usize) {
-    let as_views = fs::read_to_string(path).expect("a test file").lines().any(|line| line == AS_VIEWS);
+    let text = fs::read_to_string(path).expect("a test file");
+    let [as_views, has_manual_clock] = [AS_VIEWS, MANUAL_CLOCK].map(|wanted| text.lines().any(|line| line == wanted));
     let records = parse_file(path).unwrap_or_else(|error| panic!("{error}"));
-    let server = Server::start(workers);
+    let server = Server::start_with(workers, if has_manual_clock { &["--clock", "manual"] } else { &[] });
     let mut runner = Runner::new(|| ready(Ok(Connection::new(&server, as_views))));
     runner.set_var("FILE_ROOT".into(), server.file_root().display().to_string());
     let failures: Vec<String> = records

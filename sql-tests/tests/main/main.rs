@@ -3,6 +3,7 @@
 mod cli;
 mod concurrency;
 mod copy;
+mod documentation;
 mod file_source;
 mod history;
 mod isolation;
