@@ -12,6 +12,7 @@ use millrace_incremental::{Delivery, Input, Outcome, Pool, Weight};
 use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::{Overlay, RowSet};
 
+use super::catalog::column_types;
 use super::source::connect;
 use super::{Context, Database, Notice, Snapshot};
 
@@ -105,7 +106,7 @@ pub fn reads(plan: &Plan, snapshot: &Snapshot) -> SqlResult<Reads> {
             return Err(SqlError::unsupported("cannot maintain a query that calls changes()")
                 .detail("Its rows expire with the history."));
         }
-        let wanted = reads.entry(relation.id).or_insert_with(|| vec![false; relation.columns.len()]);
+        let wanted = reads.entry(relation.id).or_insert_with(|| vec![false; column_types(relation).len()]);
         scan.columns.iter().for_each(|&column| wanted[column] = true);
     }
     Ok(reads)

@@ -187,8 +187,12 @@ pub(super) fn maintained_plan(definition: &Definition) -> Option<&Plan> {
     }
 }
 
+/// The types of a relation's rows. Those of a view with `EMIT` end in the pane, which is not among its columns.
 pub(super) fn column_types(definition: &Definition) -> Vec<SqlType> {
-    definition.columns.iter().map(|column| column.ty.clone()).collect()
+    match maintained_plan(definition) {
+        Some(plan) => plan.result().types.clone(),
+        None => definition.columns.iter().map(|column| column.ty.clone()).collect(),
+    }
 }
 
 /// As in `materialized view totals`.

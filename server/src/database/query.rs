@@ -9,7 +9,7 @@ use millrace_incremental::source::{Rejected, Slice};
 use millrace_planner::catalog::{Kind, Relation};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
-use super::catalog::describe;
+use super::catalog::{column_types, describe};
 use super::source::connect;
 use super::staged::lost_row;
 use super::{Context, Notice, Transaction, system};
@@ -38,7 +38,8 @@ impl Relations for Reader<'_> {
     fn scan(&self, scan: &Scan) -> SqlResult<Batches> {
         let Transaction { database, snapshot, .. } = self.transaction;
         let relation = snapshot.catalog.require(scan.relation)?.clone();
-        let wanted: Vec<bool> = (0..relation.columns.len()).map(|column| scan.columns.contains(&column)).collect();
+        let wanted: Vec<bool> =
+            (0..column_types(&relation).len()).map(|column| scan.columns.contains(&column)).collect();
         let batches: Batches = match relation.kind {
             _ if let Some(read) = &scan.changes => database.scan_changes(snapshot, relation.id, read)?,
             Kind::System => Box::new([system::read(&relation, snapshot, database)].into_iter()),
