@@ -1,5 +1,9 @@
 //! `WITH`, and subplans that are bound once and read many times.
 
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
 use millrace_scalar::row::Order;
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
 use sqlparser::ast::{self, SetExpr};
@@ -7,6 +11,7 @@ use sqlparser::ast::{self, SetExpr};
 use super::query::{Bound, has_trailing_clause, set_operator, sort_key};
 use super::types::check_comparable;
 use super::{Binder, Located, error, refuse, unsupported};
+use crate::limits::MAX_RELATIONS;
 use crate::logical::{Rel, SetOperator, SharedId};
 use crate::syntax::{position, syntax_error};
 
@@ -50,6 +55,36 @@ pub(super) fn apply_alias(names: &mut [String], alias: &ast::TableAlias, kind: &
     Ok(())
 }
 
+/// Under `RECURSIVE`, a query may read one that is written after it, and is then bound after it.
+fn in_binding_order(with: &ast::With) -> SqlResult<Vec<&ast::Cte>> {
+    if !with.recursive || with.cte_tables.len() == 1 || with.cte_tables.len() > MAX_RELATIONS {
+        return Ok(with.cte_tables.iter().collect());
+    }
+    let mut waiting: Vec<_> = with.cte_tables.iter().map(|cte| (cte, names_read(cte))).collect();
+    let mut unbound: HashSet<_> = with.cte_tables.iter().map(|cte| cte.alias.name.value.clone()).collect();
+    let mut ordered = Vec::new();
+    while let Some((first, _)) = waiting.first() {
+        let mutual = || unsupported("mutual recursion between WITH queries").at(position(&first.alias.name));
+        let (next, _) = waiting.remove(waiting.iter().position(|(_, read)| read.is_disjoint(&unbound)).ok_or_else(mutual)?);
+        unbound.remove(&next.alias.name.value);
+        ordered.push(next);
+    }
+    Ok(ordered)
+}
+
+/// The unqualified names of the other relations that a `WITH` query reads.
+fn names_read(cte: &ast::Cte) -> HashSet<String> {
+    let mut names = HashSet::new();
+    let ControlFlow::<Infallible>::Continue(()) = ast::visit_relations(&cte.query, |relation| {
+        if let [ast::ObjectNamePart::Identifier(name)] = relation.0.as_slice() {
+            names.insert(name.value.clone());
+        }
+        ControlFlow::Continue(())
+    });
+    names.remove(&cte.alias.name.value);
+    names
+}
+
 impl Binder<'_> {
     pub(super) fn with_clause<T>(
         &mut self,
@@ -58,7 +93,7 @@ impl Binder<'_> {
     ) -> SqlResult<T> {
         let outer = self.ctes.len();
         if let Some(with) = with {
-            for cte in &with.cte_tables {
+            for cte in in_binding_order(with)? {
                 self.define_cte(cte, with.recursive, outer).located(|| position(&cte.alias.name))?;
             }
         }

@@ -27,6 +27,8 @@ pub(super) struct Item {
     pub witness: Option<ColumnId>,
     /// Whether an outer join can leave it without a row.
     pub optional: bool,
+    /// A function of one column: its own name means that column, not a row.
+    pub is_scalar: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -138,6 +140,11 @@ impl Binder<'_> {
         for (index, level) in self.levels.iter().enumerate().rev() {
             if let Some(column) = only_match(unqualified_columns(&level.scope), name)? {
                 return Ok(Some((index, column)));
+            }
+        }
+        for (index, level) in self.levels.iter().enumerate().rev() {
+            if let Some(item) = level.scope.iter().find(|item| item.name.as_deref() == Some(name)) {
+                return Ok(item.is_scalar.then(|| (index, item.columns[0].1)));
             }
         }
         Ok(None)
