@@ -61,6 +61,8 @@ pub enum Statement {
         table: RelationId,
         time: i64,
     },
+    /// `CREATE SAVEPOINT TO`, with the folder as it was written.
+    CreateSavepoint(String),
     /// Succeeds with this command tag and has nothing to do.
     Done {
         tag: String,

@@ -65,7 +65,8 @@ fn in_binding_order(with: &ast::With) -> SqlResult<Vec<&ast::Cte>> {
     let mut ordered = Vec::new();
     while let Some((first, _)) = waiting.first() {
         let mutual = || unsupported("mutual recursion between WITH queries").at(position(&first.alias.name));
-        let (next, _) = waiting.remove(waiting.iter().position(|(_, read)| read.is_disjoint(&unbound)).ok_or_else(mutual)?);
+        let (next, _) =
+            waiting.remove(waiting.iter().position(|(_, read)| read.is_disjoint(&unbound)).ok_or_else(mutual)?);
         unbound.remove(&next.alias.name.value);
         ordered.push(next);
     }

@@ -42,7 +42,6 @@ const OTHER_OBJECTS: &[&str] = &[
     "recursive",
     "role",
     "rule",
-    "savepoint",
     "sequence",
     "server",
     "statistics",
@@ -88,6 +87,10 @@ impl Grammar<'_> {
         self.expect("create")?;
         if self.accept("schema") {
             return self.create_schema();
+        } else if self.accept("savepoint") {
+            self.expect("to")?;
+            let Token::SingleQuotedString(_) = self.peek(0) else { return Err(self.unexpected()) };
+            return Ok(ready(Statement::CreateSavepoint(self.value()?)));
         }
         self.refuse("or replace materialized view")?;
         let or_replace = self.accept("or replace");

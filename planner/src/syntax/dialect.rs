@@ -34,6 +34,9 @@ keywords!(is_unreserved:
     PRECISION RANGE RECURSIVE ROW ROWS SECOND SHARE SUBSTRING SYSTEM TIES TIME TIMESTAMP TRIM UNBOUNDED UNKNOWN UPDATE
     VALUES VARYING WITHIN WITHOUT YEAR ZONE);
 
+keywords!(starts_query: SELECT TABLE VALUES WITH);
+keywords!(continues_query: EXCEPT FETCH INTERSECT LIMIT OFFSET ORDER UNION);
+
 /// Whether the word can be a name only in quotes or after `AS`.
 pub(super) fn is_reserved(keyword: Keyword) -> bool {
     starts_no_expression(keyword) || is_reserved_in_expression(keyword)
@@ -137,6 +140,7 @@ impl Dialect for Millrace {
                 parser.advance_token();
                 return Some(Ok(Expr::Tuple(Vec::new())));
             }
+            Token::LParen if starts_longer_query(parser) => return Some(parser.parse_query().map(Expr::Subquery)),
             Token::Word(word) if word.keyword == Keyword::SYMMETRIC => {
                 parser.advance_token();
                 let low = parser.parse_subexpr(self.prec_value(Precedence::Between));
@@ -154,6 +158,28 @@ impl Dialect for Millrace {
         parser.advance_token();
         Some(Ok(Expr::Value(literal.with_span(span))))
     }
+}
+
+/// Whether the next parenthesis opens only the first part of a subquery, as in `((SELECT 1) UNION SELECT 2)`.
+fn starts_longer_query(parser: &Parser) -> bool {
+    let start = parser.index();
+    let token = |index: usize| &parser.token_at(index).token;
+    let keyword = |index: usize| if let Token::Word(word) = token(index) { Some(word.keyword) } else { None };
+    // In `array_agg((SELECT 1) ORDER BY x)`, the clause belongs to the call.
+    let in_call = start >= 2 && keyword(start - 2).is_some_and(|name| !is_reserved(name));
+    if start == 0 || *token(start - 1) != Token::LParen || in_call {
+        return false;
+    }
+    let first_word = (start..).find(|&index| *token(index) != Token::LParen).and_then(keyword);
+    if !first_word.is_some_and(starts_query) {
+        return false;
+    }
+    let mut depth = 0;
+    let end = (start..).find(|&index| {
+        depth += i32::from(*token(index) == Token::LParen) - i32::from(*token(index) == Token::RParen);
+        depth == 0 || *token(index) == Token::EOF
+    });
+    end.and_then(|end| keyword(end + 1)).is_some_and(continues_query)
 }
 
 fn follows_bracket(parser: &Parser) -> bool {

@@ -115,6 +115,8 @@ impl Session {
                 self.database.advance_watermark(table, time).and(Outcome::done("ALTER TABLE"))
             }
             Statement::Checkpoint => self.database.checkpoint(context).and(Outcome::done("CHECKPOINT")),
+            Statement::Checkpoint => self.database.checkpoint().and(Outcome::done("CHECKPOINT")),
+            Statement::CreateSavepoint(_) => Err(SqlError::unsupported("CREATE SAVEPOINT is not supported")),
             Statement::Done { tag, notice } => {
                 if let Some(message) = notice {
                     let report = SqlError::new(SqlState::SuccessfulCompletion, message);
