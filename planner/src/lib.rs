@@ -10,6 +10,8 @@ pub mod logical;
 pub mod optimize;
 pub mod statement;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 pub use api::{Context, Description, Parameter, describe, execute_arguments, plan};
 pub use syntax::{Arguments, Parsed, parse};
