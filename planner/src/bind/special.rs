@@ -52,6 +52,8 @@ impl Binder<'_> {
             ("to_json" | "row_to_json", [value]) => self.json_of(value, SqlType::Json).map(|(json, _)| Some(json)),
             ("to_jsonb", [value]) => self.json_of(value, SqlType::Jsonb).map(|(json, _)| Some(json)),
             ("proctime", []) => self.call("now", Vec::new()).map(Some),
+            ("json_build_object" | "json_build_array", _) => self.json_builder(name, &args, SqlType::Json).map(Some),
+            ("jsonb_build_object" | "jsonb_build_array", _) => self.json_builder(name, &args, SqlType::Jsonb).map(Some),
             ("current_time", _) => Err(unsupported("type timetz").hint("Use localtime or current_timestamp.")),
             ("nextval" | "currval" | "setval" | "lastval", _) => {
                 Err(unsupported(&format!("{name}()")).hint("A serial column numbers its rows by itself."))
@@ -145,6 +147,16 @@ impl Binder<'_> {
         pieces.push(text_literal("}"));
         let object = self.call("concat", pieces).and_then(|text| self.cast(text, &ty, CastContext::Explicit))?;
         Ok((only_where(present, object), None))
+    }
+
+    /// A function that builds JSON, in which a row becomes an object.
+    fn json_builder(&mut self, name: &str, args: &[&ast::Expr], ty: SqlType) -> SqlResult<Expr> {
+        let bind = |arg: &&ast::Expr| match row_fields(arg).is_some() || self.whole_row(arg)?.is_some() {
+            true => self.json_of(arg, ty.clone()).map(|(json, _)| json),
+            false => self.expr(arg),
+        };
+        let args = args.iter().map(bind).collect::<SqlResult<_>>()?;
+        self.call(name, args)
     }
 
     /// JSON as text, in which SQL's NULL is `null`.

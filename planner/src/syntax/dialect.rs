@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{Expr, Ident, UnaryOperator, Value};
+use sqlparser::ast::{Expr, Ident, TypedString, UnaryOperator, Value};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -140,6 +140,15 @@ impl Dialect for Millrace {
                 parser.advance_token();
                 return Some(Ok(Expr::Tuple(Vec::new())));
             }
+            Token::Word(word) if word.keyword == Keyword::INTERVAL && !continues_interval(&after.token) => {
+                return Some(parser.parse_identifier().map(Expr::Identifier));
+            }
+            Token::Word(_) if is_literal_with_modifiers(parser) => {
+                return Some(parser.parse_data_type().and_then(|data_type| {
+                    let value = parser.parse_value()?;
+                    Ok(Expr::TypedString(TypedString { data_type, value, uses_odbc_syntax: false }))
+                }));
+            }
             Token::LParen if starts_longer_query(parser) => return Some(parser.parse_query().map(Expr::Subquery)),
             Token::Word(word) if word.keyword == Keyword::SYMMETRIC => {
                 parser.advance_token();
@@ -180,6 +189,21 @@ fn starts_longer_query(parser: &Parser) -> bool {
         depth == 0 || *token(index) == Token::EOF
     });
     end.and_then(|end| keyword(end + 1)).is_some_and(continues_query)
+}
+
+/// After anything else, `interval` is the name of a column.
+fn continues_interval(next: &Token) -> bool {
+    matches!(next, Token::SingleQuotedString(_) | Token::LParen | Token::Number(..) | Token::Placeholder(_))
+}
+
+/// As in `numeric(5, 2) '1.5'`.
+fn is_literal_with_modifiers(parser: &Parser) -> bool {
+    use Token::{Comma, LParen, Number, RParen, SingleQuotedString};
+    matches!(
+        parser.peek_tokens_ref::<7>().map(|next| &next.token),
+        [_, LParen, Number(..), RParen, SingleQuotedString(_), ..]
+            | [_, LParen, Number(..), Comma, Number(..), RParen, SingleQuotedString(_)]
+    )
 }
 
 fn follows_bracket(parser: &Parser) -> bool {

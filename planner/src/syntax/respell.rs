@@ -78,6 +78,7 @@ pub(super) fn respell(lexemes: &[Lexeme]) -> SqlResult<Vec<Lexeme>> {
             (name, _) if is_field && !name.is_empty() => (1, vec![Token::make_word(name, Some('"'))]),
             ("isnull", _) if previous != "as" => (1, keywords(&["is", "null"])),
             ("notnull", _) if previous != "as" => (1, keywords(&["is", "not", "null"])),
+            ("from", _) if trims_spaces(&out) => (1, Vec::new()),
             ("asymmetric", _) if previous == "between" => (1, Vec::new()),
             ("like", _) if quantified(1) => (1, vec![operator_token("~~")]),
             ("ilike", _) if quantified(1) => (1, vec![operator_token("~~*")]),
@@ -141,6 +142,12 @@ fn follows_from(out: &[Lexeme], previous: &str) -> bool {
         lexeme.word().filter(|word| depth <= 0 && matches!(*word, "select" | "from" | "using"))
     });
     previous != "as" && clause.is_some_and(|clause| clause != "select")
+}
+
+/// Whether `TRIM([side]` comes last, with no characters to trim.
+fn trims_spaces(out: &[Lexeme]) -> bool {
+    let has_side = out.last().is_some_and(|last| matches!(last.word(), Some("both" | "leading" | "trailing")));
+    matches!(&out[..out.len() - usize::from(has_side)], [.., name, open] if name.word() == Some("trim") && open.token.token == Token::LParen)
 }
 
 fn mark_exclusion(out: &mut Vec<Lexeme>, start: usize, exclusion: &str) {

@@ -106,6 +106,12 @@ pub(super) fn tokenize(text: &str) -> SqlResult<Vec<Lexeme>> {
     let mut split = Vec::with_capacity(lexemes.len());
     for lexeme in lexemes {
         match &text[lexeme.bytes.clone()] {
+            // The tokenizer reads on through the start of a comment, whose words would then be taken for SQL.
+            run if is_operator(run) && (run.contains("--") || run.contains("/*")) => {
+                return Err(syntax_error(format!("syntax error at or near \"{run}\""))
+                    .hint("Put a space between the operator and the comment.")
+                    .at(lexeme.position()));
+            }
             run if is_operator(run) => split_operators(run, &lexeme, &mut split),
             _ => split.push(lexeme),
         }

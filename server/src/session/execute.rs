@@ -115,8 +115,9 @@ impl Session {
                 self.database.advance_watermark(table, time).and(Outcome::done("ALTER TABLE"))
             }
             Statement::Checkpoint => self.database.checkpoint(context).and(Outcome::done("CHECKPOINT")),
-            Statement::Checkpoint => self.database.checkpoint().and(Outcome::done("CHECKPOINT")),
-            Statement::CreateSavepoint(_) => Err(SqlError::unsupported("CREATE SAVEPOINT is not supported")),
+            Statement::CreateSavepoint(folder) => {
+                self.database.create_savepoint(folder.as_ref(), context).and(Outcome::done("CREATE SAVEPOINT"))
+            }
             Statement::Done { tag, notice } => {
                 if let Some(message) = notice {
                     let report = SqlError::new(SqlState::SuccessfulCompletion, message);
