@@ -3,12 +3,15 @@
 //! Chunks are decoded in parallel. All that is left for the in-order step, [`Chunk::accept`], is one pass over the
 //! event times.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use arrow::array::{BooleanArray, BooleanBufferBuilder};
 use millrace_incremental::source::{Extent, Reason, Rejected, Slice};
 use millrace_incremental::{BATCH_ROWS, Changes};
+use millrace_scalar::{SqlError, SqlResult};
 
 use crate::event_time::Times;
-use crate::format::{Decoded, Layout, Span};
+use crate::format::{Decoded, Origin, Span};
 use crate::schema::Schema;
 
 /// The most that is kept of a rejected record, and of what is wrong with it.
@@ -21,9 +24,7 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
-    /// `built` comes from [`Schema::columns_to_build`].
-    pub fn decode(bytes: Vec<u8>, at_start: bool, layout: &Layout, schema: &Schema, built: &[bool]) -> Self {
-        let mut decoded = layout.decode(bytes, at_start, schema, built);
+    pub fn new(mut decoded: Decoded, schema: &Schema) -> Self {
         let faults = schema.complete(&mut decoded);
         let mut rows = Changes::inserts(std::mem::take(&mut decoded.columns), decoded.spans.len());
         if !faults.is_empty() {
@@ -75,9 +76,18 @@ impl Chunk {
         let (mut counted, mut lines) = (0, extent.start.lines);
         for (span, reason, detail) in faults {
             let span = span.start as usize..span.end as usize;
-            lines += memchr::memchr_iter(decoded.terminator, &decoded.text[counted..span.start]).count() as u64;
+            let raw = match &decoded.origin {
+                Origin::Lines { text, terminator } => {
+                    lines += memchr::memchr_iter(*terminator, &text[counted..span.start]).count() as u64;
+                    &text[span.clone()]
+                }
+                Origin::Rows => {
+                    lines += (span.start - counted) as u64;
+                    &[]
+                }
+            };
             counted = span.start;
-            slice.rejected.push(rejected(&extent.partition, lines, reason, &detail, &decoded.text[span]));
+            slice.rejected.push(rejected(&extent.partition, lines, reason, &detail, raw));
         }
         watermark
     }
@@ -92,6 +102,11 @@ pub(crate) fn rejected(partition: &str, lines_before: u64, reason: Reason, detai
     };
     let position = format!("{partition}:{}", lines_before + 1);
     Rejected { position, reason, detail: quote(detail.as_bytes()), raw: quote(raw) }
+}
+
+/// A bug in a decoder fails its source, where it would otherwise leave the reader waiting for ever.
+pub(crate) fn contain_panic<T>(task: impl FnOnce() -> SqlResult<T>) -> SqlResult<T> {
+    catch_unwind(AssertUnwindSafe(task)).unwrap_or_else(|_| Err(SqlError::internal("a source's decoder panicked")))
 }
 
 fn all_but(rows: impl Iterator<Item = usize>, len: usize) -> BooleanArray {

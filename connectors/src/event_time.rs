@@ -21,6 +21,36 @@ pub struct Watermark {
     pub allowed_lateness: i64,
     /// How far a row may be ahead of the machine's clock.
     pub max_lead: i64,
+    /// How long a partition is silent before it stops holding the watermark back.
+    pub idle_timeout: Option<i64>,
+}
+
+/// A relation that has had no rows since some reading of the clock. After its `idle_timeout`, its watermark moves on
+/// by all the time that has passed, so that its last window closes.
+#[derive(Clone, Copy, Debug)]
+pub struct Silence {
+    pub since: i64,
+    /// As it was then.
+    pub watermark: i64,
+    pub timeout: i64,
+}
+
+impl Silence {
+    /// Each move costs an epoch, so there is one a second.
+    const STEP: i64 = 1_000_000;
+
+    pub fn watermark_at(self, clock: i64) -> i64 {
+        let elapsed = clock.saturating_sub(self.since);
+        let moved =
+            elapsed.checked_sub(self.timeout).filter(|over| *over >= 0).map_or(0, |over| elapsed - over % Self::STEP);
+        self.watermark.saturating_add(moved)
+    }
+
+    /// When the watermark next moves.
+    pub fn alarm_after(self, clock: i64) -> i64 {
+        let first = self.since.saturating_add(self.timeout);
+        if clock < first { first } else { clock.saturating_add(Self::STEP - (clock - first) % Self::STEP) }
+    }
 }
 
 /// A row that is not accepted.
@@ -132,7 +162,7 @@ mod tests {
     #[test]
     fn verdicts_do_not_depend_on_where_batches_end() {
         let expr = Some(Expr::column(0, SqlType::Timestamp(None)));
-        let watermark = Watermark { column: 0, expr, allowed_lateness: 5, max_lead: 100 };
+        let watermark = Watermark { column: 0, expr, allowed_lateness: 5, max_lead: 100, idle_timeout: None };
         let rule = EventTime::new(&watermark, &Env::default()).unwrap();
         let times = [Some(20), Some(15), Some(14), None, Some(101), Some(16), Some(100), Some(94)];
         for batch_rows in 1..=times.len() {

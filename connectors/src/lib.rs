@@ -8,6 +8,7 @@ mod event_time;
 mod file;
 mod file_access;
 mod format;
+mod generator;
 mod isolate;
 mod options;
 mod schema;
@@ -16,7 +17,7 @@ mod source;
 #[cfg(test)]
 mod testing;
 
-pub use event_time::{EventTime, Refusal, Watermark, machine_clock};
+pub use event_time::{EventTime, Refusal, Silence, Watermark, machine_clock};
 pub use file_access::FileAccess;
 pub use sink::Sink;
-pub use source::{Slices, Source, SourceDefinition};
+pub use source::{Slices, Source, SourceDefinition, stores_rows};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 /// Connectors that have a name in SQL but no implementation.
-const UNBUILT_CONNECTORS: [&str; 4] = ["kafka", "postgres", "webhook", "generator"];
+const UNBUILT_CONNECTORS: [&str; 3] = ["kafka", "postgres", "webhook"];
 
 #[derive(Clone, Copy)]
 pub(crate) struct Options<'a>(pub &'a BTreeMap<String, String>);
@@ -38,17 +38,17 @@ impl<'a> Options<'a> {
         self.get(name).map(parse).transpose()
     }
 
-    /// Checks that the connector is `built`, the one that a `role` (source or sink) can have.
-    pub fn require_connector(self, role: &str, built: &str, also_unbuilt: &[&str]) -> SqlResult<()> {
-        let connector = self.require("connector", built)?.to_ascii_lowercase();
-        let error = if connector == built {
-            return Ok(());
-        } else if UNBUILT_CONNECTORS.iter().chain(also_unbuilt).any(|name| *name == connector) {
+    /// Which of the connectors that are `built` for a `role` (source or sink) is named.
+    pub fn connector(self, role: &str, built: &[&'static str]) -> SqlResult<&'static str> {
+        let connector = self.require("connector", built[0])?.to_ascii_lowercase();
+        let error = if let Some(name) = built.iter().find(|name| **name == connector) {
+            return Ok(name);
+        } else if UNBUILT_CONNECTORS.contains(&connector.as_str()) {
             SqlError::unsupported(format!("the {connector} connector is not supported for a {role}"))
         } else {
             invalid(format!("unrecognized connector \"{connector}\" for a {role}"))
         };
-        Err(error.hint(format!("A {role} can use connector = '{built}'.")))
+        Err(error.hint(format!("A {role} can use connector = '{}'.", built.join("' or '"))))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use arrow::array::Array;
 use hashbrown::HashMap;
-use millrace_scalar::{Column, Env, SqlError, SqlResult, Volatility};
+use millrace_incremental::Changes;
+use millrace_scalar::{Column, Env, Evaluator, Expr, SqlError, SqlResult, Volatility};
 
 use crate::format::Decoded;
 use crate::isolate::IsolatingEvaluator;
@@ -12,11 +13,14 @@ pub(crate) struct Schema {
     pub columns: Vec<Column>,
     pub env: Env,
     pub event_time: Option<EventTime>,
+    pub idle_timeout: Option<i64>,
     /// The positions of the columns that records give. An index into this is a field.
     fields: Vec<usize>,
     /// Each field by its name, and by that in lower case.
     field_names: HashMap<String, usize>,
     generated: Vec<(usize, IsolatingEvaluator)>,
+    /// The generated columns that read the clock.
+    stamps: Vec<(usize, Expr)>,
     not_null: Vec<usize>,
     /// The columns that decide whether a row is accepted, and so are always built.
     deciding: Vec<usize>,
@@ -28,23 +32,43 @@ impl Schema {
         let event_time = definition.watermark.as_ref().map(|watermark| EventTime::new(watermark, env)).transpose()?;
         let mut deciding: Vec<usize> = event_time.iter().flat_map(EventTime::columns).chain(not_null.clone()).collect();
         let mut fields: Vec<usize> = (0..columns.len()).collect();
-        let mut generated = Vec::new();
+        let (mut generated, mut stamps) = (Vec::new(), Vec::new());
         for (position, expr) in &definition.generated {
-            if expr.volatility() != Volatility::Immutable {
-                let name = &columns[*position].name;
-                return Err(SqlError::unsupported(format!(
-                    "generated column \"{name}\" must depend only on its record"
-                ))
-                .detail("A source is read again for each new view, and must give the same rows each time."));
-            }
-            deciding.extend(expr.columns());
             fields.retain(|field| field != position);
-            generated.push((*position, IsolatingEvaluator::new(expr, env)?));
+            let is_in_watermark = event_time.iter().flat_map(EventTime::columns).any(|column| column == *position);
+            let problem = match expr.volatility() {
+                Volatility::Immutable => {
+                    deciding.extend(expr.columns());
+                    generated.push((*position, IsolatingEvaluator::new(expr, env)?));
+                    continue;
+                }
+                Volatility::Stable if is_in_watermark => {
+                    "is its own watermark, and cannot be part of a WATERMARK clause"
+                }
+                Volatility::Stable if expr.columns().is_empty() => {
+                    stamps.push((*position, expr.clone()));
+                    continue;
+                }
+                _ => "must depend only on its record, or only on the clock",
+            };
+            return Err(SqlError::unsupported(format!("generated column \"{}\" {problem}", columns[*position].name)));
         }
+        let idle_timeout = definition.watermark.as_ref().and_then(|watermark| watermark.idle_timeout);
         let names = || fields.iter().map(|&position| &columns[position].name).zip(0..);
         let folded = names().map(|(name, field)| (name.to_lowercase(), field));
         let field_names = folded.chain(names().map(|(name, field)| (name.clone(), field))).collect();
-        Ok(Self { columns, env: env.clone(), event_time, fields, field_names, generated, not_null, deciding })
+        Ok(Self {
+            columns,
+            env: env.clone(),
+            event_time,
+            idle_timeout,
+            fields,
+            field_names,
+            generated,
+            stamps,
+            not_null,
+            deciding,
+        })
     }
 
     /// The columns that records give, with their positions.
@@ -64,9 +88,22 @@ impl Schema {
         built
     }
 
+    /// Fills in the columns that read the epoch's clock.
+    pub fn stamp(&self, batches: &mut [Changes], clock: i64) -> SqlResult<()> {
+        for (position, expr) in &self.stamps {
+            let evaluator = Evaluator::new(expr, &Env { now: clock, ..self.env.clone() })?;
+            for batch in batches.iter_mut() {
+                let mut columns = batch.columns().to_vec();
+                columns[*position] = evaluator.evaluate(&[], batch.len())?;
+                *batch = batch.with_columns(columns);
+            }
+        }
+        Ok(())
+    }
+
     /// Computes the generated columns, and gives the rows that fail one or a `NOT NULL`, in order and each once.
     pub fn complete(&self, decoded: &mut Decoded) -> Vec<(usize, String)> {
-        let mut faults = Vec::new();
+        let mut faults = std::mem::take(&mut decoded.faults);
         let describe = |position: usize, cause: &str| format!("column \"{}\": {cause}", self.columns[position].name);
         for (position, evaluator) in &self.generated {
             let (values, failures) = evaluator.evaluate(&decoded.columns, decoded.spans.len());

@@ -16,7 +16,9 @@ impl Sink {
     /// Validates the options of `CREATE SINK`.
     pub fn new(options: &BTreeMap<String, String>) -> SqlResult<Self> {
         let options = Options(options);
-        options.require_connector("sink", "blackhole", &["file"])?;
+        if options.connector("sink", &["blackhole", "file"])? == "file" {
+            return Err(SqlError::unsupported("the file connector is not supported for a sink"));
+        }
         options.allow_only(&["connector", "envelope"])?;
         match options.get("envelope") {
             None | Some("retract") => Ok(Self::Blackhole),

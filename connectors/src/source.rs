@@ -6,11 +6,12 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, bounded};
 use millrace_incremental::Pool;
 use millrace_incremental::source::{Extent, Slice, SourceReader, Waker};
-use millrace_scalar::{Column, Env, Expr, SqlError, SqlResult};
+use millrace_scalar::{Column, Env, Expr, SqlResult, Volatility};
 use serde::{Deserialize, Serialize};
 
 use crate::file::{FileReader, FileSource, Replay, Until};
-use crate::options::Options;
+use crate::generator::{Generator, GeneratorReader};
+use crate::options::{Options, invalid};
 use crate::schema::Schema;
 use crate::{FileAccess, Watermark};
 
@@ -30,73 +31,116 @@ pub struct SourceDefinition {
 /// Slices in order. `next` waits for the pool's workers, so it must not be called on one of them.
 pub type Slices = Box<dyn Iterator<Item = SqlResult<Slice>> + Send>;
 
+/// Whether the database keeps a copy of a source's rows: because it is told to, or because they hold the clock.
+pub fn stores_rows(options: &BTreeMap<String, String>, generated: &[(usize, Expr)]) -> bool {
+    Options(options).flag("store") == Ok(Some(true))
+        || generated.iter().any(|(_, expr)| expr.volatility() != Volatility::Immutable)
+}
+
 #[derive(Clone)]
-pub struct Source(Arc<FileSource>);
+pub struct Source(Connector);
+
+#[derive(Clone)]
+enum Connector {
+    File(Arc<FileSource>),
+    Generator(Arc<Generator>),
+}
 
 impl Source {
     /// Validates the options. It does not look at the input, so a restart does not depend on it.
     pub fn new(definition: &SourceDefinition, env: &Env, access: &FileAccess) -> SqlResult<Self> {
         let options = Options(&definition.options);
-        options.require_connector("source", "file", &[])?;
-        if options.flag("store")? == Some(true) {
-            return Err(SqlError::unsupported("a source that stores its rows is not supported")
-                .hint("Create a materialized view that selects from the source."));
+        if options.flag("store")? == Some(false) && stores_rows(&definition.options, &definition.generated) {
+            return Err(invalid("a source with a proctime() column must store its rows"));
         }
-        Ok(Self(Arc::new(FileSource::new(options, Schema::new(definition, env)?, access)?)))
+        let schema = Schema::new(definition, env)?;
+        Ok(Self(match options.connector("source", &["file", "generator"])? {
+            "file" => Connector::File(Arc::new(FileSource::new(options, schema, access)?)),
+            _ => Connector::Generator(Arc::new(Generator::new(options, schema)?)),
+        }))
     }
 
     /// Checks that the input exists and may be read.
     pub fn check_input(&self) -> SqlResult<()> {
-        self.0.check_input()
+        match &self.0 {
+            Connector::File(files) => files.check_input(),
+            Connector::Generator(_) => Ok(()),
+        }
     }
 
     pub fn is_bounded(&self) -> bool {
-        !self.0.follow
+        match &self.0 {
+            Connector::File(files) => !files.follow,
+            Connector::Generator(generator) => generator.rows.is_some(),
+        }
     }
 
-    /// A live reader that goes on after `history`, the extents of all earlier slices.
+    /// A live reader that goes on after the earlier slices: these are their extents, and the watermark they left.
     pub fn open(
         &self,
         history: &[Extent],
+        watermark: Option<i64>,
         wanted: &[bool],
         pool: &Pool,
         waker: Waker,
     ) -> SqlResult<Box<dyn SourceReader>> {
         let until = if self.is_bounded() { Until::Now } else { Until::Dropped };
-        Ok(Box::new(FileReader::open(&self.0, history, wanted, until, pool, waker)?))
+        Ok(match &self.0 {
+            Connector::File(files) => {
+                Box::new(FileReader::open(files, history, watermark, wanted, until, pool, waker)?)
+            }
+            Connector::Generator(generator) => Box::new(GeneratorReader::live(generator, history, wanted, pool, waker)),
+        })
     }
 
     /// The rows that were accepted from these extents when they were first read.
     pub fn replay(&self, extents: &[Extent], wanted: &[bool], pool: &Pool) -> Slices {
-        Box::new(Replay::new(&self.0, extents, wanted, pool))
+        match &self.0 {
+            Connector::File(files) => Box::new(Replay::new(files, extents, wanted, pool)),
+            Connector::Generator(generator) => {
+                let open = |waker| Ok(GeneratorReader::live(generator, &[], wanted, pool, waker).repeating(extents));
+                Box::new(drain(open).map(|slice| Ok(Slice { changes: slice?.changes, ..Slice::default() })))
+            }
+        }
     }
 
     /// Replays `history`, then reads the whole records that follow it now.
-    pub fn scan(&self, history: &[Extent], wanted: &[bool], pool: &Pool) -> Slices {
-        let (sender, wakes) = bounded(1);
-        // A full channel already holds a wake.
-        let waker = Arc::new(move || sender.try_send(()).unwrap_or(()));
-        let rest: Slices = match FileReader::open(&self.0, history, wanted, Until::Now, pool, waker) {
-            Ok(reader) => Box::new(Drain { reader: Some(reader), wakes }),
-            Err(error) => Box::new(std::iter::once(Err(error))),
+    pub fn scan(&self, history: &[Extent], watermark: Option<i64>, wanted: &[bool], pool: &Pool) -> Slices {
+        let rest = match &self.0 {
+            Connector::File(files) => {
+                drain(|waker| FileReader::open(files, history, watermark, wanted, Until::Now, pool, waker))
+            }
+            Connector::Generator(generator) => {
+                drain(|waker| Ok(GeneratorReader::live(generator, history, wanted, pool, waker).hurried()))
+            }
         };
         Box::new(self.replay(history, wanted, pool).chain(rest))
     }
 }
 
 /// Reads to the end, or to the first error.
-struct Drain {
-    reader: Option<FileReader>,
+fn drain<R: SourceReader + 'static>(open: impl FnOnce(Waker) -> SqlResult<R>) -> Slices {
+    let (sender, wakes) = bounded(1);
+    // A full channel already holds a wake.
+    match open(Arc::new(move || sender.try_send(()).unwrap_or(()))) {
+        Ok(reader) => Box::new(Drain { reader: Some(reader), wakes }),
+        Err(error) => Box::new(std::iter::once(Err(error))),
+    }
+}
+
+struct Drain<R> {
+    reader: Option<R>,
     wakes: Receiver<()>,
 }
 
-impl Iterator for Drain {
+impl<R: SourceReader> Iterator for Drain<R> {
     type Item = SqlResult<Slice>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut reader = self.reader.take()?;
         loop {
-            match reader.read() {
+            // The clock stands still: only a source that stores its rows reads it.
+            match reader.read(0) {
                 Ok(Some(slice)) => {
                     self.reader = Some(reader);
                     return Some(Ok(slice));

@@ -1,7 +1,9 @@
 //! Short ways to declare a source and to look at what it gives.
 
+use arrow::array::RecordBatch;
 use millrace_incremental::Changes;
 use millrace_scalar::{Column, Env, SqlType, text};
+use parquet::arrow::ArrowWriter;
 
 use crate::SourceDefinition;
 use crate::format::{Decoded, Format};
@@ -39,4 +41,13 @@ pub fn show(batch: &Changes, definition: &SourceDefinition) -> Vec<String> {
 pub fn rows_and_faults(definition: &SourceDefinition, bytes: impl AsRef<[u8]>) -> (Vec<String>, Vec<String>) {
     let Decoded { columns, spans, malformed, .. } = decode(definition, bytes.as_ref(), true);
     (show(&Changes::inserts(columns, spans.len()), definition), malformed.into_iter().map(|fault| fault.1).collect())
+}
+
+pub fn parquet_bytes(batch: &RecordBatch, group_rows: usize) -> Vec<u8> {
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    for start in (0..batch.num_rows()).step_by(group_rows) {
+        writer.write(&batch.slice(start, group_rows.min(batch.num_rows() - start))).unwrap();
+        writer.flush().unwrap();
+    }
+    writer.into_inner().unwrap()
 }

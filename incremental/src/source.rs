@@ -1,6 +1,7 @@
 //! What the coordinator asks of a source: slices of somebody else's log, and enough about each to read it again.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use millrace_scalar::SqlResult;
 use serde::{Deserialize, Serialize};
@@ -13,8 +14,8 @@ pub type Waker = Arc<dyn Fn() + Send + Sync>;
 /// A position that moves forward through a source.
 pub trait SourceReader: Send {
     /// The next slice, if it is ready. It does not wait for input or for decoding: the waker is called when it is
-    /// worth asking again. An error is final.
-    fn read(&mut self) -> SqlResult<Option<Slice>>;
+    /// worth asking again. An error is final. `clock` is the epoch's. A slice may do no more than move the watermark.
+    fn read(&mut self, clock: i64) -> SqlResult<Option<Slice>>;
 
     /// Says which columns later slices must hold. The others are still validated, but may be `NullArray`s.
     fn build_columns(&mut self, wanted: &[bool]);
@@ -31,6 +32,20 @@ pub trait SourceReader: Send {
 
     /// The relation's watermark after the slices returned so far; `i64::MAX` once it is finished.
     fn watermark(&self) -> Option<i64>;
+
+    /// How things stood at the end of the last `read`.
+    fn outlook(&self) -> Outlook;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outlook {
+    /// Whether there is input that has not been returned yet.
+    pub has_backlog: bool,
+    /// The partition that holds the watermark back.
+    pub laggard: Option<String>,
+    /// When to call `read` even if the waker stays silent: after this long, or at this reading of the epochs' clock.
+    pub wait: Option<Duration>,
+    pub alarm: Option<i64>,
 }
 
 /// One epoch's worth of a source.
@@ -61,8 +76,6 @@ pub struct Extent {
     /// The partition's watermark before the first record, and after the last.
     pub floor: Option<i64>,
     pub watermark: Option<i64>,
-    /// The relation's watermark after the slice that held this extent.
-    pub relation_watermark: Option<i64>,
     /// The machine's clock, in microseconds since 1970, by which rows were too far in the future.
     pub clock: i64,
 }
@@ -73,6 +86,8 @@ pub enum ExtentKind {
     Records,
     /// A record past the limit on size, which was rejected without being read.
     Oversized,
+    /// Records that can be made again from their numbers, so that neighbouring extents can be merged.
+    Generated,
     /// The end of a bounded source. It names no partition.
     End,
 }
@@ -81,6 +96,7 @@ pub enum ExtentKind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offset {
     pub bytes: u64,
+    /// Rows, where there are no lines.
     pub lines: u64,
 }
 

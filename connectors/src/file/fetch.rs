@@ -7,19 +7,22 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::buffer::Buffer;
+use millrace_incremental::source::Extent;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::FileSource;
 use super::listing::{Identity, Stamp};
 use crate::file_access::io_error;
-use crate::format::Layout;
+use crate::format::{Decoded, Layout, ParquetFile};
+use crate::schema::Schema;
 
 /// Large enough to make a task's overhead vanish, and small enough to be decoded from the cache.
 pub(super) const CHUNK_BYTES: u64 = 1 << 20;
 pub(super) const MAX_RECORD_BYTES: u64 = 16 << 20;
 /// A fingerprint covers this much at each end of what has been read.
 const FINGERPRINT_BYTES: u64 = 4096;
+const PARQUET_MAGIC: &[u8] = b"PAR1";
 
 /// A place between two records, and what is known of the file before it.
 #[derive(Clone, Default)]
@@ -27,7 +30,16 @@ pub(super) struct Cursor {
     pub bytes: u64,
     pub fingerprint: u64,
     pub identity: Option<Identity>,
-    pub layout: Option<Arc<Layout>>,
+    pub shape: Option<Shape>,
+    /// The rows of a Parquet file before this place. There, `bytes` only says what share of the file that is.
+    pub rows: u64,
+}
+
+/// What has to be known of a file to decode any part of it.
+#[derive(Clone)]
+pub(super) enum Shape {
+    Lines(Arc<Layout>),
+    Parquet(Arc<ParquetFile>),
 }
 
 pub(super) struct Fetched {
@@ -39,9 +51,40 @@ pub(super) struct Fetched {
 
 pub(super) enum Body {
     Nothing,
-    Records(Vec<u8>, Arc<Layout>),
+    Records(Records),
     /// The text with which the record starts.
     Oversized(Buffer),
+}
+
+/// A chunk that has been found but not decoded.
+pub(super) enum Records {
+    Lines { bytes: Vec<u8>, at_start: bool, layout: Arc<Layout> },
+    Rows { file: File, rows: Range<u64>, size: usize, checksum: u64, parquet: Arc<ParquetFile> },
+}
+
+impl Records {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Lines { bytes, .. } => bytes.len(),
+            Self::Rows { size, .. } => *size,
+        }
+    }
+
+    pub fn checksum(&self) -> u64 {
+        match self {
+            Self::Lines { bytes, .. } => xxh3_64(bytes),
+            Self::Rows { checksum, .. } => *checksum,
+        }
+    }
+
+    pub fn decode(self, name: &str, schema: &Schema, built: &[bool]) -> SqlResult<Decoded> {
+        match self {
+            Self::Lines { bytes, at_start, layout } => Ok(layout.decode(bytes, at_start, schema, built)),
+            Self::Rows { file, rows, parquet, .. } => {
+                parquet.decode(file, rows, schema, built).map_err(|error| unreadable(name, error))
+            }
+        }
+    }
 }
 
 pub(super) struct OpenFile<'a> {
@@ -104,18 +147,24 @@ impl<'a> OpenFile<'a> {
     }
 
     /// `None` while too little of the file has been written.
-    pub fn layout(&self) -> SqlResult<Option<Arc<Layout>>> {
+    pub fn shape(&self) -> SqlResult<Option<Shape>> {
         let FileSource { format, schema, follow, .. } = self.source;
-        let unreadable = |mut error: SqlError| {
-            error.message = format!("cannot read file \"{}\": {}", self.name, error.message);
-            error
-        };
+        let unreadable = |error| unreadable(self.name, error);
+        if format.is_parquet() {
+            // A writer adds the footer last.
+            let (head, tail) = (0..self.stamp.len.min(4), self.stamp.len.saturating_sub(4)..self.stamp.len);
+            let is_unfinished = self.stamp.len < 12 || self.read(tail)? != PARQUET_MAGIC;
+            if *follow && is_unfinished && PARQUET_MAGIC.starts_with(&self.read(head)?) {
+                return Ok(None);
+            }
+            return Ok(Some(Shape::Parquet(Arc::new(ParquetFile::open(&self.file, schema).map_err(unreadable)?))));
+        }
         for size in [4096, CHUNK_BYTES] {
             let is_all = self.stamp.len <= size;
             let head = self.read(0..self.stamp.len.min(size))?;
             let layout = format.layout(&head, is_all && !follow, schema).map_err(unreadable)?;
             if layout.is_some() || is_all {
-                return Ok(layout.map(Arc::new));
+                return Ok(layout.map(|layout| Shape::Lines(Arc::new(layout))));
             }
         }
         let message = format!("its first record does not end within {CHUNK_BYTES} bytes");
@@ -125,14 +174,38 @@ impl<'a> OpenFile<'a> {
     /// About a chunk of whole records.
     pub fn fetch(&self, cursor: &Cursor) -> SqlResult<Fetched> {
         self.verify(cursor)?;
-        let layout = cursor.layout.clone().map_or_else(|| self.layout(), |layout| Ok(Some(layout)))?;
-        let (body, end, is_exhausted) = match &layout {
-            Some(layout) if cursor.bytes < self.stamp.len => self.next_records(cursor.bytes, layout)?,
+        let shape = cursor.shape.clone().map_or_else(|| self.shape(), |shape| Ok(Some(shape)))?;
+        let mut rows = cursor.rows;
+        let (body, end, is_exhausted) = match &shape {
+            Some(Shape::Lines(layout)) if cursor.bytes < self.stamp.len => self.next_records(cursor.bytes, layout)?,
+            Some(Shape::Parquet(parquet)) if rows < parquet.rows() => {
+                let (chunk, size) = parquet.chunk_at(rows);
+                rows = chunk.end;
+                let share = u128::from(self.stamp.len) * u128::from(rows) / u128::from(parquet.rows());
+                (Body::Records(self.rows(chunk, size, parquet)?), (share as u64).max(1), rows == parquet.rows())
+            }
             _ => (Body::Nothing, cursor.bytes, true),
         };
-        let next =
-            Cursor { bytes: end, fingerprint: self.fingerprint(end)?, identity: Some(self.stamp.identity), layout };
-        Ok(Fetched { body, next, is_exhausted })
+        let (fingerprint, identity) = (self.fingerprint(end)?, Some(self.stamp.identity));
+        Ok(Fetched { body, next: Cursor { bytes: end, fingerprint, identity, shape, rows }, is_exhausted })
+    }
+
+    /// What now stands where a logged extent's records stood.
+    pub fn fetch_again(&self, extent: &Extent, shape: &Shape) -> SqlResult<Records> {
+        match shape {
+            Shape::Lines(layout) => {
+                let bytes = self.read(extent.start.bytes..extent.end.bytes)?;
+                Ok(Records::Lines { bytes, at_start: extent.start.bytes == 0, layout: layout.clone() })
+            }
+            Shape::Parquet(parquet) => self.rows(extent.start.lines..extent.end.lines, 0, parquet),
+        }
+    }
+
+    /// Its checksum covers the file's length and its two ends, of which the footer describes every column chunk.
+    fn rows(&self, rows: Range<u64>, size: usize, parquet: &Arc<ParquetFile>) -> SqlResult<Records> {
+        let checksum = self.fingerprint(self.stamp.len)? ^ self.stamp.len;
+        let file = self.file.try_clone().map_err(|error| io_error(Path::new(self.name), &error))?;
+        Ok(Records::Rows { file, rows, size, checksum, parquet: parquet.clone() })
     }
 
     /// What follows `start`, where it ends, and whether that is all.
@@ -140,7 +213,8 @@ impl<'a> OpenFile<'a> {
         let header_len = if start == 0 { layout.data_start } else { 0 };
         let records = |mut bytes: Vec<u8>, len: usize, is_exhausted| {
             bytes.truncate(len);
-            let body = if len == 0 { Body::Nothing } else { Body::Records(bytes, layout.clone()) };
+            let records = Records::Lines { bytes, at_start: start == 0, layout: layout.clone() };
+            let body = if len == 0 { Body::Nothing } else { Body::Records(records) };
             Ok((body, start + len as u64, is_exhausted))
         };
         let mut size = CHUNK_BYTES;
@@ -177,6 +251,11 @@ impl<'a> OpenFile<'a> {
         }
         Ok((!self.source.follow).then_some(self.stamp.len))
     }
+}
+
+fn unreadable(name: &str, mut error: SqlError) -> SqlError {
+    error.message = format!("cannot read file \"{name}\": {}", error.message);
+    error
 }
 
 /// `what` completes the sentence, as in "was truncated".

@@ -2,14 +2,13 @@
 
 mod fetch;
 mod listing;
+mod partition;
 mod prefetch;
 mod reader;
 mod replay;
 #[cfg(test)]
 mod tests;
 mod watch;
-
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use millrace_incremental::Pool;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
@@ -48,7 +47,7 @@ impl FileSource {
     /// Reports at once the mistakes that would fail the source as soon as it was read.
     pub fn check_input(&self) -> SqlResult<()> {
         match self.location.list(&mut |_| {})?.first() {
-            Some(first) => OpenFile::new(self, &first.name)?.layout().map(drop),
+            Some(first) => OpenFile::new(self, &first.name)?.shape().map(drop),
             None if self.follow => Ok(()),
             None => Err(SqlError::new(SqlState::UndefinedFile, format!("no file matches \"{}\"", self.location))
                 .hint("Leave follow on to wait for files. Names that start with a dot or an underscore are skipped.")),
@@ -64,9 +63,4 @@ fn slice_cost(pool: &Pool) -> usize {
 /// Stands for both the work and the memory that a chunk takes.
 fn cost(bytes: usize, records: usize) -> usize {
     4096 + bytes + 64 * records
-}
-
-/// A bug in a decoder fails its source, where it would otherwise leave the reader waiting for ever.
-fn contain_panic<T>(task: impl FnOnce() -> SqlResult<T>) -> SqlResult<T> {
-    catch_unwind(AssertUnwindSafe(task)).unwrap_or_else(|_| Err(SqlError::internal("a source's decoder panicked")))
 }

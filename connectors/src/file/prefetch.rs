@@ -12,11 +12,10 @@ use millrace_incremental::Pool;
 use millrace_incremental::source::Waker;
 use millrace_scalar::{SqlResult, SqlState};
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::fetch::{Body, Cursor, Fetched, OpenFile, changed};
-use super::{FileSource, contain_panic, cost, slice_cost};
-use crate::chunk::Chunk;
+use super::{FileSource, cost, slice_cost};
+use crate::chunk::{Chunk, contain_panic};
 
 /// The outcome of one read.
 pub(super) struct Piece {
@@ -191,14 +190,14 @@ impl Prefetch {
             partition,
             &next,
             is_exhausted,
-            if let Body::Records(bytes, _) = &body { bytes.len() } else { 0 },
+            if let Body::Records(records) = &body { records.size() } else { 0 },
         );
         let content = match body {
             Body::Nothing => Content::Nothing,
             Body::Oversized(excerpt) => Content::Oversized(excerpt),
-            Body::Records(bytes, layout) => {
-                let checksum = xxh3_64(&bytes);
-                let chunk = Chunk::decode(bytes, lane.cursor.bytes == 0, &layout, &self.source.schema, built);
+            Body::Records(records) => {
+                let (schema, checksum) = (&self.source.schema, records.checksum());
+                let chunk = Chunk::new(records.decode(&lane.name, schema, built)?, schema);
                 Content::Records { chunk: Box::new(chunk), checksum }
             }
         };

@@ -1,58 +1,29 @@
-//! The live reader: which files there are, how far each has been delivered, and the watermark.
+//! The live reader: which files there are, and what each has to add.
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use hashbrown::HashMap;
 use millrace_incremental::Pool;
 use millrace_incremental::source::{
-    Extent, ExtentKind, Mark, Offset, PartitionMark, Reason, Slice, SourceReader, Waker,
+    Extent, ExtentKind, Mark, Offset, Outlook, PartitionMark, Reason, Slice, SourceReader, Waker,
 };
 use millrace_scalar::SqlResult;
 
 use super::FileSource;
 use super::fetch::{Cursor, MAX_RECORD_BYTES, OpenFile, changed};
 use super::listing::{Listed, Stamp};
+use super::partition::{Delivered, Partition, assess};
 use super::prefetch::{Content, Piece, Prefetch};
 use super::watch::Watch;
 use crate::chunk::rejected;
 use crate::event_time::machine_clock;
-
-/// A file that is read to its end and has been quiet this long stops holding the watermark back.
-const QUIET_PERIOD: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Until {
     /// The end of what the files hold when the reader opens.
     Now,
     Dropped,
-}
-
-#[derive(Default)]
-struct Partition {
-    name: Arc<str>,
-    /// As last seen; `None` once the file has gone.
-    stamp: Option<Stamp>,
-    len: u64,
-    /// Counts the changes of `stamp`.
-    version: u64,
-    delivered: Delivered,
-}
-
-#[derive(Default)]
-struct Delivered {
-    cursor: Cursor,
-    lines: u64,
-    watermark: Option<i64>,
-    version: u64,
-    is_exhausted: bool,
-}
-
-impl Partition {
-    fn is_caught_up(&self) -> bool {
-        self.delivered.is_exhausted && self.delivered.version == self.version
-    }
 }
 
 pub(crate) struct FileReader {
@@ -64,6 +35,7 @@ pub(crate) struct FileReader {
     by_name: HashMap<Arc<str>, usize>,
     by_real_path: HashMap<PathBuf, usize>,
     watermark: Option<i64>,
+    outlook: Outlook,
     is_finished: bool,
 }
 
@@ -71,6 +43,7 @@ impl FileReader {
     pub fn open(
         source: &Arc<FileSource>,
         history: &[Extent],
+        watermark: Option<i64>,
         wanted: &[bool],
         until: Until,
         pool: &Pool,
@@ -84,7 +57,8 @@ impl FileReader {
             partitions: Vec::new(),
             by_name: HashMap::new(),
             by_real_path: HashMap::new(),
-            watermark: history.last().and_then(|extent| extent.relation_watermark),
+            watermark,
+            outlook: Outlook::default(),
             is_finished: history.last().is_some_and(|extent| extent.kind == ExtentKind::End),
         };
         if reader.is_finished {
@@ -92,8 +66,8 @@ impl FileReader {
         }
         for extent in history.iter().rev() {
             if !reader.by_name.contains_key(extent.partition.as_str()) {
-                let cursor = Cursor { bytes: extent.end.bytes, fingerprint: extent.fingerprint, ..Cursor::default() };
-                let (lines, watermark) = (extent.end.lines, extent.watermark);
+                let (Offset { bytes, lines }, watermark) = (extent.end, extent.watermark.max(watermark));
+                let cursor = Cursor { bytes, rows: lines, fingerprint: extent.fingerprint, ..Cursor::default() };
                 reader.add(&extent.partition, Delivered { cursor, lines, watermark, is_exhausted: true, version: 0 });
             }
         }
@@ -174,7 +148,7 @@ impl FileReader {
     }
 
     fn deliver(&mut self, piece: Piece, clock: i64, slice: &mut Slice) {
-        let Partition { name, delivered, .. } = &mut self.partitions[piece.partition];
+        let Partition { name, delivered, heard, .. } = &mut self.partitions[piece.partition];
         let start = Offset { bytes: delivered.cursor.bytes, lines: delivered.lines };
         let mut extent = Extent {
             partition: name.to_string(),
@@ -182,7 +156,7 @@ impl FileReader {
             end: Offset { bytes: piece.next.bytes, ..start },
             fingerprint: piece.next.fingerprint,
             floor: delivered.watermark.max(self.watermark),
-            clock,
+            clock: machine_clock(),
             ..Extent::default()
         };
         (delivered.cursor, delivered.version, delivered.is_exhausted) = (piece.next, piece.version, piece.is_exhausted);
@@ -201,44 +175,30 @@ impl FileReader {
             }
         }
         (delivered.lines, delivered.watermark) = (extent.end.lines, extent.watermark);
+        *heard = Some(clock);
         slice.extents.push(extent);
-    }
-
-    /// The least watermark of the files that may still have something to say, or else the greatest of all.
-    fn advance_watermark(&mut self) {
-        if self.source.schema.event_time.is_none() {
-            return;
-        }
-        let is_quiet = |stamp: Stamp| stamp.modified.elapsed().is_ok_and(|elapsed| elapsed >= QUIET_PERIOD);
-        let is_active = |partition: &&Partition| {
-            !partition.is_caught_up() || (self.source.follow && !partition.stamp.is_none_or(is_quiet))
-        };
-        let watermark = |partition: &Partition| partition.delivered.watermark;
-        let least = self.partitions.iter().filter(is_active).map(watermark).min();
-        self.watermark = self.watermark.max(least.or_else(|| self.partitions.iter().map(watermark).max()).flatten());
     }
 }
 
 impl SourceReader for FileReader {
-    fn read(&mut self) -> SqlResult<Option<Slice>> {
+    fn read(&mut self, clock: i64) -> SqlResult<Option<Slice>> {
         if self.is_finished {
             return Ok(None);
         }
-        // Files may have gone quiet since the last call, and that comes before whatever has happened to them now.
-        self.advance_watermark();
         self.follow_news()?;
-        let (mut slice, clock) = (Slice::default(), machine_clock());
+        let (mut slice, before) = (Slice::default(), self.watermark);
         for piece in self.prefetch.take()? {
             self.deliver(piece, clock, &mut slice);
         }
-        self.advance_watermark();
-        self.is_finished = self.watch.is_none() && self.partitions.iter().all(Partition::is_caught_up);
+        self.source.schema.stamp(&mut slice.changes, clock)?;
+        let (watermark, outlook) = assess(&self.source, &mut self.partitions, clock);
+        (self.watermark, self.outlook) = (before.max(watermark), outlook);
+        self.is_finished = self.watch.is_none() && !self.outlook.has_backlog;
         if self.is_finished && !self.source.follow {
-            self.watermark = Some(i64::MAX);
-            slice.extents.push(Extent { kind: ExtentKind::End, clock, ..Extent::default() });
+            (self.watermark, self.outlook) = (Some(i64::MAX), Outlook::default());
+            slice.extents.push(Extent { kind: ExtentKind::End, ..Extent::default() });
         }
-        slice.extents.iter_mut().for_each(|extent| extent.relation_watermark = self.watermark);
-        Ok((!slice.extents.is_empty()).then_some(slice))
+        Ok((!slice.extents.is_empty() || self.watermark != before).then_some(slice))
     }
 
     fn build_columns(&mut self, wanted: &[bool]) {
@@ -253,7 +213,6 @@ impl SourceReader for FileReader {
 
     fn mark(&mut self) -> SqlResult<Mark> {
         if self.watch.is_some() {
-            self.advance_watermark();
             self.list()?;
         }
         let mark = |partition: &Partition| PartitionMark { version: partition.version, bytes: partition.len };
@@ -273,6 +232,10 @@ impl SourceReader for FileReader {
 
     fn watermark(&self) -> Option<i64> {
         self.watermark
+    }
+
+    fn outlook(&self) -> Outlook {
+        self.outlook.clone()
     }
 }
 

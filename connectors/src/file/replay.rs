@@ -8,15 +8,13 @@ use hashbrown::HashMap;
 use millrace_incremental::source::{Extent, ExtentKind, Slice};
 use millrace_incremental::{Changes, Pool};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::fetch::{CHUNK_BYTES, OpenFile, changed};
-use super::{FileSource, contain_panic, cost, slice_cost};
-use crate::chunk::Chunk;
-use crate::format::Layout;
+use super::fetch::{CHUNK_BYTES, OpenFile, Shape, changed};
+use super::{FileSource, cost, slice_cost};
+use crate::chunk::{Chunk, contain_panic};
 
 /// Filled in by the first task that needs it.
-type SharedLayout = Arc<OnceLock<SqlResult<Option<Arc<Layout>>>>>;
+type SharedShape = Arc<OnceLock<SqlResult<Option<Shape>>>>;
 
 struct Task {
     cost: usize,
@@ -30,7 +28,7 @@ pub(crate) struct Replay {
     waiting: VecDeque<Extent>,
     running: VecDeque<Task>,
     running_cost: usize,
-    layouts: HashMap<String, SharedLayout>,
+    shapes: HashMap<String, SharedShape>,
 }
 
 impl Replay {
@@ -42,7 +40,7 @@ impl Replay {
             waiting: extents.iter().filter(|extent| extent.kind == ExtentKind::Records).cloned().collect(),
             running: VecDeque::new(),
             running_cost: 0,
-            layouts: HashMap::new(),
+            shapes: HashMap::new(),
         }
     }
 
@@ -55,8 +53,8 @@ impl Replay {
             {
                 let (start, end) = (extent.start, extent.end);
                 group_cost += cost((end.bytes - start.bytes) as usize, (end.lines - start.lines) as usize);
-                let layout = self.layouts.entry_ref(&extent.partition).or_default().clone();
-                group.push((extent, layout));
+                let shape = self.shapes.entry_ref(&extent.partition).or_default().clone();
+                group.push((extent, shape));
             }
             let (source, built, (sender, rows)) = (self.source.clone(), self.built.clone(), bounded(1));
             // The send fails only if the replay has been dropped.
@@ -92,7 +90,7 @@ impl Iterator for Replay {
     }
 }
 
-fn read(source: &FileSource, group: &[(Extent, SharedLayout)], built: &[bool]) -> SqlResult<Vec<Changes>> {
+fn read(source: &FileSource, group: &[(Extent, SharedShape)], built: &[bool]) -> SqlResult<Vec<Changes>> {
     let mut slice = Slice::default();
     for run in group.chunk_by(|(left, _), (right, _)| left.partition == right.partition) {
         let name = &run[0].0.partition;
@@ -100,14 +98,16 @@ fn read(source: &FileSource, group: &[(Extent, SharedLayout)], built: &[bool]) -
             Err(error) if error.state == SqlState::UndefinedFile => return Err(changed(name, "was removed")),
             file => file?,
         };
-        for (extent, layout) in run {
-            let bytes = file.read(extent.start.bytes..extent.end.bytes)?;
+        for (extent, shape) in run {
+            // It could be read before, so whatever is wrong with it now is a change.
             let rewritten = || changed(name, "was rewritten");
-            if xxh3_64(&bytes) != extent.checksum {
+            let shape =
+                shape.get_or_init(|| file.shape()).as_ref().ok().and_then(Option::as_ref).ok_or_else(rewritten)?;
+            let records = file.fetch_again(extent, shape)?;
+            if records.checksum() != extent.checksum {
                 return Err(rewritten());
             }
-            let layout = layout.get_or_init(|| file.layout()).clone()?.ok_or_else(rewritten)?;
-            let chunk = Chunk::decode(bytes, extent.start.bytes == 0, &layout, &source.schema, built);
+            let chunk = Chunk::new(records.decode(name, &source.schema, built)?, &source.schema);
             chunk.accept(extent, &source.schema, &mut slice);
         }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use arrow::array::Array;
+use arrow::array::{Array, ArrayRef, Int32Array, RecordBatch};
 use crossbeam_channel::{Receiver, unbounded};
 use millrace_incremental::Engine;
 use millrace_incremental::source::{Extent, Reason, Rejected, Slice, SourceReader};
@@ -12,7 +12,7 @@ use millrace_scalar::{Env, Expr, SqlResult, SqlState, SqlType};
 use rand::prelude::*;
 use tempfile::TempDir;
 
-use crate::testing::{definition, show};
+use crate::testing::{definition, parquet_bytes, show};
 use crate::{FileAccess, Slices, Source, SourceDefinition, Watermark};
 
 const ALL: &[bool] = &[true, true];
@@ -26,6 +26,8 @@ struct Fixture {
     rows: Vec<String>,
     rejected: Vec<Rejected>,
     history: Vec<Extent>,
+    watermark: Option<i64>,
+    clock: i64,
 }
 
 impl Fixture {
@@ -35,13 +37,24 @@ impl Fixture {
         let options = [&[("connector", "file"), ("path", "in"), ("format", "csv")], options].concat();
         let definition = definition(&[("n", SqlType::Int4), ("v", second_column)], &options);
         let (rows, rejected, history) = Default::default();
-        Self { root, engine: Engine::start(2), definition, live: None, rows, rejected, history }
+        Self {
+            root,
+            engine: Engine::start(2),
+            definition,
+            live: None,
+            rows,
+            rejected,
+            history,
+            watermark: None,
+            clock: 0,
+        }
     }
 
     fn watermarked(options: &[(&str, &str)]) -> Self {
         let mut fixture = Self::new(SqlType::Timestamp(None), options);
         let expr = Some(Expr::column(1, SqlType::Timestamp(None)));
-        fixture.definition.watermark = Some(Watermark { column: 1, expr, allowed_lateness: 0, max_lead: 0 });
+        fixture.definition.watermark =
+            Some(Watermark { column: 1, expr, allowed_lateness: 0, max_lead: 0, idle_timeout: None });
         fixture
     }
 
@@ -63,7 +76,8 @@ impl Fixture {
     fn open(&mut self, wanted: &[bool]) -> SqlResult<()> {
         let (sender, wakes) = unbounded();
         let waker = Arc::new(move || sender.send(()).unwrap_or(()));
-        self.live = Some((self.source()?.open(&self.history, wanted, &self.engine.pool(), waker)?, wakes));
+        self.live =
+            Some((self.source()?.open(&self.history, self.watermark, wanted, &self.engine.pool(), waker)?, wakes));
         Ok(())
     }
 
@@ -76,7 +90,9 @@ impl Fixture {
 
     fn read_until(&mut self, is_done: impl Fn(&Self, &dyn SourceReader) -> bool) -> SqlResult<()> {
         loop {
-            let slice = self.reader().read()?;
+            let clock = self.clock;
+            let slice = self.reader().read(clock)?;
+            self.watermark = self.reader().watermark();
             let is_idle = slice.is_none();
             let Slice { changes, rejected, extents } = slice.unwrap_or_default();
             self.rows.extend(changes.iter().flat_map(|batch| show(batch, &self.definition)));
@@ -107,7 +123,7 @@ impl Fixture {
     }
 
     fn scan(&self) -> SqlResult<Vec<String>> {
-        self.collect(self.source()?.scan(&self.history, ALL, &self.engine.pool()))
+        self.collect(self.source()?.scan(&self.history, self.watermark, ALL, &self.engine.pool()))
     }
 
     fn rejections(&self) -> Vec<(&str, Reason)> {
@@ -168,7 +184,8 @@ fn chunks_end_between_records_and_columns_can_be_added_midway() {
     let mut fixture = Fixture::new(SqlType::Text, &[("follow", "false")]);
     let value = "line\n".repeat(200);
     fixture.append("a.csv", (0..3000).fold("n,v".to_owned(), |file, n| file + &format!("\n{n},\"{value}\"")));
-    let narrow = fixture.source().unwrap().scan(&[], &[true, false], &fixture.engine.pool()).next().unwrap().unwrap();
+    let narrow =
+        fixture.source().unwrap().scan(&[], None, &[true, false], &fixture.engine.pool()).next().unwrap().unwrap();
     assert!(narrow.changes[0].columns()[1].data_type().is_null());
 
     fixture.open(&[true, false]).unwrap();
@@ -178,6 +195,24 @@ fn chunks_end_between_records_and_columns_can_be_added_midway() {
     assert_eq!(fixture.reader().watermark(), Some(i64::MAX));
 
     fixture.append("a.csv", "\n3000,after the end\n");
+    assert_eq!(fixture.scan().unwrap(), fixture.rows);
+}
+
+#[test]
+fn a_parquet_file_waits_for_its_footer_and_resumes_between_chunks() {
+    let mut fixture = Fixture::new(SqlType::Text, &[("format", "parquet")]);
+    let numbers: ArrayRef = Arc::new(Int32Array::from_iter_values(0..70_100));
+    let bytes = parquet_bytes(&RecordBatch::try_from_iter([("n", numbers)]).unwrap(), 70_000);
+    let (body, footer) = bytes.split_at(bytes.len() - 20);
+    fixture.append("a.parquet", body);
+    fixture.catch_up().unwrap();
+    assert!(fixture.rows.is_empty());
+    fixture.append("a.parquet", footer);
+    fixture.catch_up().unwrap();
+    assert_eq!(fixture.rows, (0..70_100).map(|n| format!("{n}|NULL")).collect::<Vec<_>>());
+
+    assert_eq!(fixture.history.len(), 3);
+    fixture.history.truncate(1);
     assert_eq!(fixture.scan().unwrap(), fixture.rows);
 }
 
@@ -220,6 +255,25 @@ fn each_file_has_its_watermark_and_replay_keeps_the_verdicts() {
         ]
     );
     assert_eq!(fixture.replay().unwrap(), fixture.rows);
+}
+
+#[test]
+fn silent_files_are_left_out_and_then_the_watermark_follows_the_clock() {
+    const SECOND: i64 = 1_000_000;
+    let mut fixture = Fixture::watermarked(&[]);
+    fixture.definition.watermark.as_mut().unwrap().idle_timeout = Some(10 * SECOND);
+    fixture.append("a.csv", "n,v\n1,1970-01-01 00:00:01\n");
+    let at = |fixture: &mut Fixture, seconds: i64| {
+        fixture.clock = seconds * SECOND;
+        fixture.catch_up().unwrap();
+        let outlook = fixture.reader().outlook();
+        (fixture.watermark.unwrap() / SECOND, outlook.laggard.unwrap_or_default(), outlook.alarm.unwrap() / SECOND)
+    };
+    assert_eq!(at(&mut fixture, 100), (1, "in/a.csv".to_owned(), 110));
+    fixture.append("b.csv", "n,v\n2,1970-01-01 00:00:30\n");
+    assert_eq!(at(&mut fixture, 105), (1, "in/a.csv".to_owned(), 110));
+    assert_eq!(at(&mut fixture, 110), (30, "in/b.csv".to_owned(), 115));
+    assert_eq!(at(&mut fixture, 120), (45, String::new(), 121));
 }
 
 #[test]

@@ -167,7 +167,12 @@ impl Dialect {
         let mut start = 0;
         for line in 0..self.title_lines + self.header_lines {
             let end = records.line_end(start);
-            if line < self.title_lines && !bytes[start..end].trim_ascii().is_empty() {
+            // Spreadsheets announce their delimiter as in `sep=;`.
+            let is_title = !matches!(
+                bytes[start..end].trim_ascii_start(),
+                [] | [b's', b'e', b'p', b'=', _] | [b's', b'e', b'p', b'=', _, b'\r']
+            );
+            if line < self.title_lines && is_title {
                 records.reject(start..end, Fault::new("the line comes before the header"));
             }
             start = bytes.len().min(end + 1);
@@ -200,6 +205,10 @@ impl Dialect {
     fn is_null(&self, cell: &Cell, field: &Field, bytes: &[u8]) -> bool {
         let written = &bytes[cell.range.clone()];
         let is_marker = written.len() == self.null.len() && written.iter().eq(self.null.as_bytes());
-        if field.is_text() { is_marker && !cell.is_quoted } else { is_marker || written.is_empty() }
+        if field.is_text() {
+            is_marker && !cell.is_quoted
+        } else {
+            is_marker || written.iter().all(|&byte| byte == b' ')
+        }
     }
 }

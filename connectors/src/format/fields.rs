@@ -14,7 +14,7 @@ use millrace_scalar::{Column, ColumnBuilder, Datum, Env, SqlResult, SqlType, tex
 use super::numbers::{short_integer, without_zero_fraction};
 use super::timestamps::IsoTimestamps;
 use super::views::{Input, Views};
-use super::{Decoded, Span};
+use super::{Decoded, Origin, Span};
 use crate::schema::Schema;
 
 /// Why a record is malformed. One word wide, so that results on the hot path stay in registers.
@@ -89,7 +89,8 @@ impl<'a> Records<'a> {
             let position = field.position;
             columns[position] = field.finish();
         }
-        Decoded { text: input.buffer().clone(), terminator, lines, columns, spans, malformed }
+        let origin = Origin::Lines { text: input.buffer().clone(), terminator };
+        Decoded { origin, lines, columns, spans, faults: Vec::new(), malformed }
     }
 }
 

@@ -10,6 +10,7 @@ mod header;
 mod json;
 mod lines;
 mod numbers;
+mod parquet;
 #[cfg(test)]
 mod tests;
 mod timestamps;
@@ -25,6 +26,7 @@ use self::csv::Dialect;
 use self::encoding::Charset;
 use self::fields::Records;
 use self::header::CsvOptions;
+pub(crate) use self::parquet::ParquetFile;
 use crate::options::{Options, invalid, invalid_value};
 use crate::schema::Schema;
 
@@ -40,6 +42,7 @@ enum Kind {
     Json,
     Csv(CsvOptions),
     Text,
+    Parquet,
 }
 
 /// What the first lines of one file say about the rest.
@@ -60,15 +63,23 @@ enum Syntax {
 
 /// A run of records, decoded.
 pub(crate) struct Decoded {
-    /// The input in UTF-8, with a NUL in place of each invalid sequence.
-    pub text: Buffer,
-    pub terminator: u8,
+    pub origin: Origin,
     pub lines: usize,
     /// All the source's columns; a `NullArray` where one is generated or not wanted.
     pub columns: Vec<ArrayRef>,
     /// One for each row.
     pub spans: Vec<Span>,
+    /// The rows that turned out to be malformed, and the records that gave no row.
+    pub faults: Vec<(usize, String)>,
     pub malformed: Vec<(Span, String)>,
+}
+
+/// What the spans of records refer to.
+pub(crate) enum Origin {
+    /// The input in UTF-8, with a NUL in place of each invalid sequence.
+    Lines { text: Buffer, terminator: u8 },
+    /// A span starts at its row's number.
+    Rows,
 }
 
 impl Format {
@@ -77,7 +88,12 @@ impl Format {
         match self.kind {
             Kind::Csv(_) => &["format", "encoding", "header", "delimiter", "null"],
             Kind::Json | Kind::Text => &["format", "encoding"],
+            Kind::Parquet => &["format"],
         }
+    }
+
+    pub fn is_parquet(&self) -> bool {
+        matches!(self.kind, Kind::Parquet)
     }
 
     pub fn new(options: Options, schema: &Schema) -> SqlResult<Self> {
@@ -90,7 +106,8 @@ impl Format {
                 return Err(invalid("a source in the text format must have exactly one column that is not generated")
                     .hint(format!("Declare one column of type {}, which gets each line.", SqlType::Text)));
             }
-            "parquet" | "avro" | "protobuf" => {
+            "parquet" => Kind::Parquet,
+            "avro" | "protobuf" => {
                 return Err(SqlError::unsupported(format!("the {name} format is not supported")).hint(FORMATS));
             }
             _ => return Err(invalid_value("format", name).hint(FORMATS)),
@@ -112,12 +129,13 @@ impl Format {
         match &self.kind {
             Kind::Json => Ok(Some(plain(Syntax::Json))),
             Kind::Text => Ok(Some(plain(Syntax::Text))),
+            Kind::Parquet => Ok(None),
             Kind::Csv(options) => options.layout(&head[charset.mark_len..], is_whole, charset, schema),
         }
     }
 }
 
-const FORMATS: &str = "The formats are json, csv and text.";
+const FORMATS: &str = "The formats are json, csv, text and parquet.";
 
 const BINARY_SIGNATURES: [(&[u8], &str); 4] = [
     (b"\x1f\x8b", "compressed with gzip"),
@@ -127,6 +145,11 @@ const BINARY_SIGNATURES: [(&[u8], &str); 4] = [
 ];
 
 impl Layout {
+    /// JSON lines in UTF-8.
+    pub fn json() -> Self {
+        Self { charset: Charset::detect(&[], None, false), terminator: b'\n', data_start: 0, syntax: Syntax::Json }
+    }
+
     /// The length of the whole records in `bytes`, which start with a record.
     pub fn whole_records(&self, bytes: &[u8]) -> usize {
         let units = self.charset.units(bytes);

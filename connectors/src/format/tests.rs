@@ -17,7 +17,7 @@ fn csv(options: &[(&str, &str)], bytes: impl AsRef<[u8]>) -> (Vec<String>, Vec<S
 #[test]
 fn csv_dialects_give_the_same_rows() {
     let utf16 = |to_bytes: fn(u16) -> [u8; 2], text: &str| text.encode_utf16().flat_map(to_bytes).collect::<Vec<_>>();
-    let files: [&[u8]; 11] = [
+    let files: [&[u8]; 12] = [
         "id,full_name\n1,José\n2,\n".as_bytes(),
         "\u{feff}ID;Full Name\r\n1;José\r\n\r\n2;".as_bytes(),
         "full_name\tunused\tid\nJosé\tx\t1\n\ty\t2\n".as_bytes(),
@@ -25,6 +25,7 @@ fn csv_dialects_give_the_same_rows() {
         "id,full_name\r1,José\r2,\r".as_bytes(),
         "id, full_name,\n 1 , \"José\" ,\n2.0,,\n".as_bytes(),
         "\n\n\"unused\nheading\",id,full_name\n,1,José\n,2,\n".as_bytes(),
+        "sep=;\r\nid;full_name\r\n1;José\r\n2;\r\n".as_bytes(),
         b"id,full_name\n1,Jos\xe9\n2,\n",
         &utf16(u16::to_le_bytes, "\u{feff}id,full_name\r\n1,José\r\n2,\r\n"),
         &utf16(u16::to_be_bytes, "\u{feff}id,full_name\n1,José\n2,\n"),
@@ -41,7 +42,7 @@ fn csv_options_override_detection() {
     assert_eq!(csv(&[("delimiter", ":")], "id:full_name\n1:a\n").0, ["1|a"]);
     assert_eq!(csv(&[("encoding", "WIN1251")], b"id,full_name\n1,\xdf\n").0, ["1|Я"]);
     assert_eq!(csv(&[("encoding", "utf8")], b"id,full_name\n1,\xdf\n2,b\n").0, ["2|b"]);
-    assert_eq!(csv(&[("null", "NA")], "id,full_name\nNA,NA\n,\n3,\"NA\"\n").0, ["NULL|NULL", "NULL|", "3|NA"]);
+    assert_eq!(csv(&[("null", "NA")], "id,full_name\nNA,NA\n ,\n3,\"NA\"\n").0, ["NULL|NULL", "NULL|", "3|NA"]);
 }
 
 #[test]

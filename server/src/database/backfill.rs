@@ -120,7 +120,7 @@ pub fn history(
     pool: &Pool,
 ) -> SqlResult<Vec<(RelationId, Batches)>> {
     let read = |(&id, wanted): (&RelationId, &Vec<bool>)| {
-        let batches: Batches = match snapshot.sources.get(&id) {
+        let batches: Batches = match snapshot.sources.get(&id).filter(|_| !snapshot.rows.contains_key(&id)) {
             None => Box::new(Overlay::from(snapshot.stored(id)?.clone()).scan(wanted, None).map(Ok)),
             Some(state) if state.history.is_empty() => Box::new(std::iter::empty()),
             Some(state) => {

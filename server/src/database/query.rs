@@ -43,7 +43,7 @@ impl Relations for Reader<'_> {
         let batches: Batches = match relation.kind {
             _ if let Some(read) = &scan.changes => database.scan_changes(snapshot, relation.id, read)?,
             Kind::System => Box::new([system::read(&relation, snapshot, database)].into_iter()),
-            Kind::Source(_) => self.scan_source(relation, &wanted)?,
+            Kind::Source(_) if !snapshot.rows.contains_key(&relation.id) => self.scan_source(relation, &wanted)?,
             _ => {
                 let rows = self.transaction.overlay(relation.id)?.scan(&wanted, scan.index.as_ref());
                 Box::new(rows.map(move |batch| require_positive(batch, &relation)))
@@ -58,8 +58,9 @@ impl Reader<'_> {
     fn scan_source(&self, source: Arc<Relation>, wanted: &[bool]) -> SqlResult<Batches> {
         let Transaction { database, snapshot, .. } = self.transaction;
         let state = &snapshot.sources[&source.id];
-        let history = if database.is_outdated(&source, state, self.context)? { Vec::new() } else { state.extents() };
-        let slices = connect(&source, &database.files)?.scan(&history, wanted, &database.pool);
+        let is_outdated = database.is_outdated(&source, state, self.context)?;
+        let (history, watermark) = if is_outdated { (Vec::new(), None) } else { (state.extents(), state.watermark) };
+        let slices = connect(&source, &database.files)?.scan(&history, watermark, wanted, &database.pool);
         let (context, mut warned) = (self.context.clone(), false);
         Ok(Box::new(slices.flat_map(move |slice| match slice {
             Ok(Slice { changes, rejected, .. }) => {

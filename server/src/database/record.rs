@@ -55,14 +55,26 @@ pub struct SourceRead {
     pub rows_read: u64,
     pub rows_rejected: u64,
     pub rejected: Vec<Rejected>,
+    /// The length of the source's part of what follows the header, if it stores its rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_bytes: Option<usize>,
 }
 
 impl Record {
+    /// The relations whose packed changes follow the header, in order, each with their length.
+    pub fn row_parts(&self) -> impl Iterator<Item = (RelationId, usize)> {
+        let sources = self.sources.iter().filter_map(|source| match source {
+            SourceRecord::Read(read) => Some((read.source, read.row_bytes?)),
+            _ => None,
+        });
+        self.tables.iter().map(|write| (write.table, write.row_bytes)).chain(sources)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.catalog.is_empty() && self.tables.is_empty() && self.sources.is_empty()
     }
 
-    /// `rows` holds the packed changes of each of `tables`.
+    /// `rows` holds the packed changes of each of [`Self::row_parts`].
     pub fn append_to(&self, log: &mut Log, rows: &[Vec<u8>]) -> SqlResult<LogPosition> {
         let header = serde_json::to_vec(self).expect("a record is plain data");
         let length = (header.len() as u64).to_le_bytes();
@@ -70,7 +82,7 @@ impl Record {
         log.append(&parts.collect::<Vec<_>>())
     }
 
-    /// Also gives the packed changes of each of `tables`.
+    /// Also gives the packed changes of each of [`Self::row_parts`].
     pub fn parse(bytes: &[u8]) -> SqlResult<(Self, Vec<&[u8]>)> {
         let short = || SqlError::internal("it ends too soon");
         let rest = bytes.strip_prefix(&[VERSION]).ok_or_else(|| SqlError::internal("its version is unknown"))?;
@@ -80,7 +92,7 @@ impl Record {
         // The planner has already limited how deep a definition's expressions nest.
         json.disable_recursion_limit();
         let record = Self::deserialize(&mut json).map_err(|error| SqlError::internal(error.to_string()))?;
-        let rows = record.tables.iter().map(|table| rest.split_off(..table.row_bytes).ok_or_else(short));
+        let rows = record.row_parts().map(|(_, len)| rest.split_off(..len).ok_or_else(short));
         let rows = rows.collect::<SqlResult<_>>()?;
         Ok((record, rows))
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet, Vector};
+use millrace_connectors::stores_rows;
 use millrace_incremental::plan::RelationId;
 use millrace_incremental::source::Rejected;
 use millrace_incremental::{Epoch, Weight};
@@ -29,7 +30,7 @@ pub struct Snapshot {
     /// Microseconds since 1970. It never goes back.
     pub(super) clock: i64,
     pub catalog: Catalog,
-    /// Of tables and materialized views. A checkpoint stores these apart.
+    /// Of tables, materialized views and stored sources. A checkpoint stores these apart.
     #[serde(skip)]
     pub(super) rows: OrdMap<RelationId, Arc<RowSet>>,
     pub(super) histories: OrdMap<RelationId, Arc<History>>,
@@ -118,7 +119,7 @@ impl Snapshot {
             match source {
                 SourceRecord::Read(read) => {
                     let state = self.source_mut(read.source);
-                    state.history.extend(read.extents.into_iter().map(Arc::new));
+                    state.remember(read.extents, read.row_bytes.is_some());
                     if std::mem::replace(&mut state.watermark, read.watermark) != read.watermark {
                         moved.push(read.source);
                     }
@@ -230,10 +231,14 @@ impl Snapshot {
         match (&relation.kind, change) {
             (Kind::Index(index), _) => self.reindex(index.on),
             (_, CatalogChange::Drop(id)) => self.forget(*id),
-            (Kind::Source(_), _) => drop(self.sources.insert(relation.id, Arc::default())),
+            (Kind::Source(source), _) => {
+                self.sources.insert(relation.id, Arc::default());
+                if stores_rows(&source.options, &source.generated) {
+                    self.start_storing(&relation);
+                }
+            }
             (Kind::Table(_) | Kind::MaterializedView(_), _) => {
-                self.rows.insert(relation.id, Arc::new(self.empty_rows(&relation)));
-                self.histories.entry(relation.id).or_insert_with(|| Arc::new(History::new(relation.id, 0)));
+                self.start_storing(&relation);
                 if let Kind::Table(table) = &relation.kind {
                     self.retained.extend(table.retention.map(|_| relation.id));
                     self.tables.insert(relation.id, TableState::default());
@@ -241,6 +246,11 @@ impl Snapshot {
             }
             _ => {}
         }
+    }
+
+    fn start_storing(&mut self, relation: &Relation) {
+        self.rows.insert(relation.id, Arc::new(self.empty_rows(relation)));
+        self.histories.entry(relation.id).or_insert_with(|| Arc::new(History::new(relation.id, 0)));
     }
 
     fn reindex(&mut self, id: RelationId) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::Vector;
 use millrace_connectors::{FileAccess, Source, SourceDefinition, Watermark};
-use millrace_incremental::source::Extent;
+use millrace_incremental::source::{Extent, ExtentKind};
 use millrace_planner::catalog::{self, Definition, Kind};
 use millrace_scalar::{Env, SqlResult, Zone};
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,8 @@ pub struct SourceState {
     pub rows_read: u64,
     pub rows_rejected: u64,
     pub status: SourceStatus,
+    /// The partition with the least watermark.
+    pub held_back_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +45,20 @@ impl SourceStatus {
 }
 
 impl SourceState {
+    /// A source that stores its rows never reads them again, and keeps only where each partition ends.
+    pub fn remember(&mut self, extents: Vec<Extent>, is_stored: bool) {
+        for extent in extents {
+            if is_stored && let Some(earlier) = self.history.iter().rposition(|it| it.partition == extent.partition) {
+                self.history.remove(earlier);
+            }
+            match self.history.back_mut().filter(|last| last.kind == ExtentKind::Generated && last.kind == extent.kind)
+            {
+                Some(last) => *last = Arc::new(Extent { start: last.start, floor: last.floor, ..extent }),
+                None => self.history.push_back(Arc::new(extent)),
+            }
+        }
+    }
+
     pub fn extents(&self) -> Vec<Extent> {
         self.history.iter().map(|extent| Extent::clone(extent)).collect()
     }
@@ -79,6 +95,6 @@ pub fn connect(definition: &Definition, files: &FileAccess) -> SqlResult<Source>
 }
 
 pub fn lateness_rule(watermark: &catalog::Watermark) -> Watermark {
-    let catalog::Watermark { column, allowed_lateness, max_lead, .. } = *watermark;
-    Watermark { column, expr: watermark.expr.clone(), allowed_lateness, max_lead }
+    let catalog::Watermark { column, allowed_lateness, max_lead, idle_timeout, .. } = *watermark;
+    Watermark { column, expr: watermark.expr.clone(), allowed_lateness, max_lead, idle_timeout }
 }

@@ -41,6 +41,7 @@ static RELATIONS: [SystemRelation; 6] = [
             ("rows_rejected", Int8),
             ("watermark", Timestamp(None)),
             ("lag", SqlType::Interval),
+            ("held_back_by", Text),
             ("error", Text),
         ],
         rows: sources,
@@ -117,6 +118,7 @@ fn sources(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
             Datum::Int(state.rows_rejected as i64),
             state.watermark.map_or(Datum::Null, Datum::Int),
             state.watermark.map_or(Datum::Null, lag),
+            state.held_back_by.as_deref().map_or(Datum::Null, text),
             snapshot.failures.get(id).map_or(Datum::Null, |error| text(&error.message)),
         ]
     });

@@ -138,7 +138,8 @@ impl Session {
         if self.waits_for_sources {
             let snapshot = self.database.snapshot();
             let scanned = query.plan.scans().filter_map(|scan| snapshot.get(scan.relation));
-            for view in scanned.filter(|relation| matches!(relation.kind, Kind::MaterializedView(_))) {
+            for view in scanned.filter(|relation| matches!(relation.kind, Kind::MaterializedView(_) | Kind::Source(_)))
+            {
                 self.database.wait_for(view.id, context)?;
             }
             self.open_transaction().start_statement();

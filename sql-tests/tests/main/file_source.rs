@@ -118,6 +118,55 @@ fn a_rewritten_file_fails_only_what_depends_on_it() {
 }
 
 #[test]
+fn a_stored_source_outlives_its_files_and_stamps_the_clock() {
+    let mut server = Server::start_with(2, &["--clock", "manual"]);
+    let mut client = server.connect();
+    append(&server, "log/a", "one\n");
+    client.run(
+        "CREATE SOURCE log (line text, arrived timestamptz AS proctime()) WITH (connector = 'file', path = 'log', format = 'text')",
+    );
+    client.run("WAIT FOR log");
+    client.run("CHECKPOINT");
+    client.run("ALTER SYSTEM SET CLOCK = '2001-01-01 00:00+00'");
+    append(&server, "log/b", "two\n");
+    client.run("WAIT FOR log");
+    fs::remove_file(server.file_root().join("log/a")).unwrap();
+
+    server.restart(1);
+    let mut client = server.connect();
+    client.run("CREATE MATERIALIZED VIEW years AS SELECT line, extract(year FROM arrived) FROM log");
+    append(&server, "log/b", "three\n");
+    client.run("WAIT FOR years");
+    assert_eq!(client.lines("SELECT * FROM years ORDER BY line"), ["one 2000", "three 2001", "two 2001"]);
+    assert_eq!(client.lines("SELECT count(*) FROM log"), ["3"]);
+    client.run("DROP SOURCE log CASCADE");
+    append(&server, "log/b", "four\n");
+    assert_eq!(client.lines("SELECT count(*) FROM millrace.sources"), ["0"]);
+}
+
+#[test]
+fn an_idle_timeout_lets_watermarks_follow_the_clock() {
+    let server = Server::start_with(2, &["--clock", "manual"]);
+    let mut client = server.connect();
+    append(&server, "in/a", "2024-01-01 12:00:00\n");
+    append(&server, "in/b", "2024-01-01 12:00:20\n");
+    client.run(
+        "CREATE SOURCE s (ts timestamp, WATERMARK FOR ts AS ts)
+         WITH (connector = 'file', path = 'in', format = 'text', idle_timeout = '10 seconds', store = true)",
+    );
+    client.run("CREATE TABLE t (ts timestamp, WATERMARK FOR ts AS ts) WITH (idle_timeout = '10 seconds')");
+    client.run("INSERT INTO t VALUES ('2024-01-01 12:00:20')");
+    client.run("WAIT FOR s");
+    let standing = "SELECT watermark, held_back_by FROM millrace.sources";
+    assert_eq!(client.lines(standing), ["2024-01-01 12:00:00 in/a"]);
+
+    client.run("ALTER SYSTEM SET CLOCK = '2000-01-01 00:01:00+00'");
+    assert_eq!(client.lines(standing), ["2024-01-01 12:01:20 NULL"]);
+    client.run("INSERT INTO t VALUES ('2024-01-01 12:01:19'), ('2024-01-01 12:01:20')");
+    assert_eq!(client.lines("SELECT relation, reason FROM millrace.rejected"), ["t late"]);
+}
+
+#[test]
 fn a_wrong_declaration_creates_nothing() {
     let server = Server::start(1);
     let mut client = server.connect();
@@ -127,7 +176,8 @@ fn a_wrong_declaration_creates_nothing() {
         ("connector = 'pigeon'", "22023"),
         ("connector = 'kafka', topic = 't'", "0A000"),
         ("connector = 'file', format = 'csv'", "22023"),
-        ("connector = 'file', path = 'a.csv', format = 'parquet'", "0A000"),
+        ("connector = 'file', path = 'a.csv', format = 'avro'", "0A000"),
+        ("connector = 'file', path = 'a.csv', format = 'parquet'", "22P04"),
         ("connector = 'file', path = 'a.csv', format = 'text'", "22023"),
         ("connector = 'file', path = 'a.csv', format = 'json', header = true", "22023"),
         ("connector = 'file', path = 'a.csv', format = 'csv', folow = false", "22023"),

@@ -33,7 +33,9 @@ impl Coordinator {
             }
         }
         let id = self.allocate_id();
-        self.change_catalog(vec![creation(id, definition)])
+        self.change_catalog(vec![creation(id, definition)])?;
+        self.adjust_sources(vec![id]);
+        Ok(())
     }
 
     /// Creates a table and its first rows in one epoch.

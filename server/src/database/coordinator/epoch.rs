@@ -45,9 +45,9 @@ impl Coordinator {
             .into_iter()
             .map(|commit| (self.admit(commit.writes, &commit.reads, clock, &mut updates), commit.reply))
             .collect();
-        let (sources, source_inputs) = self.read_sources();
-        let (tables, rows): (Vec<_>, Vec<_>) =
+        let (tables, mut rows): (Vec<_>, Vec<_>) =
             updates.iter_mut().map(|(&id, update)| self.describe(id, update)).unzip();
+        let (sources, arrivals) = self.read_sources(clock, &mut rows);
         let record = Record { tables, sources, ..Record::default() };
         let has_read = !record.sources.is_empty();
         let is_alarm_due = self.engine.next_alarm().is_some_and(|alarm| alarm <= clock);
@@ -56,8 +56,9 @@ impl Coordinator {
             match self.open_epoch_at(clock, record, &rows) {
                 Ok(times) => {
                     drop(rows);
-                    let table_inputs = updates.into_iter().filter_map(|(id, update)| self.install(id, update));
-                    let inputs = table_inputs.chain(source_inputs).collect();
+                    let mut inputs: Vec<_> =
+                        updates.into_iter().filter_map(|(id, update)| self.install(id, update)).collect();
+                    inputs.extend(arrivals.into_iter().filter_map(|(id, arrival)| self.take_in(id, arrival)));
                     self.step(inputs, times);
                 }
                 Err(error) => logged = Err(error),
@@ -67,6 +68,7 @@ impl Coordinator {
             self.stall_sources(error);
         }
         self.settle_sources();
+        self.advance_silent_tables(clock);
         for (verdict, reply) in verdicts {
             self.answer(reply, logged.clone().and(verdict));
         }
@@ -125,10 +127,13 @@ impl Coordinator {
         if let Some(restarted) = staged.serials.clone() {
             *self.head.tables[&table].shared.serials.lock() = restarted;
         }
+        if !staged.changes().is_empty() {
+            self.note_table_activity(table);
+        }
         self.store_table(table, rows, staged.changes())
     }
 
-    /// Sets a table's rows. Gives their changes as input, if a dataflow reads it.
+    /// Sets the rows of a table or a stored source. Gives their changes as input, if a dataflow reads it.
     pub(super) fn store_table(&mut self, table: RelationId, rows: RowSet, changes: &RowSet) -> Option<Input> {
         self.head.rows.insert(table, Arc::new(rows));
         self.deliver(table, changes);

@@ -9,6 +9,7 @@ mod dataflows;
 mod ddl;
 mod epoch;
 mod history;
+mod pacing;
 mod publisher;
 mod recovery;
 mod replay;
@@ -111,7 +112,8 @@ impl Coordinator {
         let (mut stopping, mut may_seal) = (false, true);
         while !stopping {
             let seal_at = (may_seal && !self.log.is_sealed()).then(|| Instant::now() + SEAL_DELAY);
-            let deadlines = [self.sources.due(), self.alarm_due(), self.checkpointing.due(), seal_at];
+            let deadlines =
+                [self.pacing_due(), self.sources.stalled_until(), self.alarm_due(), self.checkpointing.due(), seal_at];
             let first = match deadlines.into_iter().flatten().min() {
                 Some(deadline) => inbox.recv_deadline(deadline).ok(),
                 None => inbox.recv().ok(),

@@ -74,6 +74,7 @@ impl Coordinator {
         let entries = entries.filter_map(|(key, value)| Some((key, value?))).collect();
         self.catalog_store = Some(Arc::new(CatalogStore::open(self.directory.path(), &entries)?));
         self.adjust_sources(self.head.sources.keys().copied().collect());
+        self.head.tables.clone().keys().for_each(|&table| self.note_table_activity(table));
         Ok(())
     }
 }

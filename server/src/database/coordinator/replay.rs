@@ -44,7 +44,7 @@ impl Coordinator {
             SourceRecord::Rewind(_) => None,
         });
         let mut inputs: Vec<Input> = reads.filter_map(|read| self.repeat_read(read)).collect();
-        let tables: Vec<RelationId> = record.tables.iter().map(|write| write.table).collect();
+        let tables: Vec<RelationId> = record.row_parts().map(|(relation, _)| relation).collect();
         let is_ddl = !record.catalog.is_empty();
         let moved = self.head.apply(record);
 
@@ -86,7 +86,7 @@ impl Coordinator {
     }
 
     fn repeat_read(&mut self, read: &SourceRead) -> Option<Input> {
-        let source = read.source;
+        let source = Some(read.source).filter(|_| read.row_bytes.is_none())?;
         let wanted = self.dataflows.wanted(source).filter(|_| !self.head.failures.contains_key(&source))?;
         let slices = self.head.catalog.require(source).and_then(|relation| {
             let slices = connect(relation, &self.files)?.replay(&read.extents, wanted, &self.engine.pool());

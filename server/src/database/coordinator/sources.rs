@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use millrace_incremental::Input;
 use millrace_incremental::plan::RelationId;
-use millrace_incremental::source::{Mark, Slice, SourceReader};
+use millrace_incremental::source::{Mark, Outlook, Slice, SourceReader};
+use millrace_incremental::{Changes, Input};
 use millrace_scalar::{SqlError, SqlResult};
+use millrace_storage::RowSet;
 
+use super::pacing::Pacing;
 use super::{Coordinator, Reply, Request};
 use crate::database::record::{Record, SourceRead, SourceRecord, keep_newest};
 use crate::database::source::{SourceStatus, connect};
@@ -19,8 +21,7 @@ const STALL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Sources {
     readers: BTreeMap<RelationId, Box<dyn SourceReader>>,
-    /// The readers that may have something to say.
-    ready: BTreeSet<RelationId>,
+    pub(super) pacing: Pacing,
     /// Those that were asked in this epoch.
     asked: BTreeSet<RelationId>,
     waiters: Vec<Waiter>,
@@ -34,14 +35,29 @@ struct Waiter {
     reply: Reply<()>,
 }
 
+/// A slice's rows, which count once their epoch is logged.
+pub enum Arrival {
+    Passing(Vec<Changes>),
+    Stored(RowSet),
+}
+
 impl Sources {
     pub fn wake(&mut self, source: RelationId) {
-        self.ready.insert(source);
+        self.pacing.wake(source);
     }
 
-    /// When the sources need an epoch, even if no request comes.
-    pub fn due(&self) -> Option<Instant> {
-        if self.ready.is_empty() { self.stalled.as_ref().map(|stalled| stalled.1) } else { Some(Instant::now()) }
+    pub fn stalled_until(&self) -> Option<Instant> {
+        self.stalled.as_ref().map(|stalled| stalled.1)
+    }
+
+    pub fn is_open(&self, source: RelationId) -> bool {
+        self.readers.contains_key(&source)
+    }
+
+    /// Whether some statement waits for one source and not for the other.
+    pub fn is_awaited_without(&self, source: RelationId, other: RelationId) -> bool {
+        let awaits = |waiter: &Waiter, id| waiter.marks.iter().any(|mark| mark.0 == id);
+        self.waiters.iter().any(|waiter| awaits(waiter, source) && !awaits(waiter, other))
     }
 }
 
@@ -68,7 +84,9 @@ impl Coordinator {
                 self.sources.readers.remove(&id);
                 continue;
             }
-            let Some(wanted) = self.dataflows.wanted(id).filter(|_| self.dataflows.is_awaited(id)) else {
+            let stored = self.head.rows.get(&id).map(|rows| vec![true; rows.types().len()]);
+            let awaited = self.dataflows.wanted(id).filter(|_| self.dataflows.is_awaited(id));
+            let Some(wanted) = stored.as_deref().or(awaited) else {
                 self.sources.readers.remove(&id);
                 self.head.failures.remove(&id);
                 self.set_status(id, SourceStatus::Idle);
@@ -89,31 +107,52 @@ impl Coordinator {
         }
     }
 
-    /// Takes a slice from each reader that has one.
-    pub(super) fn read_sources(&mut self) -> (Vec<SourceRecord>, Vec<Input>) {
+    /// Takes a slice from each reader that is due. The rows that are to be stored are added to `packed`.
+    pub(super) fn read_sources(
+        &mut self,
+        clock: i64,
+        packed: &mut Vec<Vec<u8>>,
+    ) -> (Vec<SourceRecord>, Vec<(RelationId, Arrival)>) {
+        self.sources.readers.retain(|source, _| self.head.sources.contains_key(source));
         if self.sources.stalled.take_if(|(_, until)| Instant::now() >= *until).is_some() {
             self.adjust_sources(self.head.sources.keys().copied().collect());
         }
-        let (mut records, mut inputs) = (Vec::new(), Vec::new());
-        self.sources.asked = std::mem::take(&mut self.sources.ready);
+        let (mut records, mut arrivals) = (Vec::new(), Vec::new());
+        self.sources.asked = self.due_sources(clock);
         for source in self.sources.asked.clone() {
             let Some(reader) = self.sources.readers.get_mut(&source) else { continue };
-            match reader.read() {
+            match reader.read(clock) {
                 Ok(Some(slice)) => {
                     let (rows_read, rows_rejected) = (slice.rows() as u64, slice.rejected.len() as u64);
                     let Slice { changes, mut rejected, extents } = slice;
                     keep_newest(&mut rejected);
                     let watermark = reader.watermark();
-                    let read = SourceRead { source, extents, watermark, rows_read, rows_rejected, rejected };
+                    let stored = self.head.rows.get(&source).map(|rows| rows.encode(&changes));
+                    let bytes = stored.as_ref().map(RowSet::pack);
+                    let row_bytes = bytes.as_ref().map(Vec::len);
+                    packed.extend(bytes);
+                    let read = SourceRead { source, extents, watermark, rows_read, rows_rejected, rejected, row_bytes };
                     records.push(SourceRecord::Read(read));
-                    inputs.push(Input { relation: source, changes });
+                    arrivals.push((source, stored.map_or(Arrival::Passing(changes), Arrival::Stored)));
                     self.sources.wake(source);
                 }
                 Ok(None) => {}
                 Err(error) => self.fail_source(source, error),
             }
         }
-        (records, inputs)
+        (records, arrivals)
+    }
+
+    /// Gives a slice as input, if a dataflow reads it.
+    pub(super) fn take_in(&mut self, source: RelationId, arrival: Arrival) -> Option<Input> {
+        match arrival {
+            Arrival::Passing(changes) => Some(Input { relation: source, changes }),
+            Arrival::Stored(changes) => {
+                let mut rows = self.head.stored(source).ok()?.clone();
+                rows.add(&changes);
+                self.store_table(source, rows, &changes)
+            }
+        }
     }
 
     /// Closes the readers, which have gone past what the log holds. They open again from there in a while.
@@ -129,8 +168,16 @@ impl Coordinator {
     /// Ends the epoch: notes where the readers stand, and answers those who waited for that.
     pub(super) fn settle_sources(&mut self) {
         for id in std::mem::take(&mut self.sources.asked) {
-            if let Some(reader) = self.sources.readers.get(&id) {
-                self.set_status(id, if reader.is_finished() { SourceStatus::Finished } else { SourceStatus::Running });
+            let Some(reader) = self.sources.readers.get(&id) else {
+                self.sources.pacing.note(id, &Outlook::default());
+                continue;
+            };
+            let outlook = reader.outlook();
+            self.set_status(id, if reader.is_finished() { SourceStatus::Finished } else { SourceStatus::Running });
+            self.sources.pacing.note(id, &outlook);
+            if self.head.sources[&id].held_back_by != outlook.laggard {
+                self.head.source_mut(id).held_back_by = outlook.laggard;
+                self.touch();
             }
         }
         for mut waiter in std::mem::take(&mut self.sources.waiters) {
@@ -143,6 +190,7 @@ impl Coordinator {
                 self.sources.waiters.push(waiter);
             }
         }
+        self.release_held_sources();
     }
 
     pub(super) fn fail_source(&mut self, id: RelationId, error: SqlError) {
@@ -173,7 +221,8 @@ impl Coordinator {
         let requests = self.requests.clone();
         let waker = Arc::new(move || drop(requests.send(Request::SourceReady(id))));
         let source = connect(self.head.catalog.require(id)?, &self.files)?;
-        source.open(&self.head.sources[&id].extents(), wanted, &self.engine.pool(), waker)
+        let state = &self.head.sources[&id];
+        source.open(&state.extents(), state.watermark, wanted, &self.engine.pool(), waker)
     }
 
     fn set_status(&mut self, id: RelationId, status: SourceStatus) {

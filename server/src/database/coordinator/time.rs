@@ -30,6 +30,8 @@ impl Coordinator {
         }
         let times = self.open_epoch_at(time, Record::default(), &[])?;
         self.step(Vec::new(), times);
+        // The watermarks of idle tables and sources move with the clock.
+        self.run_epoch(Vec::new());
         Ok(())
     }
 

@@ -1,0 +1,60 @@
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BinaryArray, Decimal128Array, Int64Array, ListArray, RecordBatch, StringArray, TimestampMillisecondArray,
+};
+use arrow::datatypes::Int64Type;
+use millrace_incremental::source::{Extent, Slice};
+use millrace_scalar::{Decimal, Env, SqlType};
+
+use super::ParquetFile;
+use crate::chunk::Chunk;
+use crate::schema::Schema;
+use crate::testing::{definition, parquet_bytes, show};
+
+#[test]
+fn columns_are_cast_and_a_bad_value_costs_its_row() {
+    let lists = [Some(vec![Some(1), None]), None, None, None, None, Some(vec![])];
+    let stored: [(&str, ArrayRef); 7] = [
+        ("unused", Arc::new(Int64Array::from(vec![0; 6]))),
+        ("N", Arc::new(Int64Array::from(vec![Some(1), Some(1 << 40), Some(3), Some(4), Some(5), None]))),
+        (
+            "day",
+            Arc::new(StringArray::from(vec!["2024-02-29", "2024-01-01", "soon", "2024-01-01", "2024-01-01", "epoch"])),
+        ),
+        ("name", Arc::new(BinaryArray::from_vec(vec![b"a", b"b", b"c", b"\xff", b"\0", b""]))),
+        ("at", Arc::new(TimestampMillisecondArray::from(vec![1500; 6]).with_timezone("UTC"))),
+        ("price", Arc::new(Decimal128Array::from(vec![12_345; 6]).with_precision_and_scale(9, 3).unwrap())),
+        ("list", Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists))),
+    ];
+    let columns = [
+        ("absent", SqlType::Bool),
+        ("list", SqlType::Int4.array_of()),
+        ("price", SqlType::Numeric(Some(Decimal { precision: 5, scale: 2 }))),
+        ("at", SqlType::TimestampTz(None)),
+        ("name", SqlType::Text),
+        ("day", SqlType::Date),
+        ("n", SqlType::Int4),
+    ];
+    let source = definition(&columns, &[]);
+    let schema = Schema::new(&source, &Env::default()).unwrap();
+    let mut file = tempfile::tempfile().unwrap();
+    std::io::Write::write_all(&mut file, &parquet_bytes(&RecordBatch::try_from_iter(stored).unwrap(), 6)).unwrap();
+    let parquet = ParquetFile::open(&file, &schema).unwrap();
+    let read = |wanted| {
+        let (decoded, mut slice) =
+            (parquet.decode(file.try_clone().unwrap(), 0..6, &schema, &[wanted; 7]), Slice::default());
+        Chunk::new(decoded.unwrap(), &schema).accept(&Extent::default(), &schema, &mut slice);
+        slice
+    };
+    let slice = read(true);
+    assert_eq!(
+        show(&slice.changes[0], &source),
+        [
+            "NULL|{1,NULL}|12.35|1970-01-01 00:00:01.5+00|a|2024-02-29|1",
+            "NULL|{}|12.35|1970-01-01 00:00:01.5+00||1970-01-01|NULL"
+        ]
+    );
+    assert_eq!(slice.rejected.iter().map(|record| &record.position).collect::<Vec<_>>(), [":2", ":3", ":4", ":5"]);
+    assert_eq!(read(false).rejected, slice.rejected, "unused columns are validated");
+}
