@@ -7,26 +7,22 @@ acknowledged, by when the view shows it. The result is a Markdown table of media
 status is 1 if a ratio is over the limit.
 
 The data directory is in memory where /dev/shm exists, so that no fsync hides the operator's cost.
-MILLRACE_BIN names the binary (default target/release/millrace, or under CARGO_TARGET_DIR).
 """
 
 from __future__ import annotations
 
 import argparse
-import os
 import random
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import psycopg
+from server import Connection, Server, serve
 
 LIMIT = 1.5
 WARM_UP_ROUNDS = 20
@@ -41,8 +37,6 @@ INSERT INTO others SELECT i, 2 * i, 'note ' || i FROM generate_series(1, {rows})
 CREATE TABLE edges (id int PRIMARY KEY, parent int);
 INSERT INTO edges SELECT i, i / 8 FROM generate_series(1, {rows}) AS i;
 """
-
-Connection = psycopg.Connection[tuple[object, ...]]
 
 
 @dataclass(frozen=True)
@@ -182,31 +176,8 @@ CASES = [
 ]
 
 
-@contextmanager
-def serve(workers: int) -> Iterator[str]:
-    """Run a server on a free port, and give its DSN."""
-    built = Path(os.environ.get("CARGO_TARGET_DIR", "target")) / "release" / "millrace"
-    command = [os.environ.get("MILLRACE_BIN", str(built)), "serve", "--listen", "127.0.0.1:0", "--http", "off"]
-    with (
-        tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as data,
-        subprocess.Popen(
-            [*command, "--data-dir", data, "--workers", str(workers)],
-            stdout=subprocess.PIPE,
-            env={"RUST_LOG": "warn", **os.environ},
-            text=True,
-        ) as server,
-    ):
-        try:
-            ports = (re.search(r"(?:127\.0\.0\.1:| -p )(\d+)", line) for line in server.stdout or [])
-            if not (port := next(filter(None, ports), None)):
-                raise SystemExit("the server did not start")
-            yield f"postgresql://millrace@127.0.0.1:{port[1]}/millrace"
-        finally:
-            server.kill()
-
-
-def load(dsn: str, schema: str, rows: int) -> Copy:
-    db = psycopg.connect(dsn, autocommit=True)
+def load(server: Server, schema: str, rows: int) -> Copy:
+    db = server.connect()
     db.execute(f"CREATE SCHEMA {schema}")
     db.execute(f"SET search_path = {schema}")
     for statement in TABLES.format(rows=rows).strip().splitlines():
@@ -246,8 +217,9 @@ def main() -> int:
 
     random.seed(0)
     ratios = []
-    with serve(args.workers) as dsn:
-        copies = [load(dsn, "small", args.small), load(dsn, "large", args.large)]
+    memory = "/dev/shm" if Path("/dev/shm").is_dir() else None
+    with tempfile.TemporaryDirectory(dir=memory) as data_dir, serve(data_dir, args.workers) as server:
+        copies = [load(server, "small", args.small), load(server, "large", args.large)]
         print(f"| operation | {args.small:,} rows, µs | {args.large:,} rows, µs | ratio |\n|---|--:|--:|--:|")
         for case in filter(lambda case: re.search(args.only, case.name), CASES):
             small, large = measure(case, copies, args.rounds, args.budget_s)

@@ -1,0 +1,45 @@
+"""A Millrace server for a benchmark.
+
+MILLRACE_BIN names the binary (default target/release/millrace, or under CARGO_TARGET_DIR).
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import psycopg
+
+Connection = psycopg.Connection[tuple[object, ...]]
+
+
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    port: int
+
+    def connect(self) -> Connection:
+        return psycopg.connect(f"postgresql://millrace@127.0.0.1:{self.port}/millrace", autocommit=True)
+
+
+@contextmanager
+def serve(data_dir: str, workers: int) -> Iterator[Server]:
+    """Run a server on a free port, with no periodic checkpoints, and end it with SIGKILL."""
+    built = Path(os.environ.get("CARGO_TARGET_DIR", "target")) / "release" / "millrace"
+    command = [
+        *(os.environ.get("MILLRACE_BIN", str(built)), "serve", "--listen", "127.0.0.1:0", "--http", "off"),
+        *("--data-dir", data_dir, "--workers", str(workers), "--checkpoint-interval", "3600s"),
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env={"RUST_LOG": "warn", **os.environ}, text=True) as server:
+        try:
+            ports = (re.search(r"(?:127\.0\.0\.1:| -p )(\d+)", line) for line in server.stdout or [])
+            if not (port := next(filter(None, ports), None)):
+                raise SystemExit("the server did not start")
+            yield Server(server.pid, int(port[1]))
+        finally:
+            server.kill()
