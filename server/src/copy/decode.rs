@@ -5,7 +5,7 @@ use millrace_incremental::{BATCH_ROWS, Changes};
 use millrace_planner::statement::{CopyFormat, CopyHeader, CopyOptions};
 use millrace_scalar::{Column, ColumnBuilder, Env, SqlError, SqlResult, SqlState, binary, text};
 
-use super::fields::Fields;
+use super::fields::{Field, Fields};
 use super::lines::LineScanner;
 use super::{BINARY_SIGNATURE, END_MARKER, Quoting, bad_format};
 
@@ -70,6 +70,8 @@ pub(crate) struct Decoder<'a> {
     rows: usize,
     batches: Vec<Changes>,
     origins: Origins,
+    /// For the caller to take and pass on.
+    pub warning: Option<SqlError>,
 }
 
 impl<'a> Decoder<'a> {
@@ -92,6 +94,7 @@ impl<'a> Decoder<'a> {
             rows: 0,
             batches: Vec::new(),
             origins: Origins { table: table.to_owned(), jumps: Vec::new() },
+            warning: None,
         }
     }
 
@@ -138,7 +141,8 @@ impl<'a> Decoder<'a> {
             } else if self.line == 1 && self.options.header != CopyHeader::Absent {
                 self.read_header(text::from_utf8(record)?)?;
             } else {
-                self.decode_record(text::from_utf8(record)?)?;
+                let record = text::from_utf8(record)?;
+                self.decode_record(record).map_err(|error| self.diagnose(error, record))?;
             }
             self.line += 1 + memchr::memchr_iter(b'\n', record).count();
             data = &data[line.consumed..];
@@ -150,12 +154,39 @@ impl<'a> Decoder<'a> {
         Err(bad_format("data follows the end-of-copy marker").hint("Quote or escape a value of \"\\.\"."))
     }
 
-    fn read_header(&mut self, record: &str) -> SqlResult<()> {
-        if self.options.header != CopyHeader::Match {
-            return Ok(());
+    /// Adds the likely cause to a record's error, where the record as a whole shows one.
+    fn diagnose(&self, error: SqlError, record: &str) -> SqlError {
+        let width = |delimiter| Fields::new(record, delimiter, Quoting::of(self.options)).count();
+        let fits = |delimiter: &u8| width(*delimiter) == self.targets.len();
+        if record.trim().is_empty() {
+            return error.hint("The line is blank, and COPY takes every line as a row.");
         }
+        match b",;\t|".iter().copied().find(fits).filter(|_| !fits(&self.options.delimiter)) {
+            Some(b'\t') => error.hint("The line would fit with DELIMITER E'\\t'."),
+            Some(other) => error.hint(format!("The line would fit with DELIMITER '{}'.", char::from(other))),
+            None => error,
+        }
+    }
+
+    /// `COPY` ignores a header's names, which is a trap when they are the columns' in another order.
+    fn check_order(&mut self, fields: &[Field]) {
+        let names: Vec<String> = fields.iter().map(|field| field.raw.trim_matches(['"', ' ']).to_lowercase()).collect();
+        let columns: Vec<String> = self.targets.iter().map(|target| target.column.name.to_lowercase()).collect();
+        if names != columns && names.len() == columns.len() && columns.iter().all(|column| names.contains(column)) {
+            let warning = SqlError::new(SqlState::Warning, "the header line names the columns in another order")
+                .detail("Fields are matched to columns by position.")
+                .hint(format!("List the columns after the table's name: ({}).", names.join(", ")));
+            self.warning = Some(warning);
+        }
+    }
+
+    fn read_header(&mut self, record: &str) -> SqlResult<()> {
         let quoting = Quoting::of(self.options);
         let fields: Vec<_> = Fields::new(record, self.options.delimiter, quoting).collect();
+        if self.options.header != CopyHeader::Match {
+            self.check_order(&fields);
+            return Ok(());
+        }
         let (got, expected) = (fields.len(), self.targets.len());
         if got != expected {
             return Err(bad_format(format!("wrong number of fields in header line: got {got}, expected {expected}")));

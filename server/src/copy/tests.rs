@@ -81,6 +81,17 @@ fn errors_name_the_line_in_the_file() {
 }
 
 #[test]
+fn a_file_of_another_shape_gets_a_hint() {
+    let (csv, env) = (CopyOptions { header: CopyHeader::Present, ..options(CopyFormat::Csv) }, Env::default());
+    let hint = |data: &str| decode_in_pieces(&csv, data.as_bytes(), 1).unwrap_err().hint.clone().unwrap_or_default();
+    assert_eq!(hint("a;b\n1;2\n"), "The line would fit with DELIMITER ';'.");
+    assert!(hint("a,b\n1,2\n\n").starts_with("The line is blank"));
+    let mut decoder = Decoder::new("t", columns(), &csv, &env);
+    decoder.push(b"B,a\n").unwrap();
+    assert!(decoder.warning.unwrap().hint.as_ref().unwrap().ends_with("(b, a)."));
+}
+
+#[test]
 fn what_is_written_is_read_back() {
     let mut random = StdRng::seed_from_u64(1);
     let pieces = ["\\", "N", ".", "\"", "'", ",", "\t", "\n", "\r", "é", "x", "\u{feff}"];

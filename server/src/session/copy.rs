@@ -5,7 +5,7 @@ use millrace_scalar::SqlResult;
 
 use super::{Client, Company, Outcome, Rows, Session};
 use crate::copy::{Decoder, Encoder};
-use crate::database::{Context, write};
+use crate::database::{Context, Notice, Severity, write};
 
 impl Session {
     pub(super) fn copy_from(
@@ -19,7 +19,11 @@ impl Session {
         let mut decoder = Decoder::new(&copy.table.name.name, columns, &copy.options, &context.env);
         client.begin_copy_in(copy.options.format, copy.columns.len())?;
         while let Some(data) = client.receive_copy(&context.interrupt)? {
-            decoder.push(&data)?;
+            let pushed = decoder.push(&data);
+            if let Some(report) = decoder.warning.take() {
+                context.notify(Notice { severity: Severity::Warning, report });
+            }
+            pushed?;
         }
         let (batches, origins) = decoder.finish()?;
         let written = self.write(company, context, |transaction| {
