@@ -130,6 +130,7 @@ pub(super) fn respell(lexemes: &[Lexeme]) -> SqlResult<Vec<Lexeme>> {
 fn starts_epoch(lexemes: &[Lexeme]) -> bool {
     lexemes.first().is_some_and(|first| match &first.token.token {
         Token::Word(_) => matches!(first.word(), Some("current_epoch" | "cast" | "null")),
+        Token::LParen => lexemes.get(1).is_some_and(|next| !matches!(next.token.token, Token::Word(_))),
         token => !matches!(token, Token::Comma | Token::RParen | Token::SemiColon | Token::EOF),
     })
 }

@@ -78,7 +78,7 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     define("session_authorization", "millrace", Kind::ReadOnly, "The user's name."),
     define("standard_conforming_strings", "on", Kind::FixedBool, "A backslash in a string is a backslash."),
     define("statement_timeout", "0", Kind::Duration, "Cancels a statement that runs for longer."),
-    define("synchronous_commit", "on", Kind::FixedBool, "A commit is on disk before it is acknowledged."),
+    define("synchronous_commit", "on", Kind::Bool, "Either way, a commit is on disk before it is acknowledged."),
     define("TimeZone", "UTC", Kind::Zone, "The zone in which times are printed and read."),
     define("transaction_isolation", "read committed", ISOLATION, "The isolation of this transaction."),
     define("transaction_read_only", "off", Kind::Bool, "Whether this transaction refuses writes."),
