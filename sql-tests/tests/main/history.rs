@@ -16,8 +16,8 @@ fn sorted(mut lines: Vec<String>) -> Vec<String> {
 }
 
 #[test]
-fn every_past_epoch_can_be_read_and_resumed_from() {
-    let server = Server::start(2);
+fn every_past_epoch_can_be_read_and_resumed_from_after_restarts() {
+    let mut server = Server::start(2);
     let mut client = server.connect();
     client.run("CREATE TABLE t (k int, n int); CREATE MATERIALIZED VIEW v AS SELECT k, sum(n) FROM t GROUP BY k");
     let mut random = StdRng::seed_from_u64(3);
@@ -35,6 +35,8 @@ fn every_past_epoch_can_be_read_and_resumed_from() {
     }
     let last = epoch(&mut client);
     let changelog = client.lines("SELECT * FROM changes('v', 0)");
+    server.restart(3);
+    let mut client = server.connect();
     for (epoch, rows) in contents {
         assert_eq!(sorted(client.lines(&format!("SELECT * FROM v AS OF {epoch}"))), rows);
         let later = changelog.iter().filter(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap() > epoch);
@@ -83,4 +85,20 @@ fn up_to_ends_at_an_epoch_that_changes_something_else() {
         writer.run(sql);
     }
     assert_eq!(reader.lines("FETCH ALL c; FETCH ALL c"), [format!("{} 1 1", start + 1)]);
+}
+
+#[test]
+fn history_expires_by_the_clock_and_the_error_names_the_oldest_epoch() {
+    let server = Server::start_with(1, &["--clock", "manual"]);
+    let mut client = server.connect();
+    client.run("CREATE TABLE t (n int) WITH (history = '10 minutes')");
+    client.run("INSERT INTO t VALUES (1)");
+    let first = epoch(&mut client);
+    client.run("ALTER SYSTEM SET CLOCK = '2000-01-01 00:06+00'");
+    client.run("INSERT INTO t VALUES (2)");
+    assert_eq!(client.lines("SELECT n FROM changes('t', 0)"), ["1", "2"]);
+    client.run("ALTER SYSTEM SET CLOCK = '2000-01-01 00:12+00'");
+    let error = client.try_rows("SUBSCRIBE t AS OF 0").unwrap_err();
+    assert!(error.as_db_error().unwrap().message().ends_with(&format!("the oldest kept is {first}")), "{error:?}");
+    assert_eq!(client.lines(&format!("SELECT n FROM changes('t', {first})")), ["2"]);
 }
