@@ -110,9 +110,11 @@ impl Session {
                 Ok(Rows::text(columns, names.into_iter().map(|name| vec![name]), "SHOW", context).into())
             }
             Statement::WaitFor(relation) => self.database.wait_for(relation, context).and(Outcome::done("WAIT")),
-            Statement::SetClock(time) => self.database.set_clock(time).and(Outcome::done("ALTER SYSTEM")),
+            Statement::SetClock(time) => self.database.set_clock(time).and(Outcome::done(command)),
             Statement::AdvanceWatermark { table, time } => {
-                self.database.advance_watermark(table, time).and(Outcome::done("ALTER TABLE"))
+                self.database.advance_watermark(table, time)?;
+                self.transaction.ddl_count += 1;
+                Outcome::done(command)
             }
             Statement::Checkpoint => self.database.checkpoint(context).and(Outcome::done("CHECKPOINT")),
             Statement::CreateSavepoint(folder) => {
@@ -180,6 +182,8 @@ fn writing_command(statement: &Statement) -> Option<String> {
         Statement::Drop { object_type, .. } => &format!("DROP {object_type}"),
         Statement::CreateSchema { .. } => "CREATE SCHEMA",
         Statement::DropSchema { .. } => "DROP SCHEMA",
+        Statement::SetClock(_) => "ALTER SYSTEM",
+        Statement::AdvanceWatermark { .. } => "ALTER TABLE",
         _ => return None,
     };
     Some(command.to_uppercase())
