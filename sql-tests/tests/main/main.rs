@@ -6,6 +6,7 @@ mod concurrency;
 mod copy;
 mod documentation;
 mod exactly_once;
+mod explain;
 mod file_source;
 mod history;
 mod isolation;
