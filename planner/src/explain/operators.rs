@@ -13,6 +13,7 @@ use millrace_scalar::aggregate::{AggregateFunction, Spread};
 use millrace_scalar::{Datum, Expr, ExprKind, Interval, SqlType};
 
 use super::{RelationNames, list, rows};
+use crate::optimize::is_sliding_window;
 
 const MAX_NAME_LEN: usize = 40;
 
@@ -70,6 +71,7 @@ impl<'a> Describer<'a> {
                 let added = node.types.len() - names.len() - usize::from(*ordinality);
                 let name = |index: usize| match added == calls.len() {
                     true => calls[index].name.clone(),
+                    false if is_sliding_window(calls) => ["window_start", "window_end"][index].into(),
                     false => format!("column{}", index + 1),
                 };
                 let added = (0..added).map(name).chain(ordinality.then(|| "ordinality".into()));

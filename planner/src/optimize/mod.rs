@@ -14,14 +14,18 @@ mod order_joins;
 mod postpone_products;
 mod prune_columns;
 mod push_predicates;
+mod rank_extremes;
 mod read_indexes;
 mod remove_distinct;
+mod shorten_keys;
 mod time;
 
 use millrace_incremental::plan::Plan;
 use millrace_scalar::{Env, SqlError, SqlResult, SqlState};
 
 use crate::logical::{Builder, ColumnSet, Query, Rel, SharedId};
+
+pub(crate) use self::time::is_sliding_window;
 
 /// The most operators that a bound query may have on one path from its result to a leaf.
 const MAX_DEPTH: usize = 1000;
@@ -67,7 +71,10 @@ fn rewrite(mut forest: Forest, purpose: Purpose, env: &Env) -> SqlResult<Plan> {
     if purpose == Purpose::Maintained {
         filter_by_clock::filter_by_clock(&mut forest, env)?;
     }
+    forest.rewrite_each(rank_extremes::rank_extremes);
+    inline_shared::inline_shared(&mut forest);
     forest.rewrite_each(aggregate_early::aggregate_early);
+    forest.rewrite_each(shorten_keys::shorten_keys);
     prune_columns::prune_columns(&mut forest);
     let mut plan = lower::lower(&forest, purpose, env);
     schedule.apply(&mut plan)?;

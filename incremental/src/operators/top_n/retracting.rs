@@ -22,6 +22,8 @@ pub(super) struct RetractingTopN {
     append_only: bool,
     partitions: Keyed<[Bag; 1]>,
     pending: Vec<(Slot, Bytes, Weight)>,
+    /// The best sort key that each partition has been given in this epoch.
+    leaders: HashMap<Slot, Bytes>,
 }
 
 /// A partition, and the positions of it that the output has.
@@ -76,7 +78,24 @@ impl Top {
 
 impl RetractingTopN {
     pub fn new(top_n: &TopN, sorter: Sorter, append_only: bool, expiry: Option<Threshold>) -> Self {
-        Self { top_n: top_n.clone(), sorter, append_only, partitions: Keyed::expiring(expiry), pending: Vec::new() }
+        let (pending, leaders) = Default::default();
+        Self { top_n: top_n.clone(), sorter, append_only, partitions: Keyed::expiring(expiry), pending, leaders }
+    }
+
+    /// Drops the rows that an earlier one of this epoch beats, before they are encoded whole.
+    fn contenders(&mut self, slots: &[Slot], changes: &Changes) -> (Vec<Slot>, Changes) {
+        let keys = self.sorter.sort_keys(changes.columns(), changes.len());
+        let leads = |&row: &u32| {
+            let key = keys.row(row as usize);
+            let leader = self.leaders.entry(slots[row as usize]).or_insert_with(|| Bytes::new(key));
+            if key < &**leader {
+                *leader = Bytes::new(key);
+            }
+            key == &**leader
+        };
+        let rows: Vec<u32> =
+            (0..changes.len() as u32).filter(|&row| changes.weights()[row as usize] > 0).filter(leads).collect();
+        (rows.iter().map(|&row| slots[row as usize]).collect(), changes.take(rows))
     }
 }
 
@@ -114,6 +133,8 @@ fn ranked_difference(old: &Top, new: &Top, first_changed: &[u8], ranking: Rankin
 impl Operator for RetractingTopN {
     fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
         let slots = self.partitions.intern_rows(&self.top_n.partition, changes.columns(), changes.len());
+        let only_first = self.append_only && self.top_n.offset == 0 && self.top_n.limit == Some(1);
+        let (slots, changes) = if only_first { self.contenders(&slots, &changes) } else { (slots, changes) };
         let rows = slots.into_iter().zip(self.sorter.entries(&changes)).zip(changes.weights());
         self.pending.extend(rows.map(|((slot, entry), &weight)| (slot, entry, weight)));
     }
@@ -121,6 +142,7 @@ impl Operator for RetractingTopN {
     fn close(&mut self, output: &mut dyn Output) {
         let mut pending = std::mem::take(&mut self.pending);
         pending.sort_unstable();
+        self.leaders = HashMap::new();
         let mut changed = Vec::new();
         for changes in pending.chunk_by(|a, b| a.0 == b.0) {
             let (slot, first, _) = &changes[0];

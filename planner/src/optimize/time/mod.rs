@@ -19,7 +19,7 @@ use self::emit::Emission;
 use super::Forest;
 use crate::logical::{ColumnSet, Rel};
 
-pub(super) fn is_sliding_window(calls: &[TableCall]) -> bool {
+pub(crate) fn is_sliding_window(calls: &[TableCall]) -> bool {
     matches!(calls, [call] if call.name == "hop_windows" || call.name == "cumulate_windows")
 }
 
