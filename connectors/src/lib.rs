@@ -19,5 +19,5 @@ mod testing;
 
 pub use event_time::{EventTime, Refusal, Silence, Watermark, machine_clock};
 pub use file_access::FileAccess;
-pub use sink::Sink;
+pub use sink::{Position, Sink, SinkWriter};
 pub use source::{Slices, Source, SourceDefinition, stores_rows};

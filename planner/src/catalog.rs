@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use millrace_incremental::plan::{HistoryLimits, Plan, RelationId};
+use millrace_incremental::plan::{Changelog, HistoryLimits, Plan, RelationId};
 use millrace_scalar::{Column, Expr};
 use serde::{Deserialize, Serialize};
 
@@ -225,6 +225,19 @@ pub struct Sink {
     pub plan: Plan,
     /// The connector checks them.
     pub options: Options,
+    pub framing: Framing,
+    pub changelog: Changelog,
+}
+
+/// How a sink makes records of its changelog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Framing {
+    /// Each copy of a row, and nothing else.
+    Append,
+    /// As a subscriber sees it.
+    Changelog,
+    /// Rows before and after.
+    Debezium,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ pub mod explain;
 mod limits;
 pub mod logical;
 pub mod optimize;
+mod sink;
 pub mod statement;
 mod syntax;
 #[cfg(test)]

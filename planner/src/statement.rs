@@ -53,6 +53,12 @@ pub enum Statement {
         schema: Option<String>,
     },
     WaitFor(RelationId),
+    /// `ALTER SOURCE | SINK … PAUSE | RESUME`.
+    SetPaused {
+        object_type: ObjectType,
+        relation: RelationId,
+        paused: bool,
+    },
     Checkpoint,
     /// `ALTER SYSTEM SET CLOCK`.
     SetClock(i64),

@@ -112,7 +112,8 @@ impl Binder<'_> {
                 self.builder.state_ttl = settings.duration("state_ttl")?;
                 let (columns, plan) = self.maintained(input, "sink")?;
                 check_columns(&columns)?;
-                Ok((columns, Kind::Sink(Sink { plan, options: settings.rest()? })))
+                let sink = Sink::new(plan, &columns, settings.rest()?, self.context.catalog)?;
+                Ok((columns, Kind::Sink(sink)))
             }
             Object::Index { on, columns, unique } => {
                 settings.finish()?;

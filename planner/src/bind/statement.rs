@@ -62,6 +62,11 @@ impl Binder<'_> {
             Ast::WaitFor(path) => self.relation(path).map(|relation| Statement::WaitFor(relation.id)),
             Ast::SetClock(time) => self.set_clock(time),
             Ast::AdvanceWatermark { table, time } => self.advance_watermark(table, time),
+            &Ast::SetPaused { object_type, ref name, paused } => {
+                let relation = self.relation(name)?;
+                check_type(&relation, object_type)?;
+                Ok(Statement::SetPaused { object_type, relation: relation.id, paused })
+            }
             Ast::Ready(statement) => Ok((**statement).clone()),
         }
     }

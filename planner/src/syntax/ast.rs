@@ -50,6 +50,11 @@ pub enum Ast {
         table: Path,
         time: Box<Expr>,
     },
+    SetPaused {
+        object_type: ObjectType,
+        name: Path,
+        paused: bool,
+    },
     /// Needs no binding.
     Ready(Box<Statement>),
 }
@@ -60,6 +65,7 @@ impl Ast {
         match self {
             Self::Create(create) => matches!(create.object, Object::TableAs { .. }),
             Self::Truncate { .. } | Self::Drop { .. } | Self::Refresh(_) | Self::WaitFor(_) => false,
+            Self::SetPaused { .. } => false,
             _ => true,
         }
     }

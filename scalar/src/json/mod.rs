@@ -6,7 +6,7 @@ mod write;
 
 pub(crate) use parse::unquote;
 pub use parse::{MAX_DEPTH, canonical, validate, write_string};
-pub use write::{write_key, write_value};
+pub use write::{RowWriter, write_key, write_value};
 
 use crate::{SqlError, SqlResult, SqlState, SqlType};
 

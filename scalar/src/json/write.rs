@@ -1,9 +1,43 @@
 //! SQL values as JSON.
 
-use arrow::array::{Array, AsArray};
+use std::cell::RefCell;
+
+use arrow::array::{Array, ArrayRef, AsArray};
 
 use super::write_string;
-use crate::{Env, SqlError, SqlResult, SqlState, SqlType, text};
+use crate::{Column, Env, SqlError, SqlResult, SqlState, SqlType, text};
+
+thread_local! {
+    /// Reused, so that a number costs no allocation.
+    static PRINTED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Writes rows as objects.
+pub struct RowWriter {
+    /// Each column's quoted name and colon, and its type.
+    members: Vec<(String, SqlType)>,
+}
+
+impl RowWriter {
+    pub fn new(columns: &[Column]) -> Self {
+        let member = |column: &Column| {
+            let mut key = String::new();
+            write_string(&column.name, &mut key);
+            (key + ":", column.ty.clone())
+        };
+        Self { members: columns.iter().map(member).collect() }
+    }
+
+    pub fn write(&self, arrays: &[ArrayRef], row: usize, env: &Env, out: &mut String) {
+        out.push('{');
+        for (index, ((key, ty), array)) in self.members.iter().zip(arrays).enumerate() {
+            out.push_str(if index == 0 { "" } else { "," });
+            out.push_str(key);
+            write_value(array, row, ty, env, out);
+        }
+        out.push('}');
+    }
+}
 
 /// Appends what `to_json` makes of the value at `row`.
 pub fn write_value(array: &dyn Array, row: usize, ty: &SqlType, env: &Env, out: &mut String) {
@@ -21,10 +55,10 @@ pub fn write_value(array: &dyn Array, row: usize, ty: &SqlType, env: &Env, out: 
             }
             out.push(']');
         }
-        _ => {
-            let mut printed = Vec::new();
-            text::format(array, row, ty, env, &mut printed);
-            let printed = String::from_utf8_lossy(&printed);
+        _ => PRINTED.with_borrow_mut(|printed| {
+            printed.clear();
+            text::format(array, row, ty, env, printed);
+            let printed = String::from_utf8_lossy(printed);
             let is_finite = printed.bytes().any(|byte| byte.is_ascii_digit());
             match ty {
                 SqlType::Int2 | SqlType::Int4 | SqlType::Int8 | SqlType::Numeric(_) => out.push_str(&printed),
@@ -32,7 +66,7 @@ pub fn write_value(array: &dyn Array, row: usize, ty: &SqlType, env: &Env, out: 
                 SqlType::Timestamp(_) | SqlType::TimestampTz(_) => write_string(&to_iso_8601(&printed), out),
                 _ => write_string(&printed, out),
             }
-        }
+        }),
     }
 }
 

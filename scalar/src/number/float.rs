@@ -10,6 +10,13 @@ use crate::registry::Param::{Float4, Float8, Int4};
 use crate::registry::{Args, Input, Output, Param, Registry, Volatility};
 use crate::{SqlError, SqlResult, SqlState};
 
+// The standard library derives these from logarithms, and overflows on large arguments.
+unsafe extern "C" {
+    safe fn asinh(value: f64) -> f64;
+    safe fn acosh(value: f64) -> f64;
+    safe fn atanh(value: f64) -> f64;
+}
+
 trait Width: Float + Output + for<'a> Input<'a> {}
 impl Width for f32 {}
 impl Width for f64 {}
@@ -39,7 +46,7 @@ pub(super) fn register(registry: &mut Registry) {
         "sinh" => f64::sinh,
         "cosh" => f64::cosh,
         "tanh" => f64::tanh,
-        "asinh" => f64::asinh,
+        "asinh" => |x| asinh(x),
     }
     macro_rules! partial {
         ($($($name:literal)|+ => $body:expr,)*) => {$(for name in [$($name),+] {
@@ -59,8 +66,8 @@ pub(super) fn register(registry: &mut Registry) {
         "cot" => |x| in_domain(x, |x| 1.0 / x.tan()),
         "asin" => |x| in_domain(x, f64::asin),
         "acos" => |x| in_domain(x, f64::acos),
-        "acosh" => |x| in_domain(x, f64::acosh),
-        "atanh" => |x| in_domain(x, f64::atanh),
+        "acosh" => |x| in_domain(x, |x| acosh(x)),
+        "atanh" => |x| in_domain(x, |x| atanh(x)),
         "sind" => |x| in_domain(x, sin_degrees),
         "cosd" => |x| in_domain(x, cos_degrees),
         "tand" => |x| in_domain(x, |x| sin_degrees(x) / cos_degrees(x) + 0.0),

@@ -188,6 +188,7 @@ fn parse_unusual_numeric(text: &str, decimal: Option<Decimal>) -> SqlResult<i256
     }
     match trim(text).parse::<f64>() {
         Ok(_) if text.bytes().any(|byte| byte.is_ascii_digit()) => Err(overflow(None)),
+        Ok(value) if value.is_infinite() && decimal.is_some() => Err(overflow(decimal)),
         Ok(_) => Err(not_finite()),
         Err(_) => Err(invalid_syntax(text, &SqlType::Numeric(None))),
     }

@@ -93,8 +93,11 @@ fn open_session(database: &Database) -> SqlResult<Session> {
 /// Also lets sinks and unread views finish with their sources, so that the counts are whole.
 fn warn_of_rejected_rows(database: &Database, terminal: &mut Terminal) -> SqlResult<()> {
     let context = Context::new(Env::default(), Interrupt::default());
-    for relation in database.snapshot().catalog.relations() {
-        if matches!(relation.kind, Kind::MaterializedView(_) | Kind::Sink(_)) {
+    let snapshot = database.snapshot();
+    for relation in snapshot.catalog.relations() {
+        if matches!(relation.kind, Kind::MaterializedView(_) | Kind::Sink(_))
+            && snapshot.check_unpaused(relation.id).is_ok()
+        {
             database.wait_for(relation.id, &context)?;
         }
     }

@@ -19,6 +19,7 @@ use millrace_storage::{Checkpoints, Collection, History, Increment, RowSet};
 use serde::{Deserialize, Serialize};
 
 use super::catalog::FIRST_USER_ID;
+use super::sinks::has_backlog;
 use super::{Context, Database, Snapshot, shutting_down};
 
 const VERSION: u32 = 1;
@@ -87,7 +88,8 @@ impl Checkpointer {
             })?,
         };
         let snapshot = &mut saved.snapshot;
-        for id in snapshot.histories.keys().copied().collect::<Vec<_>>() {
+        let is_stored = |id: &RelationId| snapshot.catalog.get(*id).is_none_or(|relation| !has_backlog(relation));
+        for id in snapshot.histories.keys().copied().filter(is_stored).collect::<Vec<_>>() {
             let (mut rows, mut packed) = (snapshot.empty_rows(snapshot.catalog.require(id)?), Vec::new());
             files.read(rows_collection(id), |row, weight| {
                 RowSet::pack_row(&mut packed, row, weight);

@@ -10,7 +10,7 @@ use millrace_storage::RowSet;
 
 use super::catalog::column_types;
 use super::source::connect;
-use super::{Context, Notice, Transaction};
+use super::{Context, Notice, Transaction, sinks};
 
 impl Transaction {
     /// Runs `CREATE` or `DROP`, which takes effect at once. Counts the rows of `CREATE TABLE AS`.
@@ -35,6 +35,7 @@ impl Transaction {
             _ => return Err(SqlError::internal("the statement defines nothing")),
         };
         notices.into_iter().for_each(|notice| context.notify(notice));
+        database.adjust_sinks()?;
         Ok(None)
     }
 
@@ -42,9 +43,11 @@ impl Transaction {
         let database = &self.database;
         match (&definition.kind, rows, replaces) {
             (Kind::MaterializedView(view), ..) => self.maintain(&definition, &view.plan, Delivery::Collect, context)?,
-            (Kind::Sink(sink), ..) => match Sink::new(&sink.options)? {
-                Sink::Blackhole => self.maintain(&definition, &sink.plan, Delivery::Discard, context)?,
-            },
+            (Kind::Sink(sink), ..) => {
+                Sink::new(&sink.options)?.check_target(&database.files)?;
+                self.maintain(&definition, &sink.plan, sinks::delivery(&definition), context)?;
+                database.adjust_sinks()?;
+            }
             (_, Some(plan), _) => return self.create_table_as(definition, &plan, context).map(Some),
             (.., Some(view)) => database.ask_durably(move |coordinator| coordinator.replace_view(view, definition))?,
             (kind, ..) => {

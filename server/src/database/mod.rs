@@ -17,6 +17,7 @@ mod reads;
 mod record;
 #[cfg(test)]
 mod simulation;
+mod sinks;
 mod snapshot;
 mod source;
 mod staged;
@@ -65,17 +66,20 @@ pub struct Database {
     files: Arc<FileAccess>,
     disk: Arc<dyn Disk>,
     clock: Clock,
+    sinks: Arc<sinks::Sinks>,
     thread: Arc<Mutex<Option<JoinHandle<()>>>>,
 }
 
 impl Database {
     /// Locks the data directory, loads its checkpoint and replays its log.
     pub fn open(config: Config) -> SqlResult<Self> {
-        Coordinator::start(config, None)
+        let database = Coordinator::start(config, None)?;
+        database.adjust_sinks().map(|()| database)
     }
 
     /// Finishes the commits under way, ends subscriptions and unlocks the data directory.
     pub fn shutdown(&self) {
+        self.sinks.stop();
         self.send(Request::Stop);
         if let Some(thread) = self.thread.lock().take() {
             thread.join().expect("the coordinator ends the process if it panics");
@@ -87,12 +91,15 @@ impl Database {
         self.published.snapshot()
     }
 
-    /// Waits until the relation reflects every whole record that its sources hold now.
+    /// Waits until the relation reflects every whole record that its sources hold now; for a sink, until
+    /// that is committed.
     pub fn wait_for(&self, relation: RelationId, context: &Context) -> SqlResult<()> {
         let (reply, answer) = bounded(1);
         self.tell(move |coordinator| coordinator.wait_for(relation, reply));
         context.interrupt.wait(&answer, None)?.ok_or_else(shutting_down)??;
-        self.snapshot().check_failures(&[relation])
+        self.snapshot().check_failures(&[relation])?;
+        self.snapshot().check_unpaused(relation)?;
+        self.flush_sink(relation, context)
     }
 
     /// A request that arrives after the coordinator has stopped is dropped, which its reply shows.

@@ -24,6 +24,9 @@ pub struct Record {
     pub tables: Vec<TableRecord>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<SourceRecord>,
+    /// A source or a sink, and whether it is paused from now on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pause: Option<(RelationId, bool)>,
 }
 
 #[derive(Serialize, Deserialize)]

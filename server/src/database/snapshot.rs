@@ -18,6 +18,7 @@ use super::Notice;
 use super::catalog::{Catalog, CatalogChange, column_types, concurrently_dropped, describe, maintained_plan};
 use super::clock::{FIRST_READING, aging_column};
 use super::record::{REJECTED_LIMIT, Record, SourceRecord};
+use super::sinks::has_backlog;
 use super::source::SourceState;
 
 /// How many rows fail with each error.
@@ -46,6 +47,8 @@ pub struct Snapshot {
     pub(super) errors: OrdMap<RelationId, Errors>,
     /// Why a source or a dataflow has stopped for good.
     pub(super) failures: OrdMap<RelationId, SqlError>,
+    /// Sources and sinks.
+    pub(super) paused: OrdSet<RelationId>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -81,6 +84,7 @@ impl Snapshot {
             rejected: OrdMap::new(),
             errors: OrdMap::new(),
             failures: OrdMap::new(),
+            paused: OrdSet::new(),
         }
     }
 
@@ -105,6 +109,11 @@ impl Snapshot {
     pub(super) fn apply(&mut self, record: Record) -> Vec<RelationId> {
         (self.epoch, self.clock) = (record.epoch, record.clock);
         record.catalog.iter().for_each(|change| self.change_catalog(change));
+        match record.pause {
+            Some((id, true)) => drop(self.paused.insert(id)),
+            Some((id, false)) => drop(self.paused.remove(&id)),
+            None => {}
+        }
         let mut moved = Vec::new();
         for write in record.tables {
             let table = &mut self.tables[&write.table];
@@ -163,6 +172,17 @@ impl Snapshot {
         error.message = format!("{} has failed: {cause}", self.describe(*id));
         error.hint.get_or_insert_with(|| "Drop the views and sinks that are affected, and create them again.".into());
         Err(error)
+    }
+
+    /// Fails if waiting for the relation would never end, because it or one of its sources is paused.
+    pub fn check_unpaused(&self, relation: RelationId) -> SqlResult<()> {
+        let Some(id) = self.catalog.upstream(&[relation]).into_iter().find(|id| self.paused.contains(id)) else {
+            return Ok(());
+        };
+        let paused = self.catalog.require(id)?;
+        let kind = paused.kind.object_type().to_string().to_uppercase();
+        Err(SqlError::new(SqlState::ObjectNotInPrerequisiteState, format!("{} is paused", describe(paused)))
+            .hint(format!("ALTER {kind} {} RESUME starts it again.", paused.name)))
     }
 
     /// What a reader of the relations has to be told: an error, or a warning for each view that lacks failed rows.
@@ -237,6 +257,9 @@ impl Snapshot {
                     self.start_storing(&relation);
                 }
             }
+            (Kind::Sink(_), _) if has_backlog(&relation) => {
+                self.histories.insert(relation.id, Arc::new(History::new(relation.id, 0)));
+            }
             (Kind::Table(_) | Kind::MaterializedView(_), _) => {
                 self.start_storing(&relation);
                 if let Kind::Table(table) = &relation.kind {
@@ -270,6 +293,7 @@ impl Snapshot {
         self.dataflows.remove(&id);
         self.errors.remove(&id);
         self.failures.remove(&id);
+        self.paused.remove(&id);
     }
 
     fn list_rejected(&mut self, id: RelationId, records: Vec<Rejected>) {

@@ -48,7 +48,7 @@ static RELATIONS: [SystemRelation; 6] = [
     },
     SystemRelation {
         name: "sinks",
-        columns: &[("name", Text), ("connector", Text), ("status", Text), ("error", Text)],
+        columns: &[("name", Text), ("connector", Text), ("status", Text), ("committed_epoch", Int8), ("error", Text)],
         rows: sinks,
     },
     SystemRelation {
@@ -113,7 +113,7 @@ fn sources(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
     let rows = snapshot.sources.iter().map(|(id, state)| {
         vec![
             name(snapshot, *id),
-            text(state.status.name()),
+            text(if snapshot.paused.contains(id) { "paused" } else { state.status.name() }),
             Datum::Int(state.rows_read as i64),
             Datum::Int(state.rows_rejected as i64),
             state.watermark.map_or(Datum::Null, Datum::Int),
@@ -125,15 +125,18 @@ fn sources(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
     Ok(rows.collect())
 }
 
-fn sinks(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
+fn sinks(snapshot: &Snapshot, database: &Database) -> SqlResult<Rows> {
     let rows = snapshot.catalog.relations().filter_map(|relation| {
         let Kind::Sink(sink) = &relation.kind else { return None };
         let connector = sink.options.get("connector").map_or(Datum::Null, |connector| text(connector));
-        let (status, error) = match snapshot.check_failures(&[relation.id]) {
-            Ok(()) => ("running", Datum::Null),
-            Err(error) => ("failed", text(&error.message)),
+        let progress = database.sinks.progress(relation.id);
+        let (status, error) = match snapshot.check_failures(&[relation.id]).err().or(progress.error) {
+            Some(error) => ("failed", text(&error.message)),
+            None if snapshot.paused.contains(&relation.id) => ("paused", Datum::Null),
+            None => ("running", Datum::Null),
         };
-        Some(vec![name(snapshot, relation.id), connector, text(status), error])
+        let committed = progress.committed.map_or(Datum::Null, |epoch| Datum::Int(epoch as i64));
+        Some(vec![name(snapshot, relation.id), connector, text(status), committed, error])
     });
     Ok(rows.collect())
 }

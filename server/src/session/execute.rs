@@ -120,6 +120,10 @@ impl Session {
             Statement::CreateSavepoint(folder) => {
                 self.database.create_savepoint(folder.as_ref(), context).and(Outcome::done("CREATE SAVEPOINT"))
             }
+            Statement::SetPaused { object_type, relation, paused } => {
+                self.database.set_paused(relation, paused, context)?;
+                Outcome::done(format!("ALTER {object_type}").to_uppercase())
+            }
             Statement::Done { tag, notice } => {
                 if let Some(message) = notice {
                     let report = SqlError::new(SqlState::SuccessfulCompletion, message);
@@ -180,6 +184,7 @@ fn writing_command(statement: &Statement) -> Option<String> {
         Statement::CopyFrom(_) => "COPY FROM",
         Statement::Create(create) => &format!("CREATE {}", create.definition.kind.object_type()),
         Statement::Drop { object_type, .. } => &format!("DROP {object_type}"),
+        Statement::SetPaused { object_type, .. } => &format!("ALTER {object_type}"),
         Statement::CreateSchema { .. } => "CREATE SCHEMA",
         Statement::DropSchema { .. } => "DROP SCHEMA",
         Statement::SetClock(_) => "ALTER SYSTEM",

@@ -196,7 +196,6 @@ fn a_wrong_declaration_creates_nothing() {
     assert_eq!(client.error_code("SELECT * FROM s"), "42P01");
 
     client.run("CREATE SOURCE s (x int) WITH (connector = 'file', path = 'a.csv', format = 'csv')");
-    assert_eq!(client.error_code("CREATE SINK out FROM s WITH (connector = 'file', path = 'out')"), "0A000");
     assert_eq!(client.error_code("CREATE SINK out FROM s WITH (connector = 'blackhole', path = 'out')"), "22023");
     client.run("CREATE SINK out FROM s WITH (connector = 'blackhole')");
     client.run("WAIT FOR out");

@@ -7,6 +7,7 @@ mod copy;
 mod documentation;
 mod exactly_once;
 mod explain;
+mod file_sink;
 mod file_source;
 mod history;
 mod isolation;

@@ -105,10 +105,16 @@ impl State {
     fn after_crash(&self, random: &mut StdRng) -> FakeDisk {
         let names: BTreeMap<_, _> = self.listings.iter().flatten().collect();
         let (mut files, mut listing) = (Vec::new(), BTreeMap::new());
-        for name in names.into_keys() {
-            let Some(&position) = self.listings[random.random_range(0..self.listings.len())].get(name) else {
-                continue;
-            };
+        let meaning = |name| Some((name, *self.listings[random.random_range(0..self.listings.len())].get(name)?));
+        let mut kept: BTreeMap<&String, usize> = names.into_keys().filter_map(meaning).collect();
+        // A rename is one step, so a file that always had some name still has one.
+        for (name, position) in self.listings.last().into_iter().flatten() {
+            let was_always_named = self.listings.iter().all(|listing| listing.values().any(|other| other == position));
+            if was_always_named && !kept.values().any(|other| other == position) {
+                kept.insert(name, *position);
+            }
+        }
+        for (name, position) in kept {
             let Contents { current, synced } = &self.files[position];
             let (short, long) = (current.len().min(synced.len()), current.len().max(synced.len()));
             let mut bytes = synced.clone();

@@ -153,7 +153,12 @@ impl History {
         format!("{FILE_PREFIX}{}-{}", self.relation.0, segment.first_epoch)
     }
 
-    fn forget_through(&mut self, epoch: Epoch) {
+    /// The last epoch whose changes were let go.
+    pub fn forgotten(&self) -> Epoch {
+        self.floor
+    }
+
+    pub fn forget_through(&mut self, epoch: Epoch) {
         if epoch <= self.floor {
             return;
         }

@@ -73,13 +73,13 @@ fn operations(rows: &Changes) -> ArrayRef {
 
 /// The rows of one key that leave and arrive.
 #[derive(Clone, Copy, Default)]
-struct Replacement {
-    old: Option<u32>,
-    new: Option<u32>,
+pub struct Replacement {
+    pub old: Option<u32>,
+    pub new: Option<u32>,
 }
 
 /// One for each key. Keys that only leave come first.
-fn replacements(changes: &Changes, key: &[usize]) -> SqlResult<Vec<Replacement>> {
+pub fn replacements(changes: &Changes, key: &[usize]) -> SqlResult<Vec<Replacement>> {
     let keys = Rows::keys(changes.project(key).columns(), changes.len());
     let (mut positions, mut all) = (HashMap::new(), Vec::<Replacement>::new());
     for (row, (key, &weight)) in (0..).zip(keys.iter().zip(changes.weights())) {

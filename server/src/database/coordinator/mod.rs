@@ -13,6 +13,7 @@ mod pacing;
 mod publisher;
 mod recovery;
 mod replay;
+mod sinks;
 mod sources;
 mod time;
 
@@ -104,6 +105,7 @@ impl Coordinator {
             files: self.files.clone(),
             disk: self.disk.clone(),
             clock: self.clock,
+            sinks: Arc::default(),
             thread: Arc::default(),
         }
     }

@@ -9,6 +9,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use millrace_incremental::Epoch;
 use millrace_scalar::SqlResult;
 use millrace_storage::LogPosition;
+use parking_lot::Mutex;
 
 use super::spawn_vital;
 use crate::database::Snapshot;
@@ -22,9 +23,17 @@ pub type Action = Box<dyn FnOnce() + Send>;
 pub struct Published {
     snapshot: ArcSwap<Snapshot>,
     delivered: AtomicU64,
+    watchers: Mutex<Vec<Sender<()>>>,
 }
 
 impl Published {
+    /// Holds a message whenever a snapshot has been published since the last one was taken.
+    pub fn watch(&self) -> Receiver<()> {
+        let (watcher, news) = bounded(1);
+        self.watchers.lock().push(watcher);
+        news
+    }
+
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
     }
@@ -50,7 +59,8 @@ pub struct Publisher {
 impl Publisher {
     pub fn start(snapshot: Snapshot) -> SqlResult<Self> {
         let delivered = AtomicU64::new(snapshot.epoch);
-        let published = Arc::new(Published { snapshot: ArcSwap::from_pointee(snapshot), delivered });
+        let published =
+            Arc::new(Published { snapshot: ArcSwap::from_pointee(snapshot), delivered, watchers: Mutex::default() });
         let (messages, inbox) = bounded(QUEUE_MESSAGES);
         let shared = published.clone();
         Ok(Self { messages, published, thread: spawn_vital("publisher", move || run(&inbox, &shared))? })
@@ -96,6 +106,10 @@ fn run(inbox: &Receiver<Message>, published: &Published) {
                 let _previous = published.snapshot.swap(snapshot);
                 actions.into_iter().for_each(|action| action());
                 published.delivered.store(epoch, Ordering::Release);
+                published
+                    .watchers
+                    .lock()
+                    .retain(|watcher| !watcher.try_send(()).is_err_and(|error| error.is_disconnected()));
             }
             Message::Stop => return,
         }

@@ -5,15 +5,15 @@
 
 use millrace_incremental::plan::{Plan, RelationId};
 use millrace_incremental::{Delivery, Input, Times};
-use millrace_planner::catalog::{Kind, Relation};
+use millrace_planner::catalog::Relation;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::Coordinator;
 use crate::database::backfill::{Contents, history, in_portions, reads};
 use crate::database::catalog::{CatalogChange, describe, maintained_plan};
 use crate::database::record::{Record, SourceRead, SourceRecord};
-use crate::database::shutting_down;
 use crate::database::source::connect;
+use crate::database::{shutting_down, sinks};
 
 impl Coordinator {
     pub(super) fn replay(&mut self, bytes: &[u8]) -> SqlResult<()> {
@@ -45,7 +45,7 @@ impl Coordinator {
         });
         let mut inputs: Vec<Input> = reads.filter_map(|read| self.repeat_read(read)).collect();
         let tables: Vec<RelationId> = record.row_parts().map(|(relation, _)| relation).collect();
-        let is_ddl = !record.catalog.is_empty();
+        let is_ddl = !record.catalog.is_empty() || record.pause.is_some();
         let moved = self.head.apply(record);
 
         self.stop_all(&dropped.into_iter().collect(), &shutting_down());
@@ -112,5 +112,5 @@ pub(super) fn stored_plan(relation: &Relation) -> SqlResult<(&Plan, Delivery)> {
         SqlError::unsupported(format!("{} has a plan that this version cannot run", describe(relation)))
             .hint("Run the version of Millrace that created it.")
     })?;
-    Ok((plan, if matches!(relation.kind, Kind::Sink(_)) { Delivery::Discard } else { Delivery::Collect }))
+    Ok((plan, sinks::delivery(relation)))
 }

@@ -92,7 +92,9 @@ impl Coordinator {
                 self.set_status(id, SourceStatus::Idle);
                 continue;
             };
-            if let Some(reader) = self.sources.readers.get_mut(&id) {
+            if self.head.paused.contains(&id) {
+                self.sources.readers.remove(&id);
+            } else if let Some(reader) = self.sources.readers.get_mut(&id) {
                 reader.build_columns(wanted);
             } else if !self.is_replaying && !self.head.failures.contains_key(&id) && self.sources.stalled.is_none() {
                 match self.open_reader(id, wanted) {

@@ -1,0 +1,61 @@
+//! Chooses the records that a sink writes.
+
+use millrace_incremental::plan::{Envelope, Plan};
+use millrace_scalar::{Column, SqlError, SqlResult, SqlState, SqlType};
+
+use crate::catalog::{Catalog, Framing, Options, Sink};
+use crate::changelog::{Request, Subject};
+
+impl Sink {
+    /// Takes the options `envelope` and `key`, and leaves the rest to the connector.
+    pub(crate) fn new(plan: Plan, columns: &[Column], mut options: Options, catalog: &dyn Catalog) -> SqlResult<Self> {
+        let append_only = plan.result().facts.append_only;
+        let (name, key) = (options.remove("envelope").map(|name| name.to_lowercase()), options.remove("key"));
+        let subject = Subject::query(&plan, columns);
+        let changelog = |envelope| {
+            subject.changelog(Request { envelope: Some(envelope), key: key.as_deref(), panes: false }, catalog)
+        };
+        let (framing, changelog) = match name.as_deref().unwrap_or(if append_only { "append" } else { "retract" }) {
+            "append" if !append_only => {
+                return Err(SqlError::unsupported("the append envelope needs an input that never retracts")
+                    .detail("This one can update or delete rows that were written already.")
+                    .hint("Use the retract, upsert or debezium envelope."));
+            }
+            "append" => (Framing::Append, changelog("retract")?),
+            "debezium" if key.is_some() => (Framing::Debezium, changelog("upsert")?),
+            "debezium" => (Framing::Debezium, changelog("upsert").or_else(|_| changelog("retract"))?),
+            name @ ("retract" | "upsert") => (Framing::Changelog, changelog(name)?),
+            other => {
+                return Err(SqlError::new(SqlState::InvalidParameterValue, format!("unknown envelope \"{other}\""))
+                    .hint("A sink's envelopes are append, retract, upsert and debezium."));
+            }
+        };
+        let sink = Self { plan, options, framing, changelog };
+        let fields = sink.fields(columns);
+        let is_repeated = |column: &&Column| fields.iter().filter(|field| field.name == column.name).count() > 1;
+        match fields.iter().take(2).find(is_repeated) {
+            None => Ok(sink),
+            Some(Column { name, .. }) => {
+                let message = format!("column \"{name}\" has the name of a field of the envelope");
+                Err(SqlError::new(SqlState::DuplicateColumn, message).hint("Give it another name with AS."))
+            }
+        }
+    }
+
+    /// The fields of each record, given the columns of the sink's input.
+    pub fn fields(&self, columns: &[Column]) -> Vec<Column> {
+        match self.framing {
+            Framing::Append => columns.to_vec(),
+            Framing::Changelog => self.changelog.columns(columns),
+            Framing::Debezium => {
+                let json = |name| Column::new(name, SqlType::Json);
+                vec![json("before"), json("after"), Column::new("op", SqlType::Text), json("source")]
+            }
+        }
+    }
+
+    /// The columns by which an old row and a new one are known to be one update.
+    pub fn key(&self) -> Option<&[usize]> {
+        if let Envelope::Upsert { key } = &self.changelog.envelope { Some(key) } else { None }
+    }
+}
