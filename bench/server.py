@@ -35,7 +35,9 @@ def serve(data_dir: str, workers: int) -> Iterator[Server]:
         *(os.environ.get("MILLRACE_BIN", str(built)), "serve", "--listen", "127.0.0.1:0", "--http", "off"),
         *("--data-dir", data_dir, "--workers", str(workers), "--checkpoint-interval", "3600s"),
     ]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env={"RUST_LOG": "warn", **os.environ}, text=True) as server:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env={"MILLRACE_LOG": "warn", **os.environ}, text=True
+    ) as server:
         try:
             ports = (re.search(r"(?:127\.0\.0\.1:| -p )(\d+)", line) for line in server.stdout or [])
             if not (port := next(filter(None, ports), None)):

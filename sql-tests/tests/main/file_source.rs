@@ -167,6 +167,31 @@ fn an_idle_timeout_lets_watermarks_follow_the_clock() {
 }
 
 #[test]
+fn a_source_that_is_ahead_waits_unless_it_is_asked_for() {
+    let server = Server::start(2);
+    let mut client = server.connect();
+    append(&server, "ahead", "2025-06-01\n");
+    let columns = "(ts timestamp, WATERMARK FOR ts AS ts)";
+    client.run(&format!("CREATE SOURCE ahead {columns} WITH (connector = 'file', path = 'ahead', format = 'text')"));
+    client.run(&format!(
+        "CREATE SOURCE behind {columns} WITH (connector = 'generator', kind = 'counter', rows = 1000000000)"
+    ));
+    client.run("CREATE MATERIALIZED VIEW total AS SELECT count(*) FROM (SELECT ts FROM ahead UNION ALL SELECT ts FROM behind) AS t");
+    client.run("WAIT FOR ahead");
+    let mut rows_read = |name: &str| -> u64 {
+        client.lines(&format!("SELECT rows_read FROM millrace.sources WHERE name = '{name}'"))[0].parse().unwrap()
+    };
+    wait_until("the other source has a watermark", || rows_read("behind") > 0);
+
+    append(&server, "ahead", "2025-06-02\n");
+    let before = rows_read("behind");
+    wait_until("several epochs have passed", || rows_read("behind") > before + 100_000);
+    assert_eq!(rows_read("ahead"), 1);
+    client.run("WAIT FOR ahead");
+    assert_eq!(client.lines("SELECT rows_read FROM millrace.sources WHERE name = 'ahead'"), ["2"]);
+}
+
+#[test]
 fn a_wrong_declaration_creates_nothing() {
     let server = Server::start(1);
     let mut client = server.connect();
