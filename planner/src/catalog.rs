@@ -15,8 +15,6 @@ pub trait Catalog {
     fn get(&self, id: RelationId) -> Option<Arc<Relation>>;
     /// The relations of kind [`Kind::Index`] that are on `id`.
     fn indexes(&self, id: RelationId) -> Vec<Arc<Relation>>;
-    /// About how many rows the relation holds, if that is known.
-    fn row_count(&self, id: RelationId) -> Option<u64>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

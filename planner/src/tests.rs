@@ -28,10 +28,6 @@ impl Catalog for OneTable {
     fn indexes(&self, _: RelationId) -> Vec<Arc<Relation>> {
         Vec::new()
     }
-
-    fn row_count(&self, _: RelationId) -> Option<u64> {
-        None
-    }
 }
 
 /// Describes the script's last statement, on a stack as large as a session's.

@@ -196,7 +196,7 @@ impl Binder<'_> {
     /// `ARRAY[…]`. A cast around it gives the type of its elements.
     fn array(&mut self, array: &ast::Array, element: Option<&SqlType>) -> SqlResult<Expr> {
         let mut values = self.exprs(&array.elem)?;
-        if values.iter().any(|value| matches!(value.ty, SqlType::Array(_))) {
+        if !array.named || values.iter().any(|value| matches!(value.ty, SqlType::Array(_))) {
             return Err(multidimensional());
         }
         match element {

@@ -159,7 +159,7 @@ impl Dialect for Millrace {
             Token::Word(word) if starts_no_expression(word.keyword) => {
                 return Some(parser.expected_ref("an expression", next));
             }
-            Token::LBracket | Token::LBrace | Token::Colon if !follows_bracket(parser) => {
+            Token::LBrace | Token::Colon => {
                 return Some(parser.expected_ref("an expression", next));
             }
             _ => return None,
@@ -204,8 +204,4 @@ fn is_literal_with_modifiers(parser: &Parser) -> bool {
         [_, LParen, Number(..), RParen, SingleQuotedString(_), ..]
             | [_, LParen, Number(..), Comma, Number(..), RParen, SingleQuotedString(_)]
     )
-}
-
-fn follows_bracket(parser: &Parser) -> bool {
-    parser.get_current_token().token == Token::LBracket
 }

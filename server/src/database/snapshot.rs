@@ -323,10 +323,6 @@ impl catalog::Catalog for Snapshot {
     fn indexes(&self, id: RelationId) -> Vec<Arc<Relation>> {
         self.catalog.dependants(id).filter(|relation| matches!(relation.kind, Kind::Index(_))).cloned().collect()
     }
-
-    fn row_count(&self, id: RelationId) -> Option<u64> {
-        self.rows.get(&id).and_then(|rows| u64::try_from(rows.total()).ok())
-    }
 }
 
 /// An error cannot be the key of a JSON object.
