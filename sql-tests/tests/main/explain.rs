@@ -24,7 +24,8 @@ fn sixty_four_tables_in_any_order_join_without_a_cross_product() {
     client.run("CREATE TABLE link (id int PRIMARY KEY, next int); INSERT INTO link VALUES (1, 2), (2, 3), (3, 1)");
     let tables: Vec<String> = (0..64).map(|n| format!("link t{}", n * 37 % 64)).collect();
     let chain: Vec<String> = (0..63).map(|n| n * 29 % 63).map(|n| format!("t{n}.next = t{}.id", n + 1)).collect();
-    let query = format!("SELECT t0.id, t63.next FROM {} WHERE {} AND t30.id = 2", tables.join(", "), chain.join(" AND "));
+    let query =
+        format!("SELECT t0.id, t63.next FROM {} WHERE {} AND t30.id = 2", tables.join(", "), chain.join(" AND "));
     assert!(!client.lines(&format!("EXPLAIN {query}")).iter().any(|line| line.contains("no key")));
     assert_eq!(client.lines(&query), ["2 3"]);
 }

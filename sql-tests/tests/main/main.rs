@@ -1,7 +1,7 @@
 //! All tests over the wire, in one binary so that they are linked once.
 
-mod cli;
 mod checkpoints;
+mod cli;
 mod concurrency;
 mod copy;
 mod documentation;
