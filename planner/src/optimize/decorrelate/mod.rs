@@ -21,7 +21,7 @@ use super::{Forest, too_complex};
 use crate::logical::{Builder, ColumnId, Dependence, Query, Rel};
 
 /// Nested quantified subqueries are copied at each level, so their growth needs an end.
-const MAX_COLUMNS: usize = 2_000_000;
+const MAX_COLUMNS: usize = 100_000;
 
 pub(super) fn decorrelate(forest: &mut Forest) -> SqlResult<()> {
     let mut outcome = Ok(());
