@@ -86,9 +86,10 @@ impl Generator<'_> {
             _ => self.link(&left.columns, &right.columns),
         };
         let subquery_size = usize::from(self.depth < MAX_DEPTH && size < 4 && self.chance(0.2));
-        let rest = self.clause(0.35, |this| {
-            format!(" AND {}", this.condition(Scope { local: &columns, outer, size: subquery_size }))
-        });
+        // A subquery in the condition of a full join is refused if it reads both sides.
+        let local = if join == "FULL JOIN" && subquery_size > 0 { &left.columns } else { &columns };
+        let rest =
+            self.clause(0.35, |this| format!(" AND {}", this.condition(Scope { local, outer, size: subquery_size })));
         Source { sql: format!("({} {join} {} ON {link}{rest})", left.sql, right.sql), columns }
     }
 
