@@ -1,5 +1,5 @@
 //! Bank transfers, a subscriber, and a growing file that flows through a window and a join into a
-//! view, while the server is killed again and again. `MILLRACE_KILLS` says how often.
+//! file sink, while the server is killed again and again. `MILLRACE_KILLS` says how often.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -13,6 +13,8 @@ use postgres::error::SqlState;
 use postgres::{Client, Error};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
+
+use crate::file_sink;
 
 const ACCOUNTS: u64 = 8;
 const WINDOW_SECONDS: u64 = 10;
@@ -30,7 +32,9 @@ const SCHEMA: &str = "
     CREATE MATERIALIZED VIEW closed AS SELECT shop, window_start, sum(amount) AS total
       FROM TUMBLE(sales, ts, INTERVAL '10 seconds') GROUP BY shop, window_start, window_end EMIT AFTER WATERMARK;
     CREATE MATERIALIZED VIEW takings AS SELECT name, extract(epoch FROM window_start)::int AS second, total
-      FROM closed JOIN shops ON id = shop";
+      FROM closed JOIN shops ON id = shop;
+    CREATE SINK out FROM takings WITH (connector = 'file', path = 'out', format = 'csv', header = false,
+      envelope = 'retract', roll_interval = '30 milliseconds')";
 
 /// Runs `step` until the server goes away. Any other error fails the test.
 fn until_killed(mut step: impl FnMut() -> Result<(), Error>) {
@@ -169,9 +173,11 @@ fn nothing_is_lost_or_repeated_under_sigkill() {
     }
 
     let mut client = server.connect();
-    client.run("WAIT FOR takings");
+    client.run("WAIT FOR out");
     let changelog = "SELECT concat_ws(',', _diff, name, second, total) FROM changes('takings', 0)";
     assert_eq!(sorted(client.lines(changelog)), sales.closed_windows());
+    let written = file_sink::lines(&server, "out").into_iter().map(|line| line.split_once(',').unwrap().1.to_owned());
+    assert_eq!(sorted(written.collect()), sales.closed_windows());
     let stored = sorted(client.lines("SELECT id FROM transfers"));
     assert!(acknowledged.iter().all(|id| stored.binary_search(id).is_ok()), "an acknowledged transfer is lost");
     let unexplained = "SELECT id FROM accounts a WHERE balance <> 100

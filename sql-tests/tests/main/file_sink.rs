@@ -15,7 +15,8 @@ fn finished_files(server: &Server, folder: &str) -> Vec<PathBuf> {
     paths
 }
 
-fn lines(server: &Server, folder: &str) -> Vec<String> {
+/// Of all the finished files, in order.
+pub fn lines(server: &Server, folder: &str) -> Vec<String> {
     let texts = finished_files(server, folder).into_iter().map(|path| fs::read_to_string(path).unwrap());
     texts.collect::<String>().lines().map(str::to_owned).collect()
 }
@@ -162,7 +163,8 @@ fn a_restored_savepoint_goes_on_unless_its_target_has() {
     original.kill();
 
     let saved = root.join("saved");
-    let restored = Server::start_with(2, &["--restore", saved.to_str().unwrap(), "--file-root", root.to_str().unwrap()]);
+    let restored =
+        Server::start_with(2, &["--restore", saved.to_str().unwrap(), "--file-root", root.to_str().unwrap()]);
     let mut client = restored.connect();
     client.run("INSERT INTO t VALUES (3)");
     assert_eq!(client.error_code("WAIT FOR ahead"), "55000");
