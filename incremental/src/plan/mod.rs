@@ -4,6 +4,7 @@
 //! an ordering leaves a tie, the whole input row breaks it, ascending in its exact encoding.
 
 mod changelog;
+mod ranges;
 mod time;
 mod window;
 

@@ -173,6 +173,24 @@ impl<S> Bag<S> {
         summary
     }
 
+    /// Visits the leading entries for which `is_before` holds, but for the nodes whose summary is not `wanted`.
+    pub fn search(
+        &self,
+        is_before: impl Fn(&[u8]) -> bool,
+        summariser: &impl Summariser<Summary = S>,
+        wanted: impl Fn(&S) -> bool,
+        mut visit: impl FnMut(&[u8]),
+    ) {
+        let mut unvisited = Vec::from_iter(self.root.as_deref());
+        while let Some(node) = unvisited.pop() {
+            let before = node.entries.partition_point(|entry| is_before(&entry.bytes));
+            if node.is_leaf() {
+                node.entries[..before].iter().for_each(|entry| visit(&entry.bytes));
+            }
+            unvisited.extend(node.children.iter().take(before).map(Rc::as_ref).filter(|child| wanted(child.whole(summariser))));
+        }
+    }
+
     pub fn size(&self) -> Size {
         self.root.as_ref().map_or_else(Size::default, |root| root.size())
     }
@@ -311,6 +329,14 @@ impl<S> Node<S> {
         }
     }
 
+    fn whole(&self, by: &impl Summariser<Summary = S>) -> &S {
+        self.summary.get_or_init(|| {
+            let mut summary = by.summarise(if self.is_leaf() { &self.entries } else { &[] });
+            self.children.iter().for_each(|child| by.merge(&mut summary, child.whole(by)));
+            summary
+        })
+    }
+
     fn summarise_into(&self, start: Weight, range: &Range<Weight>, by: &impl Summariser<Summary = S>, into: &mut S) {
         if self.is_leaf() {
             let mut entries = Vec::new();
@@ -322,12 +348,7 @@ impl<S> Node<S> {
         for (index, span) in self.overlapping(start, range) {
             let child = &self.children[index];
             if range.start <= span.start && span.end <= range.end {
-                let whole = child.summary.get_or_init(|| {
-                    let mut summary = by.summarise(&[]);
-                    child.summarise_into(span.start, &span, by, &mut summary);
-                    summary
-                });
-                by.merge(into, whole);
+by.merge(into, child.whole(by));
             } else {
                 child.summarise_into(span.start, range, by, into);
             }

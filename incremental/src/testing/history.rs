@@ -49,6 +49,11 @@ impl Output for Contents {
 /// If the plan has timing, a watermark moves through the rows. Behind a gate, nothing may be retracted,
 /// and the results must agree once the input has ended.
 pub(crate) fn check_against_recomputation(plan: &Plan, seed: u64) {
+    check_against(plan, plan, seed);
+}
+
+/// The same, where the fresh runs are of another plan.
+pub(crate) fn check_against(plan: &Plan, reference: &Plan, seed: u64) {
     const EPOCHS: usize = 14;
     let random = &mut StdRng::seed_from_u64(seed);
     let (scans, timing) = (&plan.nodes[..plan.scans().count()], &plan.result().timing);
@@ -72,7 +77,7 @@ pub(crate) fn check_against_recomputation(plan: &Plan, seed: u64) {
         let watermarks = horizon.map(|horizon| (WATERMARKED, Watermark { watermark: horizon, horizon }));
         let times = Times { clock: 0, watermarks: watermarks.into_iter().collect() };
 
-        let expected = recompute(plan, &tables);
+        let expected = recompute(reference, &tables);
         for (subject, contents) in &mut views {
             let outcome = subject.run_epoch(inputs.clone(), &times);
             match epoch {

@@ -9,7 +9,7 @@ use millrace_scalar::row::Order;
 use proptest::test_runner::{Config, RngSeed};
 
 pub(crate) use self::changelog::check;
-pub(crate) use self::history::check_against_recomputation;
+pub(crate) use self::history::{check_against, check_against_recomputation};
 use crate::plan::{ColumnFrontier, Facts, Frontier, Node, Op, Plan, RelationId, Scan, SortKey, Timing};
 
 /// The same cases on every run.

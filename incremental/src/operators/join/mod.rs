@@ -3,6 +3,7 @@
 mod existence;
 mod networks;
 mod pairs;
+mod ranges;
 mod rows;
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,7 @@
 //! State:   both inputs, by key. A row leaves when its weight reaches zero, or when it expires.
 //!          A lookup keeps no left rows, so a later change on the right finds nothing to revise.
 //! Cost:    per changed row, one insert and one step for each row of the other input with its key.
+//!          Without a key, inequalities narrow those rows down through an index.
 
 use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::buffer::BooleanBuffer;
@@ -14,6 +15,7 @@ use millrace_scalar::row::Rows;
 use millrace_scalar::{Env, Evaluator, SqlResult};
 
 use super::networks::Networks;
+use super::ranges::Ranges;
 use super::rows::{Home, List, RowId, RowStore};
 use super::{KeyColumns, LEFT, RIGHT};
 use crate::changes::take_columns;
@@ -75,8 +77,12 @@ impl PairJoin {
             alone: alone[port],
             store: RowStore::new(inputs[port], thresholds.expiry[port].clone()),
         };
+        let mut sides = [LEFT, RIGHT].map(side);
+        for (side, ends) in sides.iter_mut().zip(join.ranges(inputs[LEFT].types.len()).iter().flatten()) {
+            side.store.ranges = Some(Ranges::new(ends, env)?);
+        }
         Ok(Self {
-            sides: [LEFT, RIGHT].map(side),
+            sides,
             lists: Keyed::default(),
             residual: join.residual.as_ref().map(|residual| Evaluator::new(residual, env)).transpose()?,
             shows_pairs: !matches!(join.kind, JoinKind::Semi | JoinKind::Anti),
@@ -95,10 +101,15 @@ impl PairJoin {
     ) -> Vec<Weight> {
         let mut matches = vec![0; changes.len()];
         let mut pairs = Candidates::default();
+        let spans = self.sides[port].store.ranges.as_ref().map(|ranges| ranges.spans(changes));
+        let mut found = Vec::new();
         for (row, slot) in slots {
-            let mut next = self.lists[slot][1 - port].first();
-            while let Some(id) = next {
-                next = self.sides[1 - port].store.row(id).next();
+            let other = &self.sides[1 - port].store;
+            match other.ranges.as_ref().zip(spans.as_ref()) {
+                Some((ranges, spans)) => ranges.overlapping(&spans[row], &mut found),
+                None => found.extend(other.iter(self.lists[slot][1 - port])),
+            }
+            for id in found.drain(..) {
                 pairs.incoming.push(row as u32);
                 pairs.stored.push(id);
                 if pairs.stored.len() == BATCH_ROWS {
@@ -131,9 +142,13 @@ impl PairJoin {
         let store = &mut self.sides[port].store;
         let rows = Rows::exact(changes.columns(), changes.len());
         let times = store.expiry.as_ref().map(|expiry| time_values(&changes.columns()[expiry.column()]));
+        let spans = store.ranges.as_ref().map(|ranges| ranges.spans(changes));
         for (row, (&slot, &weight)) in slots.iter().zip(changes.weights()).enumerate() {
             let home = Home { list: &mut self.lists[slot][port], slot, key_group: key_group(keys.row(row)) };
             let added = store.add(home, rows.row(row), weight, matches[row]);
+            if let (Some(id), Some(ranges), Some(spans)) = (added, &mut store.ranges, &spans) {
+                ranges.insert(id, &spans[row]);
+            }
             if let (Some(id), Some(expiry), Some(times)) = (added, &mut store.expiry, &times) {
                 expiry.extend_one(id, times.is_valid(row).then(|| times.value(row)));
             }

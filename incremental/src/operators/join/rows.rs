@@ -7,6 +7,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use millrace_scalar::SqlType;
 use millrace_scalar::row::decode;
 
+use super::ranges::Ranges;
 use crate::plan::Node;
 use crate::state::{Bytes, Deadlines, Image, Part, Size, Slot, Value, Writer, pack, unpack};
 use crate::time::Threshold;
@@ -90,6 +91,7 @@ pub(super) struct RowStore {
     hasher: DefaultHashBuilder,
     /// By row, not by key.
     pub expiry: Option<Deadlines>,
+    pub ranges: Option<Ranges>,
     /// How the rows that have changed were last saved.
     before: Vec<StoredRow>,
     /// Rows, weights and matches that have been read but not yet stored.
@@ -106,6 +108,7 @@ impl RowStore {
             index,
             hasher: Default::default(),
             expiry: expiry.map(Deadlines::new),
+            ranges: None,
             before: Vec::new(),
             loading: Vec::new(),
         }
@@ -190,7 +193,8 @@ impl RowStore {
         let index = self.index.as_ref().map_or(0, HashTable::allocation_size);
         let bytes = index + self.rows.iter().map(|row| row.bytes.heap_bytes()).sum::<usize>();
         Size::of_vec(&self.rows)
-            + self.expiry.iter().map(Deadlines::size).sum()
+            + self.ranges.iter().map(Ranges::size).sum()
++ self.expiry.iter().map(Deadlines::size).sum()
             + Size { rows: self.rows.len() - self.free.len(), bytes }
     }
 
@@ -239,6 +243,7 @@ impl RowStore {
             self.rows[next as usize].previous = row.previous;
         }
         self.expiry.iter_mut().for_each(|expiry| expiry.cancel(id));
+        self.ranges.iter_mut().for_each(|ranges| ranges.remove(id));
         self.free.push(id);
     }
 }

@@ -1,7 +1,7 @@
 use millrace_scalar::{Comparison, Expr, SqlType};
 
 use crate::plan::{Join, JoinKey, JoinKind, Lookup, Op, Plan};
-use crate::testing::{append_only, bigints, check, check_against_recomputation, expiring, plan};
+use crate::testing::{append_only, bigints, check, check_against, check_against_recomputation, expiring, plan};
 
 const ON_FIRST: JoinKey = JoinKey { left: 0, right: 0, nulls_match: false };
 
@@ -77,4 +77,18 @@ fn a_lookup_is_never_revised() {
         +(1, 5)                    =>  +(1, 5, 1, 8)";
     let join = Join { kind: JoinKind::Left, keys: vec![ON_FIRST], residual: None, lookup };
     check(plan(Op::Join(join), 2, 2, bigints(4)), changelog);
+}
+
+#[test]
+fn an_index_of_ranges_finds_the_same_pairs_as_comparing_them_all() {
+    let column = |index| Expr::column(index, SqlType::Int8);
+    let between = Expr::and(vec![
+        Expr::compare(Comparison::GtEq, column(3), column(0)),
+        Expr::compare(Comparison::Lt, column(3), column(1)),
+    ]);
+    for (kind, seed) in [JoinKind::Inner, JoinKind::Full, JoinKind::Anti].into_iter().zip(0..) {
+        let [indexed, plain] = [between.clone(), between.clone().negated().negated()].map(|on| join(kind, None, Some(on)));
+        assert!(matches!(&indexed.result().op, Op::Join(join) if join.ranges(2).is_some()));
+        check_against(&indexed, &plain, seed);
+    }
 }
