@@ -79,7 +79,7 @@ pub(crate) fn build(plan: &Plan, node: &Node, env: &Env, placement: Placement) -
         Op::Expand { calls, ordinality } => Box::new(stateless::Expand::new(calls, *ordinality, env)?),
         Op::Repeat { count } => Box::new(stateless::Repeat { count: *count }),
         Op::Union => Box::new(stateless::Union),
-        Op::Join(join) => join::build(join, [input(0), input(1)], thresholds, env)?,
+        Op::Join(join) => join::build(join, node, [input(0), input(1)], thresholds, env)?,
         Op::Aggregate(aggregate) => aggregate::build(aggregate, input(0), &node.types, thresholds, env, placement),
         Op::TopN(top_n) => top_n::build(top_n, input(0), thresholds),
         Op::Window(window) => Box::new(window::Windows::new(window, input(0), &node.types, thresholds, env)?),

@@ -4,7 +4,7 @@
 //! an ordering leaves a tie, the whole input row breaks it, ascending in its exact encoding.
 
 mod changelog;
-mod ranges;
+mod inequalities;
 mod time;
 mod window;
 
@@ -17,6 +17,7 @@ use millrace_scalar::{Datum, Expr, SqlType};
 use serde::{Deserialize, Serialize};
 
 pub use changelog::{Changelog, ChangesRead, Envelope, HistoryLimits, Pane};
+pub use inequalities::Inequality;
 pub use time::{AsOfJoin, ClockFilter, ColumnFrontier, Delay, Emit, Frontier, Lookup, Sessions, Timing};
 pub use window::{Frame, FrameBound, FrameExclusion, FrameUnit, Window, WindowCall, WindowFunction};
 

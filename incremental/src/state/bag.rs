@@ -187,7 +187,9 @@ impl<S> Bag<S> {
             if node.is_leaf() {
                 node.entries[..before].iter().for_each(|entry| visit(&entry.bytes));
             }
-            unvisited.extend(node.children.iter().take(before).map(Rc::as_ref).filter(|child| wanted(child.whole(summariser))));
+            unvisited.extend(
+                node.children.iter().take(before).map(Rc::as_ref).filter(|child| wanted(child.whole(summariser))),
+            );
         }
     }
 
@@ -348,7 +350,7 @@ impl<S> Node<S> {
         for (index, span) in self.overlapping(start, range) {
             let child = &self.children[index];
             if range.start <= span.start && span.end <= range.end {
-by.merge(into, child.whole(by));
+                by.merge(into, child.whole(by));
             } else {
                 child.summarise_into(span.start, range, by, into);
             }

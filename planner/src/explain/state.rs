@@ -94,8 +94,13 @@ fn group_state(aggregate: &Aggregate, input: &Node, names: &[String]) -> String 
 pub(super) fn keyless_cost(plan: &Plan, node: &Node) -> Option<&'static str> {
     let Op::Join(join) = &node.op else { return None };
     let has_one_row = |&input: &usize| plan.nodes[input].facts.unique_keys.iter().any(Vec::is_empty);
+    let left_columns = plan.nodes[node.inputs[0]].types.len();
     match (join.kind, &join.residual) {
         _ if !join.keys.is_empty() => None,
+        _ if join.threshold(left_columns, &node.timing).is_some() => {
+            Some("reads only the rows that the threshold passes")
+        }
+        _ if join.ranges(left_columns).is_some() => Some("searches an index of ranges"),
         _ if join.lookup.as_ref().is_some_and(|lookup| lookup.containment.is_some()) => {
             Some("searches an index of networks")
         }

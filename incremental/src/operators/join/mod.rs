@@ -7,6 +7,7 @@ mod ranges;
 mod rows;
 #[cfg(test)]
 mod tests;
+mod threshold;
 
 use arrow::buffer::NullBuffer;
 use millrace_scalar::row::Rows;
@@ -22,10 +23,14 @@ const RIGHT: usize = 1;
 
 pub(super) fn build(
     join: &Join,
+    node: &Node,
     inputs: [&Node; 2],
     thresholds: Thresholds,
     env: &Env,
 ) -> SqlResult<Box<dyn Operator>> {
+    if let Some(inequality) = join.threshold(inputs[LEFT].types.len(), &node.timing) {
+        return Ok(Box::new(threshold::ThresholdJoin::new(join, inequality, inputs[LEFT], env)?));
+    }
     let inner: Box<dyn Operator> = match (join.kind, &join.residual) {
         (JoinKind::Semi | JoinKind::Anti, None) => {
             Box::new(existence::ExistenceJoin::new(join, inputs[LEFT], thresholds))

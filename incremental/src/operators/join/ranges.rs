@@ -44,14 +44,19 @@ impl Ranges {
         let mut spans = vec![Some(OPEN_ENDS.map(Bytes::new)); changes.len()];
         for (end, evaluator) in self.ends.iter().enumerate() {
             let Some(evaluator) = evaluator else { continue };
-            isolate(changes, &mut Ignored, |part| evaluator.evaluate(part.columns(), part.len()), |start, part, values, _| {
-                for (row, key) in Rows::keys([&values], part.len()).iter().enumerate() {
-                    match &mut spans[start + row] {
-                        Some(span) if values.is_valid(row) => span[end] = Bytes::new(key),
-                        span => *span = None,
+            isolate(
+                changes,
+                &mut Ignored,
+                |part| evaluator.evaluate(part.columns(), part.len()),
+                |start, part, values, _| {
+                    for (row, key) in Rows::keys([&values], part.len()).iter().enumerate() {
+                        match &mut spans[start + row] {
+                            Some(span) if values.is_valid(row) => span[end] = Bytes::new(key),
+                            span => *span = None,
+                        }
                     }
-                }
-            });
+                },
+            );
         }
         spans
     }
@@ -74,10 +79,15 @@ impl Ranges {
     pub fn overlapping(&self, span: &Span, found: &mut Vec<RowId>) {
         let Some([lower, upper]) = span else { return };
         let starts_in_time = |entry: &[u8]| parse(entry).0 <= &**upper;
-        self.sorted.search(starts_in_time, &GreatestUpper, |greatest| greatest >= lower, |entry| {
-            let (_, own_upper, id) = parse(entry);
-            found.extend((own_upper >= &**lower).then_some(id));
-        });
+        self.sorted.search(
+            starts_in_time,
+            &GreatestUpper,
+            |greatest| greatest >= lower,
+            |entry| {
+                let (_, own_upper, id) = parse(entry);
+                found.extend((own_upper >= &**lower).then_some(id));
+            },
+        );
     }
 
     pub fn size(&self) -> Size {

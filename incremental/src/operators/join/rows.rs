@@ -194,7 +194,7 @@ impl RowStore {
         let bytes = index + self.rows.iter().map(|row| row.bytes.heap_bytes()).sum::<usize>();
         Size::of_vec(&self.rows)
             + self.ranges.iter().map(Ranges::size).sum()
-+ self.expiry.iter().map(Deadlines::size).sum()
+            + self.expiry.iter().map(Deadlines::size).sum()
             + Size { rows: self.rows.len() - self.free.len(), bytes }
     }
 

@@ -87,8 +87,21 @@ fn an_index_of_ranges_finds_the_same_pairs_as_comparing_them_all() {
         Expr::compare(Comparison::Lt, column(3), column(1)),
     ]);
     for (kind, seed) in [JoinKind::Inner, JoinKind::Full, JoinKind::Anti].into_iter().zip(0..) {
-        let [indexed, plain] = [between.clone(), between.clone().negated().negated()].map(|on| join(kind, None, Some(on)));
+        let [indexed, plain] =
+            [between.clone(), between.clone().negated().negated()].map(|on| join(kind, None, Some(on)));
         assert!(matches!(&indexed.result().op, Op::Join(join) if join.ranges(2).is_some()));
         check_against(&indexed, &plain, seed);
+    }
+}
+
+#[test]
+fn a_threshold_shows_the_same_rows_as_comparing_every_pair() {
+    let mut seeds = 0..;
+    for op in [Comparison::Lt, Comparison::LtEq, Comparison::Gt, Comparison::GtEq] {
+        let on = Expr::compare(op, Expr::column(3, SqlType::Int8), Expr::column(1, SqlType::Int8));
+        for (kind, key) in [(JoinKind::Semi, None), (JoinKind::Anti, Some(ON_FIRST))] {
+            let [ordered, plain] = [on.clone(), on.clone().negated().negated()].map(|on| join(kind, key, Some(on)));
+            check_against(&ordered, &plain, seeds.next().unwrap());
+        }
     }
 }

@@ -15,8 +15,8 @@ impl Lowering<'_> {
     pub(super) fn join(
         &mut self,
         rel: &Rel,
-        kind: JoinKind,
-        sides: [&Rel; 2],
+        mut kind: JoinKind,
+        mut sides: [&Rel; 2],
         on: &[Expr],
         needed: &ColumnSet,
     ) -> Lowered {
@@ -32,6 +32,24 @@ impl Lowering<'_> {
                 None => residual.push(condition.clone()),
             }
         }
+        // A side that only sets a threshold, as in `price > (SELECT avg(price) …)`, need not be paired with
+        // every row each time that it moves.
+        let sets_threshold = |&side: &usize| {
+            let key = key_exprs[side].iter().filter_map(Expr::as_column).collect();
+            needed.is_disjoint(&columns[side]) && self.builder.facts(sides[side]).is_unique_on(&key)
+        };
+        let mut is_swapped = false;
+        if matches!(
+            (rel, &residual[..]),
+            (Rel::Join { kind: JoinKind::Inner, .. }, [Expr { kind: ExprKind::Compare { .. }, .. }])
+        ) && let Some(side) = [1, 0].into_iter().find(sets_threshold)
+        {
+            (kind, is_swapped) = (JoinKind::Semi, side == 0);
+        }
+        if is_swapped {
+            sides.reverse();
+            key_exprs.reverse();
+        }
         let kept: ColumnSet = needed.iter().copied().chain(residual.iter().flat_map(Expr::columns)).collect();
         let [(left, left_keys), (right, right_keys)] =
             [0, 1].map(|side| self.side(sides[side], &kept, &key_exprs[side]));
@@ -46,7 +64,9 @@ impl Lowering<'_> {
         let inputs = vec![left.node, right.node];
         let types =
             inputs.iter().flat_map(|&input| &self.nodes.all()[input].types).take(layout.len()).cloned().collect();
-        let facts = self.builder.node_facts(rel, vec![left.facts.clone(), right.facts]);
+        let side_facts =
+            if is_swapped { vec![right.facts, left.facts.clone()] } else { vec![left.facts.clone(), right.facts] };
+        let facts = self.builder.node_facts(rel, side_facts);
         let is_lookup = self.purpose == Purpose::Maintained && matches!(rel, Rel::Lookup { .. });
         let containment = || residual.as_ref().and_then(|residual| containment(residual, left.layout.len()));
         let lookup = is_lookup.then(|| Lookup { containment: containment() });
