@@ -11,6 +11,7 @@ use crate::Parsed;
 use crate::catalog::{Definition, ObjectType, Relation};
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "one is made for each statement, and none is kept in bulk")]
 pub enum Statement {
     Query(Query),
     /// The lines of the one column `QUERY PLAN`.

@@ -26,9 +26,6 @@ const VERSION: u32 = 1;
 /// Rows and state are loaded in portions of this size.
 const PORTION_BYTES: usize = 8 << 20;
 
-/// Makes durable something that replay could no longer repeat once the checkpoint stands.
-pub type Barrier = Box<dyn FnOnce() -> SqlResult<()> + Send>;
-
 /// All that is not a collection.
 #[derive(Serialize, Deserialize)]
 pub struct Saved {
@@ -45,7 +42,6 @@ pub struct Frozen {
     pub state: Vec<(RelationId, Records)>,
     /// The first log file with a later epoch.
     pub first_log: u64,
-    pub barriers: Vec<Barrier>,
 }
 
 /// A row of `millrace.checkpoints`.
@@ -121,11 +117,10 @@ impl Checkpointer {
     }
 
     /// After an error, the next checkpoint writes these changes too.
-    pub fn write(&mut self, Frozen { snapshot, next_id, state, first_log, barriers }: Frozen) -> SqlResult<Summary> {
+    pub fn write(&mut self, Frozen { snapshot, next_id, state, first_log }: Frozen) -> SqlResult<Summary> {
         let started = Instant::now();
         let collection = |id| snapshot.dataflows.get(&id).copied().map(state_collection);
         self.unsaved.extend(state.into_iter().filter_map(|(id, records)| Some((collection(id)?, records))));
-        barriers.into_iter().try_for_each(|barrier| barrier())?;
         let histories = history_files(&snapshot);
         for (name, _) in histories.difference(&history_files(&self.base)) {
             let synced = self.disk.open(name).and_then(|file| file.sync());

@@ -11,7 +11,7 @@ use millrace_scalar::SqlResult;
 
 use super::{Coordinator, Reply, Request, spawn_vital};
 use crate::database::catalog::maintained_plan;
-use crate::database::checkpointer::{Barrier, Checkpointer, Frozen, Summary};
+use crate::database::checkpointer::{Checkpointer, Frozen, Summary};
 use crate::database::clock::follows_clock;
 use crate::database::source::SourceStatus;
 
@@ -127,13 +127,8 @@ impl Coordinator {
         self.settle_histories()?;
         let first_log = self.log.rotate()?;
         self.retire_ended_dataflows();
-        let (state, barriers) = (self.engine.freeze(), self.barriers());
-        Ok(Frozen { snapshot: self.head.clone(), next_id: self.next_id, state, first_log, barriers })
-    }
-
-    /// What has to be durable before the log up to this epoch is deleted.
-    fn barriers(&mut self) -> Vec<Barrier> {
-        Vec::new()
+        let state = self.engine.freeze();
+        Ok(Frozen { snapshot: self.head.clone(), next_id: self.next_id, state, first_log })
     }
 
     /// Frees the state of the dataflows that can never change again. One that reads a view can, for that
