@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use millrace_incremental::plan::AggregateCall;
+use millrace_scalar::resolve::sortable;
 use millrace_scalar::{Comparison, Expr, ExprKind, SqlError, SqlResult, SqlState, SqlType};
 use sqlparser::ast;
 
@@ -233,7 +234,7 @@ impl Binder<'_> {
         let lower = |(column, call): (ColumnId, Aggregate)| {
             let args = call.args.into_iter().map(&mut operand).collect();
             let filter = call.filter.map(&mut operand);
-            let order = call.order.into_iter().map(|(key, order)| sort_key(operand(key), order)).collect();
+            let order = call.order.into_iter().map(|(key, order)| sort_key(operand(sortable(key)), order)).collect();
             (column, AggregateCall { function: call.function, args, distinct: call.distinct, filter, order })
         };
         let calls = calls.into_iter().map(lower).collect();

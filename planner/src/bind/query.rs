@@ -1,6 +1,7 @@
 //! Whole queries: set operations, `VALUES`, `ORDER BY` and `LIMIT`.
 
 use millrace_incremental::plan::SortKey;
+use millrace_scalar::resolve::sortable;
 use millrace_scalar::row::Order;
 use millrace_scalar::{CastContext, Column, Datum, Expr, ExprKind, SqlError, SqlResult, SqlState, SqlType};
 use sqlparser::ast::{self, LimitClause, OrderByKind, OrderBySort, SetExpr, SetQuantifier};
@@ -148,7 +149,8 @@ impl Binder<'_> {
     }
 
     pub(super) fn sort_keys(&mut self, rel: &mut Rel, keys: Vec<(Expr, Order)>) -> Vec<SortKey> {
-        let (values, orders): (Vec<_>, Vec<_>) = keys.into_iter().unzip();
+        let (values, orders): (Vec<_>, Vec<_>) =
+            keys.into_iter().map(|(value, order)| (sortable(value), order)).unzip();
         self.builder
             .compute_all(rel, values)
             .into_iter()

@@ -6,7 +6,7 @@ use sqlparser::ast::{self, BinaryOperator, SelectItem, SelectItemQualifiedWildca
 
 use super::expr::operands;
 use super::naming::{column_name, parts, start, unparenthesized};
-use super::query::{Bound, sort_key, sort_order};
+use super::query::{Bound, sort_order};
 use super::scope::Clause;
 use super::steps::apply;
 use super::types::check_comparable;
@@ -130,14 +130,20 @@ impl Binder<'_> {
         let Outputs { names, mut values } = outputs;
         self.materialize(&mut rel, &mut values);
         let column = |index: usize| values[index].as_column().expect("a key has a type, and so a column");
-        let mut order: Vec<_> = order.into_iter().map(|(index, order)| sort_key(column(index), order)).collect();
-        let distinct_keys = distinct_keys.into_iter().map(column).collect();
+        let order = order.into_iter().map(|(index, order)| (values[index].clone(), order)).collect();
+        let mut order = self.sort_keys(&mut rel, order);
+        let mut distinct_keys: Vec<_> = distinct_keys.into_iter().map(column).collect();
         match &select.distinct {
             Some(ast::Distinct::On(_)) => {
                 let choice = if order.is_empty() && !grouped { &self.level().input_order } else { &order };
                 rel = rel.distinct_on(distinct_keys, choice.clone());
             }
-            Some(ast::Distinct::Distinct) => rel = rel.distinct(distinct_keys),
+            Some(ast::Distinct::Distinct) => {
+                // A sort key that is not an output follows from one.
+                let derived = order.iter().map(|key| key.column).filter(|key| !distinct_keys.contains(key));
+                distinct_keys.extend(derived.collect::<Vec<_>>());
+                rel = rel.distinct(distinct_keys);
+            }
             _ if order.is_empty() && !grouped => order = std::mem::take(&mut self.level().input_order),
             _ => {}
         }

@@ -7,18 +7,29 @@ use super::literal::exactly;
 use super::overload::no_match;
 use super::{can_cast, cast};
 use crate::CastContext::{Assignment, Implicit};
+use crate::library::json::JSONB_SORT_KEY;
 use crate::{Comparison, Datum, Env, Expr, ExprKind, Number, SqlError, SqlResult, SqlState, SqlType};
 
 pub fn compare(op: Comparison, left: Expr, right: Expr, env: &Env) -> SqlResult<Expr> {
     let symbol = if matches!(op, Comparison::Distinct | Comparison::NotDistinct) { "=" } else { op.symbol() };
     let (left, right) = align(symbol, left, right, env)?;
-    Ok(Expr::compare(op, left, right))
+    Ok(Expr::compare(op, sortable(left), sortable(right)))
+}
+
+/// What stands for a value when it is compared or sorted.
+pub fn sortable(value: Expr) -> Expr {
+    match value.ty {
+        SqlType::Jsonb => {
+            Expr { kind: ExprKind::Call { name: JSONB_SORT_KEY.into(), args: vec![value] }, ty: SqlType::Bytea }
+        }
+        _ => value,
+    }
 }
 
 pub fn in_list(value: Expr, list: Vec<Expr>, env: &Env) -> SqlResult<Expr> {
     let all = || std::iter::once(&value).chain(&list);
     let common = merge_types(all().map(|expr| &expr.ty)).ok().filter(is_comparable);
-    let Some(common) = common.filter(|_| list.len() > 1) else {
+    let Some(common) = common.filter(|ty| list.len() > 1 && *ty != SqlType::Jsonb) else {
         let tests = list.into_iter().map(|member| compare(Comparison::Eq, value.clone(), member, env));
         return Ok(Expr::or(tests.collect::<SqlResult<_>>()?));
     };

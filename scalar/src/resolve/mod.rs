@@ -6,7 +6,7 @@ mod literal;
 mod overload;
 
 pub use coerce::{can_cast, cast, common_type, unify};
-pub use comparison::{compare, in_list};
+pub use comparison::{compare, in_list, sortable};
 pub use literal::number_literal;
 pub(crate) use overload::overload_of;
 

@@ -2,15 +2,18 @@
 
 mod build;
 mod edit;
+mod order;
 mod query;
 
 use arrow::array::{Array, AsArray};
 
+pub(crate) use self::order::JSONB_SORT_KEY;
 use crate::registry::{Elements, Registry};
 
 pub fn register(registry: &mut Registry) {
     build::register(registry);
     edit::register(registry);
+    order::register(registry);
     query::register(registry);
 }
 
