@@ -7,7 +7,7 @@ acknowledged, by when the view shows it. The result is a Markdown table of media
 status is 1 if a ratio is over the limit.
 
 The data directory is in memory where /dev/shm exists, so that no fsync hides the operator's cost.
-A join without an equality is left out: it looks at every row of its other side, as EXPLAIN says.
+A join that no index can serve is left out: it compares every pair of rows, as EXPLAIN says.
 """
 
 from __future__ import annotations
@@ -138,11 +138,13 @@ CASES = [
     Case("inner join", join("INNER"), ANY_OTHER),
     Case("left join", join("LEFT"), ANY_OTHER),
     Case("full join", join("FULL")),
+    Case("join on a range", "SELECT f.id, o.note FROM facts f JOIN others o ON o.fact BETWEEN f.id AND f.id + 1"),
     Case("semi join (EXISTS)", facts_where("EXISTS (SELECT FROM others WHERE fact = f.id)"), ANY_OTHER),
     Case("anti join (NOT EXISTS)", facts_where("NOT EXISTS (SELECT FROM others WHERE fact = f.id)"), ANY_OTHER),
     Case("IN", facts_where("id IN (SELECT fact FROM others)"), ANY_OTHER),
     Case("NOT IN", facts_where("id NOT IN (SELECT fact FROM others)"), ANY_OTHER),
     Case("ALL", facts_where("amount >= ALL (SELECT amount FROM facts WHERE team = f.team)")),
+    Case("comparison with an aggregate", facts_where("amount > (SELECT avg(amount) FROM facts)")),
     Case("scalar subquery", "SELECT id, (SELECT count(*) FROM others WHERE fact = f.id) FROM facts f", ANY_OTHER),
     Case(
         "LATERAL with LIMIT",
