@@ -83,7 +83,9 @@ impl Database {
         let snapshot = self.snapshot();
         for id in reads(plan, &snapshot)?.into_keys() {
             let source = snapshot.catalog.require(id)?;
+            // A source that stores its rows needs its old input no more, and would store it twice.
             if let Some(state) = snapshot.sources.get(&id)
+                && !snapshot.rows.contains_key(&id)
                 && self.is_outdated(source, state, context)?
             {
                 self.ask(move |coordinator| coordinator.rewind(id))?;

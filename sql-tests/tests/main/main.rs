@@ -17,4 +17,5 @@ mod random_time;
 mod raw;
 mod recovery;
 mod slt;
+mod stored_source;
 mod streaming;
