@@ -54,6 +54,14 @@ impl From<&Metadata> for Stamp {
     }
 }
 
+impl Stamp {
+    /// Whether the file may have existed at this time, in microseconds since 1970.
+    pub fn may_predate(self, time: i64) -> bool {
+        let created = self.identity.created.and_then(|created| created.duration_since(SystemTime::UNIX_EPOCH).ok());
+        created.is_none_or(|created| created.as_micros() as i64 <= time)
+    }
+}
+
 impl Location {
     pub fn new(written: &str, access: &FileAccess) -> SqlResult<Self> {
         if written.contains("://") {

@@ -64,15 +64,18 @@ impl FileReader {
         if reader.is_finished {
             return Ok(reader);
         }
+        let mut last_read = Vec::new();
         for extent in history.iter().rev() {
             if !reader.by_name.contains_key(extent.partition.as_str()) {
                 let (Offset { bytes, lines }, watermark) = (extent.end, extent.watermark.max(watermark));
                 let cursor = Cursor { bytes, rows: lines, fingerprint: extent.fingerprint, ..Cursor::default() };
                 reader.add(&extent.partition, Delivered { cursor, lines, watermark, is_exhausted: true, version: 0 });
+                last_read.push(extent.clock);
             }
         }
         reader.watch = (until == Until::Dropped).then(|| Watch::new(waker.clone()));
         reader.list()?;
+        reader.refuse_earlier_renaming(&last_read)?;
         // A bounded source with nothing to read still has its end to report.
         waker();
         Ok(reader)
@@ -121,6 +124,20 @@ impl FileReader {
         }
         Err(changed(&self.partitions[old].name, &format!("was renamed to \"{new_name}\""))
             .hint("Give an unfinished file a name that starts with a dot or an underscore, which a source skips."))
+    }
+
+    /// The history holds no identities, so a file that was renamed while no reader was open is known by its age and
+    /// its contents. `last_read` has the machine's clock for each of the history's partitions, which come first.
+    fn refuse_earlier_renaming(&self, last_read: &[i64]) -> SqlResult<()> {
+        let (known, new) = self.partitions.split_at(last_read.len());
+        for (index, gone) in known.iter().enumerate().filter(|(_, partition)| partition.stamp.is_none()) {
+            for file in new {
+                if file.len >= gone.len && file.stamp.is_some_and(|stamp| stamp.may_predate(last_read[index])) {
+                    self.refuse_renaming(index, &file.name)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn observe(&mut self, index: usize, stamp: Option<Stamp>) {

@@ -299,6 +299,20 @@ fn a_file_that_does_not_only_grow_fails_the_source() {
 }
 
 #[test]
+fn a_file_that_is_renamed_between_two_readers_is_not_read_again() {
+    let mut fixture = Fixture::new(SqlType::Text, &[]);
+    fixture.append("a.csv", "n,v\n1,a\n");
+    fixture.catch_up().unwrap();
+    fs::rename(fixture.path("a.csv"), fixture.path("b.csv")).unwrap();
+    assert_eq!(fixture.open(ALL).unwrap_err().message, "file \"in/a.csv\" was renamed to \"in/b.csv\"");
+
+    fs::write(fixture.path("b.csv"), "n,v\n2,b\n").unwrap();
+    fixture.open(ALL).unwrap();
+    fixture.catch_up().unwrap();
+    assert_eq!(fixture.rows, ["1|a", "2|b"]);
+}
+
+#[test]
 fn paths_stay_inside_the_root_and_outside_the_data() {
     let mut fixture = Fixture::new(SqlType::Text, &[]);
     let outside = TempDir::new().unwrap();
