@@ -202,6 +202,8 @@ impl Coordinator {
     }
 
     fn mark_sources(&mut self, relation: RelationId) -> SqlResult<Vec<(RelationId, Mark)>> {
+        // A source that was dropped since the last epoch may still have its reader.
+        self.head.catalog.require(relation)?;
         let mut marks = Vec::new();
         for id in self.head.catalog.upstream(&[relation]) {
             if let Some((error, _)) = self.sources.stalled.as_ref().filter(|_| self.head.sources.contains_key(&id)) {
