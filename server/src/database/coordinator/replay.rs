@@ -45,7 +45,8 @@ impl Coordinator {
         });
         let mut inputs: Vec<Input> = reads.filter_map(|read| self.repeat_read(read)).collect();
         let tables: Vec<RelationId> = record.row_parts().map(|(relation, _)| relation).collect();
-        let is_ddl = !record.catalog.is_empty() || record.pause.is_some();
+        let is_rewind = record.sources.iter().any(|source| matches!(source, SourceRecord::Rewind(_)));
+        let is_ddl = !record.catalog.is_empty() || record.pause.is_some() || is_rewind;
         let moved = self.head.apply(record);
 
         self.stop_all(&dropped.into_iter().collect(), &shutting_down());
