@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use millrace_incremental::plan::{Plan, RelationId};
 use millrace_incremental::{Changes, Delivery, Input, Outcome, StateSize, Times};
-use millrace_scalar::{SqlError, SqlResult};
+use millrace_scalar::{SqlError, SqlResult, SqlState};
 use millrace_storage::RowSet;
 
 use super::Coordinator;
@@ -95,6 +95,12 @@ impl Coordinator {
         delivery: Delivery,
     ) -> SqlResult<(RelationId, Snapshot)> {
         dependencies.iter().try_for_each(|&id| self.head.catalog.require(id).map(drop))?;
+        // Nothing would keep a relation that is no longer upstream from being dropped under the dataflow.
+        let upstream = self.head.catalog.upstream(&dependencies);
+        if plan.scans().any(|scan| !upstream.contains(&scan.relation)) {
+            let message = "a view that the statement uses has been replaced";
+            return Err(SqlError::new(SqlState::ObjectNotInPrerequisiteState, message).hint("Run it again."));
+        }
         self.head.check_failures(&dependencies)?;
         let id = self.allocate_id();
         self.build_dataflow(id, plan, dependencies, delivery)?;
