@@ -142,8 +142,11 @@ impl<'a> Binder<'a> {
             Kind::Table(table) => {
                 indexes.extend(table.primary_key.iter().chain(&table.unique).map(|key| key.columns.clone()));
                 // A unique index proves nothing to a plan, which may outlive it.
-                unique_keys
-                    .extend(indexes.iter().filter(|key| key.iter().all(|column| not_null.contains(column))).cloned());
+                // Nor does a key under `retention`: it can come again while views still hold its first row.
+                if table.retention.is_none() {
+                    let is_filled = |key: &&Vec<usize>| key.iter().all(|column| not_null.contains(column));
+                    unique_keys.extend(indexes.iter().filter(is_filled).cloned());
+                }
                 table.append_only
             }
             Kind::Source(source) => source.options.get("envelope").is_none_or(|envelope| envelope == "append"),
