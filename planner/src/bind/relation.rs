@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use millrace_incremental::plan::{Op, Plan};
 use millrace_scalar::{Env, SqlError, SqlResult, SqlState, Zone};
 use sqlparser::ast::Ident;
 
@@ -28,6 +29,14 @@ fn not_null_columns(relation: &Relation) -> Vec<usize> {
         Kind::Source(source) => source.not_null.clone(),
         _ => Vec::new(),
     }
+}
+
+/// Whether `state_ttl` frees partitions of a top-N that later rows may open again.
+fn forgets_keys(plan: &Plan) -> bool {
+    plan.nodes.iter().any(|node| match (&node.op, &node.timing.expiry[0]) {
+        (Op::TopN(top), Some(expiry)) => !top.partition.contains(&expiry.column),
+        _ => false,
+    })
 }
 
 /// The item for a relation whose first columns have these numbers.
@@ -151,7 +160,9 @@ impl<'a> Binder<'a> {
             }
             Kind::Source(source) => source.options.get("envelope").is_none_or(|envelope| envelope == "append"),
             Kind::MaterializedView(view) => {
-                unique_keys.clone_from(&view.plan.result().facts.unique_keys);
+                if !forgets_keys(&view.plan) {
+                    unique_keys.clone_from(&view.plan.result().facts.unique_keys);
+                }
                 view.plan.result().facts.append_only
             }
             Kind::System => match self.maintained_for {
