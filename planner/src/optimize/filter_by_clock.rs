@@ -22,7 +22,9 @@ pub(super) fn filter_by_clock(forest: &mut Forest, env: &Env) -> SqlResult<()> {
     }
     Err(SqlError::unsupported("cannot maintain this use of the current time")
         .detail("The result would change at every moment.")
-        .hint("Compare a column with it in WHERE, as in ts > now() - INTERVAL '1 hour', joined to other conditions by AND."))
+        .hint("Compare a column with it in WHERE, as in ts > now() - INTERVAL '1 hour', joined to other conditions by AND. \
+             Add an interval whose length varies, such as a month, or a day where clocks change, to the column: \
+             ts + INTERVAL '1 month' > now()."))
 }
 
 fn reads_clock(expr: &Expr) -> bool {
@@ -110,18 +112,22 @@ fn first_moment(clock: &Expr, value: Expr, strictly: bool, env: &Env) -> Option<
         let passed = if strictly { time } else { apply("-", time, interval(0, 1))? };
         apply("+", cast(passed, &SqlType::Date)?, interval(1, 0))
     };
+    let is_steady = keeps_offset(env);
+    let days_are_even = is_steady || !matches!(clock.ty, SqlType::TimestampTz(_));
     let is_invertible = |operand: &Expr| {
-        !reads_clock(operand)
-            && !matches!(operand.as_literal(), Some(Datum::Interval(interval)) if interval.months != 0)
+        !reads_clock(operand) && (operand.ty != SqlType::Interval || has_fixed_length(operand, days_are_even))
     };
     match &clock.kind {
         ExprKind::Call { name, args } => match (name.as_str(), &args[..]) {
+            // Local time runs backwards when the clocks do.
+            ("localtimestamp", []) if !is_steady => None,
             ("now" | "transaction_timestamp" | "statement_timestamp" | "current_timestamp" | "localtimestamp", []) => {
                 let moment = cast(value, &SqlType::TimestampTz(None))?;
                 if strictly { apply("+", moment, interval(0, 1)) } else { Some(moment) }
             }
             ("current_date", []) => cast(day(value)?, &SqlType::TimestampTz(None)),
             ("-", [inner, other]) if is_invertible(other) => {
+                let value = if value.ty == SqlType::Interval { as_elapsed(value)? } else { value };
                 first_moment(inner, apply("+", value, other.clone())?, strictly, env)
             }
             ("+", [inner, other] | [other, inner]) if is_invertible(other) => {
@@ -140,6 +146,7 @@ fn first_moment(clock: &Expr, value: Expr, strictly: bool, env: &Env) -> Option<
             (SqlType::Timestamp(_) | SqlType::TimestampTz(_), SqlType::Date) => {
                 first_moment(inner, day(value)?, false, env)
             }
+            (SqlType::TimestampTz(_), SqlType::Timestamp(_)) if !is_steady => None,
             (
                 SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_),
                 SqlType::Timestamp(None) | SqlType::TimestampTz(None),
@@ -148,4 +155,31 @@ fn first_moment(clock: &Expr, value: Expr, strictly: bool, env: &Env) -> Option<
         },
         _ => None,
     }
+}
+
+/// Whether the zone's clocks stay as they are for the next two years.
+fn keeps_offset(env: &Env) -> bool {
+    const WEEK: i64 = 7 * 86_400_000_000;
+    let offset = |week: i64| env.zone.offset_at(env.now.saturating_add(week * WEEK));
+    (1..=104).all(|week| offset(week) == offset(0))
+}
+
+/// Whether adding `interval` moves every time by the same amount.
+fn has_fixed_length(interval: &Expr, days_are_even: bool) -> bool {
+    match &interval.kind {
+        ExprKind::Literal(Datum::Interval(length)) => length.months == 0 && (length.days == 0 || days_are_even),
+        ExprKind::Call { name, args } if name == "*" => {
+            args.iter().all(|arg| arg.ty != SqlType::Interval || has_fixed_length(arg, days_are_even))
+        }
+        _ => false,
+    }
+}
+
+/// `interval` as the time by which it compares with others, where a month is 30 days and a day 24 hours.
+fn as_elapsed(interval: Expr) -> Option<Expr> {
+    if let Some(Datum::Interval(length)) = interval.as_literal() {
+        let micros = i64::try_from(length.span()).ok()?;
+        return Some(Expr::literal(Datum::Interval(Interval { months: 0, days: 0, micros }), SqlType::Interval));
+    }
+    has_fixed_length(&interval, false).then_some(interval)
 }
