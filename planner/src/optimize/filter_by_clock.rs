@@ -147,10 +147,13 @@ fn first_moment(clock: &Expr, value: Expr, strictly: bool, env: &Env) -> Option<
                 first_moment(inner, day(value)?, false, env)
             }
             (SqlType::TimestampTz(_), SqlType::Timestamp(_)) if !is_steady => None,
+            (SqlType::Date, SqlType::Timestamp(None) | SqlType::TimestampTz(None)) => {
+                first_moment(inner, cast(day(value)?, &SqlType::Date)?, false, env)
+            }
             (
-                SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_),
+                SqlType::Timestamp(_) | SqlType::TimestampTz(_),
                 SqlType::Timestamp(None) | SqlType::TimestampTz(None),
-            ) => first_moment(inner, value, strictly, env),
+            ) => first_moment(inner, cast(value, &inner.ty.unconstrained())?, strictly, env),
             _ => None,
         },
         _ => None,
