@@ -41,6 +41,8 @@ pub struct TableRecord {
     pub serials: Vec<(usize, i64)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rejected: Vec<Rejected>,
+    /// All of them, of which `rejected` has the newest.
+    pub rows_rejected: u64,
 }
 
 #[derive(Serialize, Deserialize)]

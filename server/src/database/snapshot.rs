@@ -54,6 +54,7 @@ pub struct Snapshot {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct TableState {
     pub watermark: Option<i64>,
+    pub rows_rejected: u64,
     /// The counters of `serial` columns as they were last logged.
     pub serials: Vec<(usize, i64)>,
     #[serde(skip)]
@@ -118,6 +119,7 @@ impl Snapshot {
         for write in record.tables {
             let table = &mut self.tables[&write.table];
             table.serials = write.serials;
+            table.rows_rejected += write.rows_rejected;
             if write.watermark > table.watermark {
                 table.watermark = write.watermark;
                 moved.push(write.table);

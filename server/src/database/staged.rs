@@ -26,7 +26,9 @@ pub struct Staged {
     pub watermark: Option<i64>,
     /// The least event time among them.
     earliest: Option<i64>,
+    /// The newest of the `rows_rejected` rows.
     pub rejected: Vec<Rejected>,
+    pub rows_rejected: u64,
     /// After `RESTART IDENTITY`, counters that replace the table's at commit.
     pub serials: Option<BTreeMap<usize, i64>>,
     /// How many rows the statement has offered, to number the rejected ones.
@@ -36,7 +38,15 @@ pub struct Staged {
 impl Staged {
     pub fn new(table: &RowSet) -> Self {
         let writes = table.emptied().into();
-        Self { writes, watermark: None, earliest: None, rejected: Vec::new(), serials: None, offered: 0 }
+        Self {
+            writes,
+            watermark: None,
+            earliest: None,
+            rejected: Vec::new(),
+            rows_rejected: 0,
+            serials: None,
+            offered: 0,
+        }
     }
 
     pub fn changes(&self) -> &RowSet {
@@ -80,6 +90,7 @@ impl Staged {
         self.writes = changes.into();
         self.watermark = self.watermark.max(later.watermark);
         self.rejected.extend(later.rejected);
+        self.rows_rejected += later.rows_rejected;
         self.serials = later.serials.or(self.serials);
         self
     }
@@ -112,6 +123,7 @@ impl Staged {
         if let Some(clause) = &rules(table).watermark {
             let times = accepted.columns()[clause.column].as_primitive::<TimestampMicrosecondType>();
             self.earliest = self.earliest.into_iter().chain(arrow::compute::min(times)).min();
+            self.rows_rejected += rejected.len() as u64;
             self.rejected.extend(rejected);
             keep_newest(&mut self.rejected);
         }

@@ -3,7 +3,7 @@
 use millrace_connectors::machine_clock;
 use millrace_incremental::Changes;
 use millrace_incremental::plan::{Op, RelationId};
-use millrace_planner::catalog::{Definition, Kind, Name, Relation};
+use millrace_planner::catalog::{Definition, Kind, Name, Relation, Table};
 use millrace_scalar::SqlType::{self, Int4, Int8, Text, Timestamp};
 use millrace_scalar::{Column, Datum, Interval, SqlResult};
 
@@ -122,7 +122,16 @@ fn sources(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
             snapshot.failures.get(id).map_or(Datum::Null, |error| text(&error.message)),
         ]
     });
-    Ok(rows.collect())
+    // A table with a watermark rejects rows as a source does.
+    let tables = snapshot.catalog.relations().filter_map(|relation| {
+        let Kind::Table(Table { watermark: Some(_), .. }) = &relation.kind else { return None };
+        let state = &snapshot.tables[&relation.id];
+        let (rejected, watermark) = (Datum::Int(state.rows_rejected as i64), state.watermark);
+        let times = [watermark.map_or(Datum::Null, Datum::Int), watermark.map_or(Datum::Null, lag)];
+        let head = [name(snapshot, relation.id), text("table"), Datum::Null, rejected];
+        Some(head.into_iter().chain(times).chain([Datum::Null, Datum::Null]).collect())
+    });
+    Ok(rows.chain(tables).collect())
 }
 
 fn sinks(snapshot: &Snapshot, database: &Database) -> SqlResult<Rows> {

@@ -157,7 +157,7 @@ fn an_idle_timeout_lets_watermarks_follow_the_clock() {
     client.run("CREATE TABLE t (ts timestamp, WATERMARK FOR ts AS ts) WITH (idle_timeout = '10 seconds')");
     client.run("INSERT INTO t VALUES ('2024-01-01 12:00:20')");
     client.run("WAIT FOR s");
-    let standing = "SELECT watermark, held_back_by FROM millrace.sources";
+    let standing = "SELECT watermark, held_back_by FROM millrace.sources WHERE status <> 'table'";
     assert_eq!(client.lines(standing), ["2024-01-01 12:00:00 in/a"]);
 
     client.run("ALTER SYSTEM SET CLOCK = '2000-01-01 00:01:00+00'");

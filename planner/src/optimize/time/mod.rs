@@ -81,6 +81,11 @@ impl Schedule {
             }
             known.push(derivation.node(node, &inputs, is_final && !is_looked_up));
         }
+        if self.state_ttl.is_some() && self.stored.values().all(Vec::is_empty) {
+            return Err(SqlError::unsupported("state_ttl needs a watermark")
+                .detail("It frees state that is that far behind the watermark, and no input of this query has one.")
+                .hint("Give an input a WATERMARK, or leave out state_ttl."));
+        }
         match &self.emission {
             Some(emission) => emission.append(&mut plan.nodes, &known[known.len() - 1], is_final),
             None => Ok(()),

@@ -42,7 +42,14 @@ impl Coordinator {
     pub fn create_filled(&mut self, definition: Definition, rows: RowSet) -> SqlResult<()> {
         self.check_creatable(&definition)?;
         let (table, packed) = (self.allocate_id(), rows.pack());
-        let write = TableRecord { table, row_bytes: packed.len(), watermark: None, serials: vec![], rejected: vec![] };
+        let write = TableRecord {
+            table,
+            row_bytes: packed.len(),
+            watermark: None,
+            serials: vec![],
+            rejected: vec![],
+            rows_rejected: 0,
+        };
         let record = Record { catalog: vec![creation(table, definition)], tables: vec![write], ..Record::default() };
         self.open_epoch(record, &[packed])?;
         self.head.stored_mut(table).expect("the table was just created").add(&rows);

@@ -109,7 +109,7 @@ impl Coordinator {
     }
 
     fn describe(&self, table: RelationId, update: &mut TableUpdate) -> (TableRecord, Vec<u8>) {
-        let Staged { writes, watermark, rejected, serials, .. } = &mut update.staged;
+        let Staged { writes, watermark, rejected, rows_rejected, serials, .. } = &mut update.staged;
         let rows = writes.changes().pack();
         let serials = serials.clone().unwrap_or_else(|| self.head.tables[&table].shared.serials.lock().clone());
         keep_newest(rejected);
@@ -119,6 +119,7 @@ impl Coordinator {
             watermark: *watermark,
             serials: serials.into_iter().collect(),
             rejected: std::mem::take(rejected),
+            rows_rejected: *rows_rejected,
         };
         (record, rows)
     }

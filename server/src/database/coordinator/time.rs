@@ -41,7 +41,8 @@ impl Coordinator {
             return Ok(());
         }
         let serials = state.serials.clone();
-        let write = TableRecord { table, row_bytes: 0, watermark: Some(time), serials, rejected: Vec::new() };
+        let write =
+            TableRecord { table, row_bytes: 0, watermark: Some(time), serials, rejected: Vec::new(), rows_rejected: 0 };
         let times = self.open_epoch_at(self.head.clock, Record { tables: vec![write], ..Record::default() }, &[])?;
         self.step(Vec::new(), times);
         Ok(())
