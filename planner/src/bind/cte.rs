@@ -211,7 +211,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn share(&mut self, mut bound: Bound) -> SqlResult<Shared> {
-        let (names, order) = (std::mem::take(&mut bound.names), std::mem::take(&mut bound.order));
+        let (names, order) = (std::mem::take(&mut bound.names), self.requested_order(&bound));
         let mut query = self.finish(bound)?;
         query.columns.extend(order.iter().map(|key| key.column));
         Ok(Shared { id: self.builder.share(query), names, order: order.iter().map(|key| key.order).collect() })

@@ -196,13 +196,14 @@ impl Binder<'_> {
         let rel = apply(Rel::default(), steps);
         let rel = match scalar {
             Some(value) => rel.map(vec![(columns[0], value), (ordinal, int_literal(1, SqlType::Int8))]),
-            None => rel.expand(calls, columns.clone(), with_ordinality.then_some(ordinal)),
+            None => rel.expand(calls, columns.clone(), Some(ordinal)),
         };
         let is_scalar = columns.len() == 1 && !with_ordinality;
         let mut item = Item { name: Some(written[0].name.clone()), is_scalar, ..Item::default() };
         item.columns.extend(named.into_iter().map(|column| column.name).zip(columns));
         item.columns.extend(with_ordinality.then(|| ("ordinality".to_owned(), ordinal)));
-        let order = with_ordinality.then(|| sort_key(ordinal, Default::default())).into_iter().collect();
+        self.incidental_order.extend((!with_ordinality).then_some(ordinal));
+        let order = vec![sort_key(ordinal, Default::default())];
         aliased(Input { rel, items: vec![item], order }, alias)
     }
 

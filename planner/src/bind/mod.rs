@@ -40,7 +40,7 @@ use millrace_scalar::{
 
 use crate::catalog::{Reference, Relation};
 use crate::limits::{MAX_COPIED_NODES, MAX_DEPTH, MAX_PARAMETERS, MAX_RELATIONS, too_complex, too_deep};
-use crate::logical::Builder;
+use crate::logical::{Builder, ColumnSet};
 use crate::{Context, Parameter};
 use cte::{Cte, Shared};
 use scope::{Level, Read};
@@ -67,6 +67,9 @@ pub struct Binder<'a> {
     ctes: Vec<Cte>,
     /// Every column reference so far.
     reads: Vec<Read>,
+    /// The ordinals of functions in `FROM` that nobody asked for. They keep an array's order through
+    /// `unnest` and back, but are not worth a sort.
+    incidental_order: ColumnSet,
     /// What the query is for, if it must give the same rows whenever it sees the same input.
     maintained_for: Option<&'static str>,
     /// The past epoch that the query reads.
@@ -132,6 +135,7 @@ impl<'a> Binder<'a> {
             levels: Vec::new(),
             ctes: Vec::new(),
             reads: Vec::new(),
+            incidental_order: ColumnSet::new(),
             maintained_for: None,
             as_of: None,
             view: None,

@@ -159,6 +159,10 @@ impl Binder<'_> {
             .collect()
     }
 
+    pub(super) fn requested_order(&self, bound: &Bound) -> Vec<SortKey> {
+        bound.order.iter().copied().filter(|key| !self.incidental_order.contains(&key.column)).collect()
+    }
+
     fn limit(&mut self, mut bound: Bound, query: &ast::Query) -> SqlResult<Bound> {
         let (mut limit, offset) = match &query.limit_clause {
             None => (None, None),
@@ -182,9 +186,10 @@ impl Binder<'_> {
         let (offset, mut steps) = self.row_count(offset, "OFFSET", SqlState::InvalidRowCountInOffset)?;
         let (limit, limit_steps) = self.row_count(limit, "LIMIT", SqlState::InvalidRowCountInLimit)?;
         steps.extend(limit_steps);
+        let order = self.requested_order(&bound);
         if let (Some(offset), Some(limit)) = (offset.as_literal(), limit.as_literal()) {
             let count = |count: &Datum| if let Datum::Int(count) = count { Some(count.unsigned_abs()) } else { None };
-            bound.rel = bound.rel.limit(bound.order.clone(), count(offset).unwrap_or(0), count(limit), with_ties);
+            bound.rel = bound.rel.limit(order, count(offset).unwrap_or(0), count(limit), with_ties);
             return Ok(bound);
         }
         // A count that comes from a subquery or an outer row is a condition on the row's number.
@@ -196,7 +201,7 @@ impl Binder<'_> {
             self.operator(">", vec![place.clone(), int_literal(0, SqlType::Int8)])?,
             self.operator("<=", vec![place, coalesce(vec![limit, int_literal(i64::MAX, SqlType::Int8)])])?,
         ];
-        bound.rel = apply(numbered(bound.rel, bound.order.clone(), number), steps).filter_all(within);
+        bound.rel = apply(numbered(bound.rel, order, number), steps).filter_all(within);
         Ok(bound)
     }
 

@@ -79,8 +79,8 @@ impl Binder<'_> {
         optimize(std::mem::take(&mut self.builder), query, purpose, &self.env)
     }
 
-    pub(super) fn query_statement(&mut self, mut bound: Bound) -> SqlResult<Statement> {
-        let (columns, keys) = (bound.columns(), std::mem::take(&mut bound.order));
+    pub(super) fn query_statement(&mut self, bound: Bound) -> SqlResult<Statement> {
+        let (columns, keys) = (bound.columns(), self.requested_order(&bound));
         let mut query = self.finish(bound)?;
         let mut order = Vec::new();
         for key in keys {
