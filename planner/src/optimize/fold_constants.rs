@@ -4,7 +4,7 @@
 
 use std::mem::take;
 
-use millrace_scalar::{Comparison, Env, Expr, ExprKind, IN_TIME_ZONE, SqlType, Volatility, evaluate_constant};
+use millrace_scalar::{Comparison, Datum, Env, Expr, ExprKind, IN_TIME_ZONE, SqlType, Volatility, evaluate_constant};
 
 use super::Purpose;
 use crate::logical::predicates::{conjuncts, is_bool, is_harmless};
@@ -32,6 +32,11 @@ fn fold(expr: &mut Expr, constant: Volatility, env: &Env) {
         return;
     }
     expr.children_mut().into_iter().for_each(|child| fold(child, constant, env));
+    // As in PostgreSQL, a NULL operand spares the others from being computed, unless they are constant too.
+    let raises = |child: &Expr| matches!(child.kind, ExprKind::Raise(_));
+    if expr.children().into_iter().any(is_null) && !expr.children().into_iter().any(raises) && expr.is_strict() {
+        expr.kind = ExprKind::Literal(Datum::Null);
+    }
     match &mut expr.kind {
         ExprKind::Column(_) | ExprKind::Literal(_) | ExprKind::Parameter(_) | ExprKind::Raise(_) => {}
         ExprKind::And(operands) => *expr = conjunction(take(operands)),

@@ -49,7 +49,10 @@ pub(super) fn null_if(value: Expr, other: Expr, env: &Env) -> SqlResult<Expr> {
     let (value, other) = align("=", value, other, env)?;
     let ty = match (&value_type, &other_type) {
         (Int2 | Int4 | Int8, Int2 | Int4 | Int8) | (Float4 | Date | Timestamp(_), _) => value_type,
-        (Numeric(_), _) if value.ty != Float8 => value_type,
+        // The comparison may have narrowed a literal instead.
+        (Int2 | Int4 | Int8, Numeric(_)) if !matches!(value.ty, Numeric(_)) => Numeric(None),
+        (Int2 | Int4 | Int8 | Numeric(_), Float4 | Float8) => Float8,
+        (Numeric(_), _) => value_type,
         _ => value.ty.clone(),
     };
     let call = Expr { ty: value.ty.clone(), kind: ExprKind::Call { name: "nullif".into(), args: vec![value, other] } };
