@@ -153,10 +153,11 @@ impl Judge {
     }
 }
 
-/// PostgreSQL cannot plan a full join whose equality it has simplified away, so there is no answer
-/// to compare with.
+/// PostgreSQL cannot plan a full join whose equality it has simplified away, nor let a subquery read a
+/// full join's merged column after grouping by it. Then there is no answer to compare with.
 fn is_beyond_postgres(failure: &Failure) -> bool {
     failure.kind == "PostgreSQL fails with 0A000"
+        || failure.kind == "PostgreSQL fails with 42803" && failure.detail.contains("subquery uses ungrouped column")
 }
 
 fn expect_same<T: PartialEq + std::fmt::Debug>(

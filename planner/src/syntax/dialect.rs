@@ -34,6 +34,8 @@ keywords!(is_unreserved:
     PRECISION RANGE RECURSIVE ROW ROWS SECOND SHARE SUBSTRING SYSTEM TIES TIME TIMESTAMP TRIM UNBOUNDED UNKNOWN UPDATE
     VALUES VARYING WITHIN WITHOUT YEAR ZONE);
 
+// Unreserved, yet a parenthesis after one opens an operand and not a call.
+keywords!(takes_operand: BETWEEN BY ESCAPE GROUPS RANGE ROWS ZONE);
 keywords!(starts_query: SELECT TABLE VALUES WITH);
 keywords!(continues_query: EXCEPT FETCH INTERSECT LIMIT OFFSET ORDER UNION);
 
@@ -175,7 +177,7 @@ fn starts_longer_query(parser: &Parser) -> bool {
     let token = |index: usize| &parser.token_at(index).token;
     let keyword = |index: usize| if let Token::Word(word) = token(index) { Some(word.keyword) } else { None };
     // In `array_agg((SELECT 1) ORDER BY x)`, the clause belongs to the call.
-    let in_call = start >= 2 && keyword(start - 2).is_some_and(|name| !is_reserved(name));
+    let in_call = start >= 2 && keyword(start - 2).is_some_and(|name| !is_reserved(name) && !takes_operand(name));
     if start == 0 || *token(start - 1) != Token::LParen || in_call {
         return false;
     }
