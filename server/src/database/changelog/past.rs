@@ -75,6 +75,12 @@ impl Database {
         epoch: Epoch,
         context: &Context,
     ) -> SqlResult<RowSet> {
+        let relation = snapshot.catalog.require(id)?;
+        if epoch < snapshot.epoch && matches!(&relation.kind, Kind::Table(table) if table.retention.is_some()) {
+            return Err(SqlError::unsupported(format!("{} cannot be read AS OF a past epoch", describe(relation)))
+                .detail("Its retention drops rows without recording a change.")
+                .hint("Use changes(), or read a materialized view over it."));
+        }
         let epochs = self.epochs_after(snapshot, id, epoch)?;
         let mut rows = snapshot.stored(id)?.clone();
         for read in epochs {
