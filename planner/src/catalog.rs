@@ -8,6 +8,8 @@ use millrace_incremental::plan::{Changelog, HistoryLimits, Plan, RelationId};
 use millrace_scalar::{Column, Expr};
 use serde::{Deserialize, Serialize};
 
+use crate::routine::Routine;
+
 /// One unchanging version of the catalog.
 pub trait Catalog {
     fn has_schema(&self, schema: &str) -> bool;
@@ -15,6 +17,8 @@ pub trait Catalog {
     fn get(&self, id: RelationId) -> Option<Arc<Relation>>;
     /// The relations of kind [`Kind::Index`] that are on `id`.
     fn indexes(&self, id: RelationId) -> Vec<Arc<Relation>>;
+    /// The functions and procedures of this name, which [`Self::find`] does not see.
+    fn routines(&self, name: &Name) -> Vec<Arc<Relation>>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -60,10 +64,16 @@ pub struct Definition {
     /// Empty for an index. For a sink, the columns that it writes.
     pub columns: Vec<Column>,
     pub kind: Kind,
-    /// The relations that the statement names, plain views included. A plan scans what lies below those.
+    /// The relations and routines that the statement names, plain views too. A plan scans what lies below those.
     pub dependencies: Vec<RelationId>,
     /// The `CREATE` statement, as it was written.
     pub sql: String,
+}
+
+impl Definition {
+    pub fn routine(&self) -> Option<&Routine> {
+        if let Kind::Routine(routine) = &self.kind { Some(routine) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +84,7 @@ pub enum Kind {
     MaterializedView(MaterializedView),
     Sink(Sink),
     Index(Index),
+    Routine(Routine),
     /// Read-only rows that the server makes up when a one-off query scans them.
     System,
 }
@@ -87,6 +98,8 @@ pub enum ObjectType {
     MaterializedView,
     Sink,
     Index,
+    Function,
+    Procedure,
     System,
 }
 
@@ -99,6 +112,7 @@ impl Kind {
             Self::MaterializedView(_) => ObjectType::MaterializedView,
             Self::Sink(_) => ObjectType::Sink,
             Self::Index(_) => ObjectType::Index,
+            Self::Routine(routine) => routine.object_type(),
             Self::System => ObjectType::System,
         }
     }
@@ -114,6 +128,8 @@ impl fmt::Display for ObjectType {
             Self::MaterializedView => "materialized view",
             Self::Sink => "sink",
             Self::Index => "index",
+            Self::Function => "function",
+            Self::Procedure => "procedure",
             Self::System => "system relation",
         })
     }

@@ -8,6 +8,7 @@ pub mod explain;
 mod limits;
 pub mod logical;
 pub mod optimize;
+pub mod routine;
 mod sink;
 pub mod statement;
 mod syntax;

@@ -28,6 +28,10 @@ impl Catalog for OneTable {
     fn indexes(&self, _: RelationId) -> Vec<Arc<Relation>> {
         Vec::new()
     }
+
+    fn routines(&self, _: &Name) -> Vec<Arc<Relation>> {
+        Vec::new()
+    }
 }
 
 /// Describes the script's last statement, on a stack as large as a session's.

@@ -21,6 +21,8 @@ pub struct Catalog {
     schemas: OrdSet<String>,
     relations: OrdMap<RelationId, Arc<Relation>>,
     names: OrdMap<Name, RelationId>,
+    /// Functions and procedures, whose names are apart from the others.
+    routines: OrdSet<(Name, RelationId)>,
     /// A relation, and then one that needs it.
     edges: OrdSet<(RelationId, RelationId)>,
 }
@@ -68,7 +70,8 @@ impl Catalog {
     /// The catalog of a new database.
     pub(super) fn new() -> Self {
         let schemas = [DEFAULT_SCHEMA, system::SCHEMA].into_iter().collect();
-        let mut catalog = Self { schemas, relations: OrdMap::new(), names: OrdMap::new(), edges: OrdSet::new() };
+        let (relations, names, routines, edges) = Default::default();
+        let mut catalog = Self { schemas, relations, names, routines, edges };
         system::definitions().for_each(|relation| catalog.apply(&CatalogChange::Create(Arc::new(relation))));
         catalog
     }
@@ -95,6 +98,12 @@ impl Catalog {
 
     pub(super) fn find(&self, name: &Name) -> Option<&Arc<Relation>> {
         self.get(*self.names.get(name)?)
+    }
+
+    /// The overloads of a function or procedure.
+    pub(super) fn routines(&self, name: &Name) -> impl Iterator<Item = &Arc<Relation>> + use<'_> {
+        let overloads = (name.clone(), RelationId(0))..=(name.clone(), RelationId(u64::MAX));
+        self.routines.range(overloads).map(|(_, id)| &self.relations[id])
     }
 
     pub(super) fn get(&self, id: RelationId) -> Option<&Arc<Relation>> {
@@ -142,7 +151,10 @@ impl Catalog {
             CatalogChange::Create(relation) => {
                 self.remove(relation.id);
                 self.edges.extend(needs(relation).into_iter().map(|needed| (needed, relation.id)));
-                self.names.insert(relation.name.clone(), relation.id);
+                match relation.kind {
+                    Kind::Routine(_) => drop(self.routines.insert((relation.name.clone(), relation.id))),
+                    _ => drop(self.names.insert(relation.name.clone(), relation.id)),
+                }
                 self.relations.insert(relation.id, relation.clone());
             }
             CatalogChange::Drop(id) => self.remove(*id),
@@ -151,7 +163,9 @@ impl Catalog {
 
     fn remove(&mut self, id: RelationId) {
         if let Some(relation) = self.relations.remove(&id) {
-            self.names.remove(&relation.name);
+            if self.routines.remove(&(relation.name.clone(), id)).is_none() {
+                self.names.remove(&relation.name);
+            }
             for needed in needs(&relation) {
                 self.edges.remove(&(needed, id));
             }
@@ -197,7 +211,8 @@ pub(super) fn column_types(definition: &Definition) -> Vec<SqlType> {
 
 /// As in `materialized view totals`.
 pub(super) fn describe(definition: &Definition) -> String {
-    format!("{} {}", definition.kind.object_type(), definition.name)
+    let signature = definition.routine().map(|routine| format!("({})", routine.signature())).unwrap_or_default();
+    format!("{} {}{signature}", definition.kind.object_type(), definition.name)
 }
 
 pub(super) fn concurrently_dropped() -> SqlError {

@@ -48,6 +48,9 @@ impl Transaction {
                 self.maintain(&definition, &sink.plan, sinks::delivery(&definition), context)?;
                 database.adjust_sinks()?;
             }
+            (Kind::Routine(_), ..) => {
+                database.ask_durably(move |coordinator| coordinator.create_routine(definition, replaces))?;
+            }
             (_, Some(plan), _) => return self.create_table_as(definition, &plan, context).map(Some),
             (.., Some(view)) => database.ask_durably(move |coordinator| coordinator.replace_view(view, definition))?,
             (kind, ..) => {

@@ -325,6 +325,10 @@ impl catalog::Catalog for Snapshot {
     fn indexes(&self, id: RelationId) -> Vec<Arc<Relation>> {
         self.catalog.dependants(id).filter(|relation| matches!(relation.kind, Kind::Index(_))).cloned().collect()
     }
+
+    fn routines(&self, name: &Name) -> Vec<Arc<Relation>> {
+        self.catalog.routines(name).cloned().collect()
+    }
 }
 
 /// An error cannot be the key of a JSON object.

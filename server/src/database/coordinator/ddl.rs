@@ -151,6 +151,7 @@ impl Coordinator {
         let is_unasked =
             |relation: &Relation| !named.contains(&relation.id) && !matches!(relation.kind, Kind::Index(_));
         let unasked: Vec<&Relation> = doomed.iter().map(|relation| &***relation).filter(|it| is_unasked(it)).collect();
+        super::routines::check_spares_tables(&unasked, roots)?;
         if !cascade && !unasked.is_empty() {
             let reason = |relation: &&Relation| {
                 let needed = doomed.iter().find(|other| relation.dependencies.contains(&other.id));
@@ -187,7 +188,7 @@ impl Coordinator {
         }
     }
 
-    fn change_catalog(&mut self, catalog: Vec<CatalogChange>) -> SqlResult<()> {
+    pub(super) fn change_catalog(&mut self, catalog: Vec<CatalogChange>) -> SqlResult<()> {
         self.open_epoch(Record { catalog, ..Record::default() }, &[])
     }
 
@@ -206,16 +207,16 @@ impl Coordinator {
         self.check_needs(definition)
     }
 
-    fn check_needs(&self, definition: &Definition) -> SqlResult<()> {
+    pub(super) fn check_needs(&self, definition: &Definition) -> SqlResult<()> {
         needs(definition).into_iter().try_for_each(|id| self.head.catalog.require(id).map(drop))
     }
 }
 
-fn creation(id: RelationId, definition: Definition) -> CatalogChange {
+pub(super) fn creation(id: RelationId, definition: Definition) -> CatalogChange {
     CatalogChange::Create(Arc::new(Relation { id, definition }))
 }
 
-fn no_such_schema(name: &str) -> SqlError {
+pub(super) fn no_such_schema(name: &str) -> SqlError {
     SqlError::new(SqlState::InvalidSchemaName, format!("schema \"{name}\" does not exist"))
 }
 

@@ -13,6 +13,7 @@ mod pacing;
 mod publisher;
 mod recovery;
 mod replay;
+mod routines;
 mod sinks;
 mod sources;
 mod time;
