@@ -22,18 +22,24 @@ Connection = psycopg.Connection[tuple[object, ...]]
 class Server:
     pid: int
     port: int
+    user: str = "millrace"
+
+    @property
+    def url(self) -> str:
+        return f"postgresql://{self.user}@127.0.0.1:{self.port}/{self.user}"
 
     def connect(self) -> Connection:
-        return psycopg.connect(f"postgresql://millrace@127.0.0.1:{self.port}/millrace", autocommit=True)
+        return psycopg.connect(self.url, autocommit=True)
 
 
 @contextmanager
-def serve(data_dir: str, workers: int) -> Iterator[Server]:
-    """Run a server on a free port, with no periodic checkpoints, and end it with SIGKILL."""
+def serve(data_dir: str, workers: int, *flags: str, checkpoint_interval: str = "3600s") -> Iterator[Server]:
+    """Run a server on a free port, by default with no periodic checkpoints, and end it with SIGKILL."""
     built = Path(os.environ.get("CARGO_TARGET_DIR", "target")) / "release" / "millrace"
     command = [
         *(os.environ.get("MILLRACE_BIN", str(built)), "serve", "--listen", "127.0.0.1:0", "--http", "off"),
-        *("--data-dir", data_dir, "--workers", str(workers), "--checkpoint-interval", "3600s"),
+        *("--data-dir", data_dir, "--workers", str(workers), "--checkpoint-interval", checkpoint_interval),
+        *flags,
     ]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, env={"MILLRACE_LOG": "warn", **os.environ}, text=True
