@@ -9,6 +9,7 @@ mod file;
 mod file_access;
 mod format;
 mod generator;
+mod infer;
 mod isolate;
 mod options;
 mod schema;
@@ -19,5 +20,6 @@ mod testing;
 
 pub use event_time::{EventTime, Refusal, Silence, Watermark, machine_clock};
 pub use file_access::FileAccess;
+pub use infer::{Inferred, infer_columns};
 pub use sink::{Position, Sink, SinkWriter};
 pub use source::{Slices, Source, SourceDefinition, stores_rows};

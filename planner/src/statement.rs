@@ -9,6 +9,7 @@ use millrace_scalar::{Column, Expr, SqlType};
 
 use crate::Parsed;
 use crate::catalog::{Definition, ObjectType, Relation};
+pub use crate::syntax::undeclared::UndeclaredSource;
 
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "one is made for each statement, and none is kept in bulk")]
@@ -31,6 +32,8 @@ pub enum Statement {
         options: CopyOptions,
     },
     Create(Create),
+    /// A `CREATE SOURCE` that can be planned only once its input has told its columns.
+    InferSource(UndeclaredSource),
     /// Drops all or none. The relations exist and are of the named type; the catalog checks dependants.
     Drop {
         object_type: ObjectType,

@@ -13,7 +13,7 @@ use super::types::check_comparable;
 use super::{Binder, Located, Parameters, error, unsupported};
 use crate::catalog::{Definition, Index, Kind, MaterializedView, Name, ObjectType, Relation, Sink, View};
 use crate::optimize::Purpose;
-use crate::statement::{Create, Statement};
+use crate::statement::{Create, Statement, UndeclaredSource};
 use crate::syntax::ast::{self as syntax, Elements, Input, Object};
 use crate::syntax::{position, syntax_error};
 
@@ -42,6 +42,12 @@ impl Binder<'_> {
                 true => Ok(Statement::Done { tag, notice: Some(format!("{message}, skipping")) }),
                 false => Err(error(SqlState::DuplicateTable, message)),
             };
+        }
+        if let Object::Source(Elements { columns, constraints, .. }) = &create.object
+            && columns.iter().all(|column| column.generated.is_some())
+        {
+            let (options, has_key) = (Settings::new(&create.options)?.rest()?, !constraints.is_empty());
+            return Ok(Statement::InferSource(UndeclaredSource { options, sql: sql.to_owned(), has_key }));
         }
         let mut rows = None;
         let (columns, kind) = match &create.object {

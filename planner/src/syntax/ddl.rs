@@ -114,7 +114,7 @@ impl Grammar<'_> {
                 (self.with_options()?, Object::Table(elements))
             }
             ObjectType::Source => {
-                let elements = self.elements()?;
+                let elements = if self.sees("with") { Elements::default() } else { self.elements()? };
                 (self.with_options()?, Object::Source(elements))
             }
             ObjectType::Sink if self.accept("from") => {

@@ -9,6 +9,7 @@ pub mod respell;
 mod session;
 mod time;
 mod tokens;
+pub mod undeclared;
 
 use std::sync::Arc;
 

@@ -1,16 +1,22 @@
 //! The session's share of DDL: all that takes long is done here, before the coordinator changes the catalog.
 
-use millrace_connectors::Sink;
+use millrace_connectors::{Inferred, Sink, infer_columns};
 use millrace_incremental::Delivery;
 use millrace_incremental::plan::Plan;
-use millrace_planner::catalog::{Definition, Kind};
+use millrace_planner::catalog::{Definition, Kind, Options};
 use millrace_planner::statement::{Create, Statement};
 use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::RowSet;
 
 use super::catalog::column_types;
 use super::source::connect;
-use super::{Context, Notice, Transaction, sinks};
+use super::{Context, Database, Notice, Transaction, sinks};
+
+impl Database {
+    pub fn infer_columns(&self, options: &Options) -> SqlResult<Inferred> {
+        infer_columns(options, &self.files)
+    }
+}
 
 impl Transaction {
     /// Runs `CREATE` or `DROP`, which takes effect at once. Counts the rows of `CREATE TABLE AS`.

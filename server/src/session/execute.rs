@@ -105,6 +105,7 @@ impl Session {
                 self.transaction.ddl_count += 1;
                 Outcome::done(rows.map_or(command, |count| format!("SELECT {count}")))
             }
+            Statement::InferSource(source) => self.create_inferred(&source, company, context, client),
             Statement::ShowObjects { object_type, schema } => {
                 let names = self.list_objects(&self.database.snapshot(), object_type, schema.as_deref())?;
                 Ok(Rows::text(columns, names.into_iter().map(|name| vec![name]), "SHOW", context).into())
@@ -185,6 +186,7 @@ fn writing_command(statement: &Statement) -> Option<String> {
         Statement::Create(create) => &format!("CREATE {}", create.definition.kind.object_type()),
         Statement::Drop { object_type, .. } => &format!("DROP {object_type}"),
         Statement::SetPaused { object_type, .. } => &format!("ALTER {object_type}"),
+        Statement::InferSource(_) => "CREATE SOURCE",
         Statement::CreateSchema { .. } => "CREATE SCHEMA",
         Statement::DropSchema { .. } => "DROP SCHEMA",
         Statement::SetClock(_) => "ALTER SYSTEM",

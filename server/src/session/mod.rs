@@ -3,6 +3,7 @@
 mod command;
 mod copy;
 mod execute;
+mod infer;
 mod portal;
 mod rows;
 mod savepoint;

@@ -1,0 +1,26 @@
+//! The columns of a source that declares none.
+
+use std::collections::BTreeMap;
+
+use millrace_scalar::{Column, SqlError, SqlResult, SqlState};
+
+use crate::FileAccess;
+use crate::options::Options;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inferred {
+    pub columns: Vec<Column>,
+    /// The names of the primary key's columns, if the input has one.
+    pub key: Vec<String>,
+}
+
+/// Asks the input. Options that it does not need are checked later, with the statement that lists the columns.
+pub fn infer_columns(options: &BTreeMap<String, String>, _access: &FileAccess) -> SqlResult<Inferred> {
+    let connector = Options(options).require("connector", "file")?.to_ascii_lowercase();
+    Err(cannot_infer(format!("the {connector} connector has no input to look at")))
+}
+
+pub(crate) fn cannot_infer(cause: impl std::fmt::Display) -> SqlError {
+    SqlError::new(SqlState::InvalidTableDefinition, format!("cannot infer the source's columns: {cause}"))
+        .hint("List the columns after the source's name.")
+}
