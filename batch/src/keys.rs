@@ -20,7 +20,7 @@ pub(crate) const ENCODED: DataType = DataType::LargeBinary;
 
 /// Whether DataFusion can hash and compare this type as it is.
 pub(crate) fn is_plain(ty: &SqlType) -> bool {
-    key_is_exact(ty) && !matches!(ty, SqlType::Array(_))
+    key_is_exact(ty) && !matches!(ty, SqlType::Array(_)) && !ty.is_composite()
 }
 
 pub(crate) fn encoded(rows: &Rows, nulls: Option<NullBuffer>) -> ArrayRef {

@@ -7,7 +7,9 @@ use arrow::datatypes::i256;
 
 use crate::number::text::{not_finite, parse_numeric};
 use crate::registry::{Elements, Input};
-use crate::{Datum, Decimal, Env, Interval, Number, SqlError, SqlResult, SqlState, SqlType, datetime, inet, text};
+use crate::{
+    Datum, Decimal, Env, Interval, Number, SqlError, SqlResult, SqlState, SqlType, datetime, inet, system, text,
+};
 
 /// The format counts from 2000-01-01, this many days after 1970-01-01.
 const EPOCH_DAYS: i32 = 10_957;
@@ -54,6 +56,7 @@ pub fn parse(bytes: &[u8], ty: &SqlType, env: &Env) -> SqlResult<Datum> {
         SqlType::Interval => {
             Datum::Interval(Interval { micros: fields.int8()?, days: fields.int4()?, months: fields.int4()? })
         }
+        SqlType::System(ty) => return system::parse_binary(bytes, ty, env),
         SqlType::Array(element) => Datum::Array(fields.array(element, env)?),
     };
     if fields.rest.is_empty() { Ok(value) } else { Err(fields.malformed()) }
@@ -88,6 +91,7 @@ pub fn format(array: &dyn Array, row: usize, ty: &SqlType, env: &Env, out: &mut 
             out.extend(micros.to_be_bytes());
             out.extend([days, months].map(i32::to_be_bytes).as_flattened());
         }
+        SqlType::System(ty) => system::format_binary(array, row, ty, env, out),
         SqlType::Array(element) => format_array(Input::at(array, row), element, env, out),
     }
 }

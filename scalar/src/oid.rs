@@ -1,9 +1,12 @@
 //! How PostgreSQL's protocol and catalogs identify types.
 
+use crate::system::{CHAR, NAME, OID, ObjectKind, SystemType};
 use crate::{Decimal, SqlType};
 
-/// Each type with its OID, the OID of its arrays, its length in bytes and its name in `pg_type`.
-static TYPES: [(SqlType, u32, u32, i16, &str); 21] = [
+/// A type with its OID, the OID of its arrays, its length in bytes and its name in `pg_type`.
+type Entry = (SqlType, u32, u32, i16, &'static str);
+
+static TYPES: [Entry; 32] = [
     (SqlType::Bool, 16, 1000, 1, "bool"),
     (SqlType::Bytea, 17, 1001, -1, "bytea"),
     (SqlType::Int8, 20, 1016, 8, "int8"),
@@ -25,7 +28,19 @@ static TYPES: [(SqlType, u32, u32, i16, &str); 21] = [
     (SqlType::Numeric(None), 1700, 1231, -1, "numeric"),
     (SqlType::Uuid, 2950, 2951, 16, "uuid"),
     (SqlType::Jsonb, 3802, 3807, -1, "jsonb"),
+    (CHAR, 18, 1002, 1, "char"),
+    (NAME, 19, 1003, 64, "name"),
+    (SqlType::System(SystemType::Int2Vector), 22, 1006, -1, "int2vector"),
+    (ObjectKind::Proc.alias(), 24, 1008, 4, "regproc"),
+    (OID, 26, 1028, 4, "oid"),
+    (SqlType::System(SystemType::OidVector), 30, 1013, -1, "oidvector"),
+    (ObjectKind::Procedure.alias(), 2202, 2207, 4, "regprocedure"),
+    (ObjectKind::Class.alias(), 2205, 2210, 4, "regclass"),
+    (ObjectKind::Type.alias(), 2206, 2211, 4, "regtype"),
+    (ObjectKind::Namespace.alias(), 4089, 4090, 4, "regnamespace"),
+    (ObjectKind::Role.alias(), 4096, 4097, 4, "regrole"),
 ];
+static RECORD: Entry = (SqlType::Unknown, 2249, 2287, -1, "record");
 
 /// What PostgreSQL adds to the modifier of a type of variable length.
 const HEADER_BYTES: i32 = 4;
@@ -36,15 +51,19 @@ impl SqlType {
         if matches!(self, Self::Array(_)) { *array_oid } else { *oid }
     }
 
-    /// `"char"`, `name` and `character` are read as text, and `oid` as `bigint`.
+    /// Every type that has a name, without its length or precision.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        TYPES.iter().map(|(ty, ..)| ty)
+    }
+
+    /// `character` is read as text.
     pub fn from_oid(oid: u32) -> Option<Self> {
         match oid {
-            18 | 19 | 1042 => Some(Self::Text),
-            1002 | 1003 | 1014 => Some(Self::Text.array_of()),
-            26 => Some(Self::Int8),
-            1028 => Some(Self::Int8.array_of()),
+            1042 => Some(Self::Text),
+            1014 => Some(Self::Text.array_of()),
             _ => TYPES.iter().find_map(|(ty, own, array, ..)| {
-                (oid == *own).then(|| ty.clone()).or_else(|| (oid == *array).then(|| ty.clone().array_of()))
+                let is_array = oid == *array && !ty.is_composite();
+                (oid == *own).then(|| ty.clone()).or_else(|| is_array.then(|| ty.clone().array_of()))
             }),
         }
     }
@@ -80,6 +99,7 @@ impl SqlType {
     pub fn same_kind(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Array(own), Self::Array(other)) => own.same_kind(other),
+            (Self::System(own), Self::System(other)) => own == other,
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
     }
@@ -96,10 +116,11 @@ impl SqlType {
         }
     }
 
-    fn entry(&self) -> &'static (SqlType, u32, u32, i16, &'static str) {
-        if let Self::Array(element) = self {
-            return element.entry();
+    fn entry(&self) -> &'static Entry {
+        match self {
+            Self::Array(element) => element.entry(),
+            Self::System(SystemType::Record(_)) => &RECORD,
+            _ => TYPES.iter().find(|(ty, ..)| ty.same_kind(self)).expect("every type is listed"),
         }
-        TYPES.iter().find(|(ty, ..)| ty.same_kind(self)).expect("every type is listed")
     }
 }

@@ -4,7 +4,7 @@ use arrow::array::Array;
 
 use crate::number::text::{format_float, parse_float, parse_integer, parse_numeric};
 use crate::registry::{Elements, Input};
-use crate::{Datum, Env, Number, SqlError, SqlResult, SqlState, SqlType, array, datetime, inet, json};
+use crate::{Datum, Env, Number, SqlError, SqlResult, SqlState, SqlType, array, datetime, inet, json, system};
 
 const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
 
@@ -25,6 +25,7 @@ pub fn parse(text: &str, ty: &SqlType, env: &Env) -> SqlResult<Datum> {
         SqlType::Date => Datum::Int(datetime::parse_date(text, env)?.into()),
         SqlType::Time | SqlType::Timestamp(_) | SqlType::TimestampTz(_) => Datum::Int(parse_micros(text, ty, env)?),
         SqlType::Interval => Datum::Interval(datetime::parse_interval(text)?),
+        SqlType::System(ty) => system::parse_text(text, ty, env)?,
         SqlType::Array(element) => {
             let parse_element = |text: Option<String>| text.map_or(Ok(Datum::Null), |text| parse(&text, element, env));
             Datum::Array(array::parse(text)?.into_iter().map(parse_element).collect::<SqlResult<_>>()?)
@@ -62,6 +63,7 @@ pub fn format(array: &dyn Array, row: usize, ty: &SqlType, env: &Env, out: &mut 
         SqlType::Timestamp(_) => datetime::format_timestamp(Input::at(array, row), out),
         SqlType::TimestampTz(_) => datetime::format_timestamptz(Input::at(array, row), &env.zone, out),
         SqlType::Interval => datetime::format_interval(Input::at(array, row), out),
+        SqlType::System(ty) => system::format_text(array, row, ty, env, out),
         SqlType::Array(element) => format_array(Input::at(array, row), element, env, out),
     }
 }

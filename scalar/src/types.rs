@@ -6,6 +6,8 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 use serde::{Deserialize, Serialize};
 
+use crate::system::SystemType;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SqlType {
     Bool,
@@ -41,6 +43,7 @@ pub enum SqlType {
     Array(Box<SqlType>),
     /// A quoted literal, NULL or parameter that waits for its context to give it a type.
     Unknown,
+    System(SystemType),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -93,6 +96,7 @@ impl SqlType {
             Self::Timestamp(_) | Self::TimestampTz(_) => DataType::Timestamp(TimeUnit::Microsecond, None),
             Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
             Self::Array(element) => DataType::List(element.list_field()),
+            Self::System(_) => self.held_as().arrow_type(),
         }
     }
 
@@ -114,6 +118,7 @@ impl fmt::Display for SqlType {
             Self::Timestamp(Some(digits)) if modifiers => return write!(f, "timestamp({digits}) without time zone"),
             Self::TimestampTz(Some(digits)) if modifiers => return write!(f, "timestamp({digits}) with time zone"),
             Self::Array(element) => return element.fmt(f).and_then(|()| f.write_str("[]")),
+            Self::System(ty) => return ty.fmt(f),
             Self::Bool => "boolean",
             Self::Int2 => "smallint",
             Self::Int4 => "integer",

@@ -189,6 +189,7 @@ impl Binder<'_> {
         let value = self.expr(value)?;
         match value.ty {
             SqlType::Text | SqlType::Varchar(_) | SqlType::Unknown | SqlType::Array(_) => Ok(value),
+            _ if value.ty.held_as() == SqlType::Text => Ok(value),
             ty => Err(error(SqlState::DatatypeMismatch, format!("collations are not supported by type {ty}"))),
         }
     }
@@ -239,7 +240,7 @@ impl Binder<'_> {
             return Err(too_deep());
         }
         for access in subscripts {
-            let is_array = matches!(value.ty, SqlType::Array(_));
+            let is_array = matches!(value.ty, SqlType::Array(_)) || value.ty.vector_element().is_some();
             if !is_array && value.ty != SqlType::Jsonb {
                 let message = format!("cannot subscript type {} because it does not support subscripting", value.ty);
                 return Err(error(SqlState::DatatypeMismatch, message));

@@ -1,5 +1,6 @@
 //! Names of types and collations.
 
+use millrace_scalar::system::{NAME, OID};
 use millrace_scalar::{Decimal, SqlResult, SqlState, SqlType};
 use sqlparser::ast::{ArrayElemTypeDef, CharacterLength, DataType, Ident, TimezoneInfo, TypeModifier};
 
@@ -13,7 +14,7 @@ const MAX_FRACTION_DIGITS: i64 = 6;
 
 /// PostgreSQL's other types.
 const UNSUPPORTED: &str = "bit box circle daterange int4range int8range jsonpath line lseg macaddr macaddr8 money \
-    numrange path point polygon record regclass regproc regtype timetz tsquery tsrange tstzrange tsvector varbit xml";
+    numrange path point polygon record timetz tsquery tsrange tstzrange tsvector varbit xml";
 
 pub fn resolve_type(written: &DataType) -> SqlResult<SqlType> {
     let listed =
@@ -22,8 +23,7 @@ pub fn resolve_type(written: &DataType) -> SqlResult<SqlType> {
     match written {
         DataType::Array(ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::Qualified(element, _)) => {
             // As in PostgreSQL, `int[][]` and `int[3]` are both just `int[]`.
-            let element = resolve_type(element)?;
-            Ok(if matches!(element, SqlType::Array(_)) { element } else { element.array_of() })
+            array_of(resolve_type(element)?)
         }
         DataType::DoublePrecision => Ok(SqlType::Float8),
         DataType::Char(_) | DataType::Character(_) => named_type("bpchar", &[]),
@@ -52,6 +52,14 @@ pub fn resolve_type(written: &DataType) -> SqlResult<SqlType> {
     }
 }
 
+fn array_of(element: SqlType) -> SqlResult<SqlType> {
+    match element {
+        SqlType::Array(_) => Ok(element),
+        _ if element.is_composite() => Err(unsupported(&format!("type {element}[]"))),
+        _ => Ok(element.array_of()),
+    }
+}
+
 /// The name of a type, function or collation, without the schema in which all of them are.
 pub(super) fn builtin_name(path: &[Ident]) -> String {
     match path {
@@ -66,12 +74,17 @@ fn named_type(name: &str, modifiers: &[i64]) -> SqlResult<SqlType> {
         "boolean" => SqlType::Bool,
         "smallint" => SqlType::Int2,
         "int" | "integer" => SqlType::Int4,
-        "bigint" | "oid" => SqlType::Int8,
+        "bigint" => SqlType::Int8,
         "real" => SqlType::Float4,
         "float" => SqlType::Float8,
         "decimal" | "dec" => SqlType::Numeric(None),
-        "name" => SqlType::Text,
-        "bpchar" | "char" | "nchar" => return Err(unsupported("type character").hint("Use text or varchar(n).")),
+        "information_schema.sql_identifier" => NAME,
+        "information_schema.character_data" | "information_schema.yes_or_no" => SqlType::Varchar(None),
+        "information_schema.cardinal_number" => SqlType::Int4,
+        "aclitem" | "pg_node_tree" => SqlType::Text,
+        "xid" => OID,
+        _ if let Some(element) = name.strip_prefix('_').and_then(SqlType::from_catalog_name) => array_of(element)?,
+        "bpchar" | "nchar" => return Err(unsupported("type character").hint("Use text or varchar(n).")),
         _ if UNSUPPORTED.split(' ').any(|known| known == name) => return Err(unsupported(&format!("type {name}"))),
         _ => SqlType::from_catalog_name(name)
             .filter(|ty| *ty != SqlType::Unknown)

@@ -62,7 +62,7 @@ impl AggregateFunction {
             (Self::Spread(_), [Float4 | Float8]) => Float8,
             (Self::StringAgg, [Text | Varchar(_), Text | Varchar(_)]) => Text,
             (Self::StringAgg, [Bytea, Bytea]) => Bytea,
-            (Self::ArrayAgg, [ty]) if !matches!(ty, Array(_)) => ty.clone().array_of(),
+            (Self::ArrayAgg, [ty]) if !matches!(ty, Array(_)) && !ty.is_composite() => ty.clone().array_of(),
             (Self::JsonObjectAgg, [_, ty @ (Json | Jsonb)]) => ty.clone(),
             (Self::PercentileCont { .. }, [ty @ (Float8 | Interval)]) => ty.clone(),
             _ => return None,

@@ -14,7 +14,8 @@ pub(crate) use number::{exact_digits, rank};
 use crate::CastContext::{self, Assignment, Explicit, Implicit};
 use crate::SqlType::{self, *};
 use crate::registry::{Args, Operand};
-use crate::{ColumnBuilder, Decimal, SqlError, SqlResult, SqlState, inet, json, text};
+use crate::system::SystemType;
+use crate::{ColumnBuilder, Decimal, SqlError, SqlResult, SqlState, inet, json, system, text};
 
 /// The least context that allows a cast, if any does.
 pub(crate) fn required_context(from: &SqlType, to: &SqlType) -> Option<CastContext> {
@@ -24,7 +25,9 @@ pub(crate) fn required_context(from: &SqlType, to: &SqlType) -> Option<CastConte
     Some(match (from, to) {
         (Array(from), Array(to)) => return required_context(from, to),
         _ if from.same_kind(to) => Implicit,
-        (Unknown, _) | (Text | Varchar(_), Text | Varchar(_)) => Implicit,
+        (Unknown, _) => Implicit,
+        (System(_), _) | (_, System(_)) if let Some(context) = system::required_context(from, to) => context,
+        (Text | Varchar(_), Text | Varchar(_)) => Implicit,
         (Date, Timestamp(_) | TimestampTz(_)) | (Timestamp(_), TimestampTz(_)) | (Time, Interval) | (Cidr, Inet) => {
             Implicit
         }
@@ -48,6 +51,7 @@ pub(crate) fn is_identity(from: &SqlType, to: &SqlType) -> bool {
         (Timestamp(_), Timestamp(None)) | (TimestampTz(_), TimestampTz(None)) => true,
         (Varchar(Some(from)), Varchar(Some(to))) => from <= to,
         (Numeric(Some(from)), Numeric(Some(to))) => from.scale == to.scale && from.precision <= to.precision,
+        (System(_), _) | (_, System(_)) => from == to || system::is_identity(from, to),
         _ => from == to,
     }
 }
@@ -58,6 +62,7 @@ pub(crate) fn can_fail(from: &SqlType, to: &SqlType, context: CastContext) -> bo
         (Array(from), Array(to)) => can_fail(from, to, context),
         (_, Varchar(Some(_))) => context != Explicit,
         (_, Text | Varchar(None)) | (Int4, Bool) | (Bool, Int4) | (Inet, Cidr) => false,
+        (Int2 | Int4, System(SystemType::Oid | SystemType::Alias(_))) => false,
         (Timestamp(_), Date | Time) | (Time, Interval) | (Interval, Time) => false,
         (_, Numeric(Some(to))) => exact_digits(from)
             .is_none_or(|Decimal { precision, scale }| scale > to.scale || precision - scale > to.precision - to.scale),
@@ -72,6 +77,7 @@ pub(crate) fn cast(args: &Args, context: CastContext) -> SqlResult<ArrayRef> {
     match (from, to) {
         _ if is_identity(from, to) => args.operands[0].broadcast(args.len),
         (Array(from), Array(to)) => cast_elements(args, from, to, context),
+        (System(_), _) | (_, System(_)) if let Some(converted) = system::cast(args, context) => converted,
         (Text | Varchar(_) | Unknown, Varchar(Some(length))) if context == Explicit => {
             args.map1(|value: &str| text::first_characters(value, *length))
         }

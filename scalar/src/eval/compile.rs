@@ -106,7 +106,7 @@ fn compile_in_zone(args: &[Expr], env: &Env) -> SqlResult<Node> {
     let [Expr { kind: ExprKind::Literal(Datum::Text(zone)), .. }, value] = args else {
         return Err(SqlError::internal(format!("{IN_TIME_ZONE} takes a literal zone and a value")));
     };
-    let env = Env::new(Zone::parse(zone)?, env.now);
+    let env = env.in_zone(Zone::parse(zone)?);
     Ok(Node::new(Operation::Within(env.clone()), vec![compile(value, &Slots::new(), &env)?], &value.ty, true)
         .folded(&env))
 }

@@ -46,6 +46,9 @@ pub fn write_value(array: &dyn Array, row: usize, ty: &SqlType, env: &Env, out: 
         SqlType::Json | SqlType::Jsonb => out.push_str(array.as_string_view().value(row)),
         SqlType::Text | SqlType::Varchar(_) | SqlType::Unknown => write_string(array.as_string_view().value(row), out),
         SqlType::Bool => out.push_str(if array.as_boolean().value(row) { "true" } else { "false" }),
+        SqlType::System(_) if let Some(element) = ty.vector_element() => {
+            write_value(array, row, &element.clone().array_of(), env, out);
+        }
         SqlType::Array(element) => {
             let elements = array.as_list::<i32>().value(row);
             out.push('[');

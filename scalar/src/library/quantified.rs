@@ -21,10 +21,13 @@ pub fn register(registry: &mut Registry) {
 /// Binds the comparison. An operand without a type takes that of the other.
 pub fn quantified(symbol: &str, all: bool, mut value: Expr, mut array: Expr, env: &Env) -> SqlResult<Expr> {
     if array.ty == SqlType::Unknown {
-        if matches!(value.ty, SqlType::Array(_)) {
+        if matches!(value.ty, SqlType::Array(_)) || value.ty.is_composite() {
             return Err(crate::array::too_many_dimensions());
         }
         array = resolve::cast(array, &unconstrained(&value.ty).array_of(), CastContext::Implicit, env)?;
+    }
+    if let Some(element) = array.ty.vector_element() {
+        array = resolve::cast(array, &element.clone().array_of(), CastContext::Implicit, env)?;
     }
     let SqlType::Array(element) = array.ty.clone() else {
         return Err(SqlError::new(SqlState::WrongObjectType, "op ANY/ALL (array) requires array on right side"));

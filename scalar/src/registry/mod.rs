@@ -164,7 +164,6 @@ impl Registry {
         self.insert(name, params, result, Body::Prepared(prepare))
     }
 
-    #[cfg(test)]
     pub(crate) fn all(&self) -> impl Iterator<Item = (&'static str, &Overload)> {
         self.overloads.iter().flat_map(|(name, overloads)| overloads.iter().map(|overload| (*name, overload)))
     }
@@ -188,8 +187,31 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     crate::general::register(&mut registry);
     crate::number::register(&mut registry);
     crate::library::register(&mut registry);
+    crate::system::register(&mut registry);
     registry
 });
+
+/// An overload, as `pg_proc` lists it.
+pub struct Signature {
+    pub name: &'static str,
+    pub params: Vec<u32>,
+    pub result: u32,
+    pub is_variadic: bool,
+    pub is_strict: bool,
+    pub volatility: Volatility,
+}
+
+/// The built-in scalar functions, without the operators. Types are given by their OIDs.
+pub fn signatures() -> impl Iterator<Item = Signature> {
+    REGISTRY.all().filter(|(name, _)| !crate::resolve::is_operator(name)).map(|(name, overload)| Signature {
+        name,
+        params: overload.params.iter().map(|param| param.oid()).collect(),
+        result: overload.result.oid(),
+        is_variadic: overload.variadic,
+        is_strict: overload.strict,
+        volatility: overload.volatility,
+    })
+}
 
 pub(crate) fn overloads(name: &str) -> &'static [Overload] {
     REGISTRY.overloads.get(name).map_or(&[], Vec::as_slice)

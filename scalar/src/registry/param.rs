@@ -40,6 +40,16 @@ impl Param {
         matches!(self, Self::AnyElement | Self::AnyNonArray | Self::AnyArray)
     }
 
+    /// For a pattern, that of PostgreSQL's pseudo-type.
+    pub(crate) fn oid(self) -> u32 {
+        match self {
+            Self::AnyArray => 2277,
+            Self::AnyElement => 2283,
+            Self::AnyNonArray => 2776,
+            _ => self.concrete().map_or(2276, |ty| ty.oid()),
+        }
+    }
+
     /// The type, unless this is a pattern.
     pub(crate) fn concrete(self) -> Option<SqlType> {
         Some(match self {

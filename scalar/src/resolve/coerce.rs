@@ -2,6 +2,7 @@
 
 use super::literal::exact_numeric;
 use crate::cast::{cannot_cast, exact_digits, required_context};
+use crate::system::{OID, SystemType};
 use crate::{CastContext, Datum, Decimal, Env, Expr, ExprKind, SqlError, SqlResult, SqlState, SqlType, text};
 
 pub fn can_cast(from: &SqlType, to: &SqlType, context: CastContext) -> bool {
@@ -116,6 +117,7 @@ pub(super) fn merge(left: &SqlType, right: &SqlType) -> Option<SqlType> {
         _ if left == right => return Some(left.clone()),
         (SqlType::Array(left), SqlType::Array(right)) => return merge(left, right).map(SqlType::array_of),
         _ if left.category() != right.category() => return None,
+        (SqlType::System(SystemType::Alias(_)), SqlType::System(SystemType::Alias(_))) => return Some(OID),
         _ if can_cast(right, left, CastContext::Implicit) => left,
         _ if can_cast(left, right, CastContext::Implicit) => right,
         _ => return None,
@@ -153,6 +155,10 @@ impl SqlType {
             Self::Interval => Category::Timespan,
             Self::Inet | Self::Cidr => Category::Network,
             Self::Array(_) => Category::Array,
+            Self::System(SystemType::Name | SystemType::Char) => Category::String,
+            Self::System(SystemType::Oid | SystemType::Alias(_)) => Category::Number,
+            Self::System(SystemType::Int2Vector | SystemType::OidVector) => Category::Array,
+            Self::System(SystemType::Record(_)) => Category::Other,
             Self::Bytea | Self::Uuid | Self::Json | Self::Jsonb | Self::Unknown => Category::Other,
         }
     }

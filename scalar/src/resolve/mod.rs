@@ -11,12 +11,24 @@ pub use literal::number_literal;
 pub(crate) use overload::overload_of;
 
 use crate::registry::overloads;
+use crate::system::ObjectKind;
 use crate::{CastContext, Comparison, Datum, Env, Expr, ExprKind, SqlResult, SqlType};
 
 /// Calls a function. A type's name also works as one, as in `date(ts)`.
 pub fn call(name: &str, mut args: Vec<Expr>, env: &Env) -> SqlResult<Expr> {
     match (name, args.as_slice()) {
-        ("pg_typeof", [value]) => Ok(Expr::literal(Datum::Text(value.ty.to_string()), SqlType::Text)),
+        ("pg_typeof", [value]) => Ok(Expr::literal(Datum::Int(value.ty.oid().into()), ObjectKind::Type.alias())),
+        ("array_lower" | "array_upper", [vector, _]) if vector.ty.vector_element().is_some() => {
+            operator("-", vec![overload::resolve(name, args, env)?, int4(1)], env)
+        }
+        ("array_subscript" | "array_slice", [vector, ..]) if vector.ty.vector_element().is_some() => {
+            let indexes = args.split_off(1).into_iter().map(|index| match index == int4(i32::MAX) {
+                true => Ok(index),
+                false => operator("+", vec![index, int4(1)], env),
+            });
+            args.extend(indexes.collect::<SqlResult<Vec<_>>>()?);
+            overload::resolve(name, args, env)
+        }
         ("greatest" | "least", [_, ..]) => {
             let (args, ty) = unify(args, &name.to_uppercase(), env)?;
             comparison::check_ordered(&ty)?;
@@ -31,6 +43,10 @@ pub fn call(name: &str, mut args: Vec<Expr>, env: &Env) -> SqlResult<Expr> {
         },
         _ => overload::resolve(name, args, env),
     }
+}
+
+fn int4(value: i32) -> Expr {
+    Expr::literal(Datum::Int(value.into()), SqlType::Int4)
 }
 
 /// Applies an operator, comparisons included. A prefix operator has one argument.

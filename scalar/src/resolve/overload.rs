@@ -127,15 +127,15 @@ fn element_type(overload: &Overload, types: &[&SqlType]) -> Option<SqlType> {
     for (index, ty) in types.iter().enumerate().filter(|(_, ty)| ***ty != SqlType::Unknown) {
         match (overload.param(index), ty) {
             (Param::AnyArray, SqlType::Array(element)) => elements.push(&**element),
-            (Param::AnyArray, _) => return None,
+            (Param::AnyArray, _) => elements.push(ty.vector_element()?),
             (Param::AnyElement | Param::AnyNonArray, _) => elements.push(ty),
             _ => {}
         }
     }
     let element = merge_types(elements).ok()?;
     let is_scalar = |param: &Param| matches!(param, Param::AnyArray | Param::AnyNonArray);
-    let nested =
-        matches!(element, SqlType::Array(_)) && overload.params.iter().chain([&overload.result]).any(is_scalar);
+    let nested = (matches!(element, SqlType::Array(_)) || element.is_composite())
+        && overload.params.iter().chain([&overload.result]).any(is_scalar);
     (!nested).then_some(element)
 }
 

@@ -50,6 +50,11 @@ impl TableFunction {
             Kind::Series => series::generate(args),
             Kind::Subscripts => Ok(subscripts(args)),
             Kind::Unnest => unnest(&operands, len),
+            Kind::Numbered => {
+                let Expansion { counts, mut columns } = unnest(&operands, len)?;
+                columns.push(Arc::new(Int32Array::from_iter_values(counts.iter().flat_map(|count| 1..=*count as i32))));
+                Ok(Expansion { counts, columns })
+            }
             Kind::SplitText => unnest(&[Operand::column(text::split_to_lists(args)?)], len),
             Kind::SplitByRegex => unnest(&[Operand::column(pattern::split_to_lists(args)?)], len),
             Kind::Matches => {
@@ -82,12 +87,13 @@ fn unnest(arrays: &[Operand], len: usize) -> SqlResult<Expansion> {
 fn subscripts(args: &Args) -> Expansion {
     let (arrays, dimensions) = (Runs::new(&args.operands[0]), args.reader::<Option<i32>>(1));
     let reversals = (args.operands.len() > 2).then(|| args.reader::<Option<bool>>(2));
+    let first = i32::from(args.types[0].vector_element().is_none());
     let (mut counts, mut values) = (Vec::new(), Vec::new());
     for row in 0..args.len {
         let is_reversed = reversals.as_ref().map_or(Some(false), |reversals| reversals.get(row));
         let elements = arrays.get(row).filter(|_| dimensions.get(row) == Some(1) && is_reversed.is_some());
         let count = elements.unwrap_or_default().len() as i32;
-        values.extend((1..=count).map(|number| if is_reversed == Some(true) { count + 1 - number } else { number }));
+        values.extend((0..count).map(|nth| first + if is_reversed == Some(true) { count - 1 - nth } else { nth }));
         counts.push(count as usize);
     }
     Expansion { counts, columns: vec![Arc::new(Int32Array::from(values))] }

@@ -10,6 +10,8 @@ pub(super) enum Kind {
     Series,
     Subscripts,
     Unnest,
+    /// Elements with their positions.
+    Numbered,
     SplitText,
     SplitByRegex,
     Matches,
@@ -27,6 +29,7 @@ impl Kind {
             "generate_series" => Self::Series,
             "generate_subscripts" => Self::Subscripts,
             "unnest" => Self::Unnest,
+            "information_schema._pg_expandarray" | "_pg_expandarray" => Self::Numbered,
             "string_to_table" => Self::SplitText,
             "regexp_split_to_table" => Self::SplitByRegex,
             "regexp_matches" => Self::Matches,
@@ -50,7 +53,7 @@ impl Kind {
 
     /// The lists of parameters that might take arguments of these types, the preferred first.
     fn overloads(self, types: &[SqlType]) -> Vec<Vec<SqlType>> {
-        let leading_arrays = || types.iter().take_while(|ty| matches!(ty, SqlType::Array(_))).cloned();
+        let leading_arrays = || types.iter().take_while(|ty| element_of(ty).is_some()).cloned();
         match self {
             Self::Series => {
                 let numbers = [Int4, Int8, Numeric(None)].into_iter().flat_map(|ty| [vec![ty.clone(); 2], vec![ty; 3]]);
@@ -63,6 +66,7 @@ impl Kind {
                 .take(1)
                 .flat_map(|array| [vec![array.clone(), Int4], vec![array, Int4, Bool]])
                 .collect(),
+            Self::Numbered => leading_arrays().take(1).map(|array| vec![array]).collect(),
             Self::Windows(_) => Vec::new(),
             Self::Unnest if types.is_empty() => Vec::new(),
             Self::Unnest => vec![leading_arrays().collect()],
@@ -73,14 +77,12 @@ impl Kind {
 
     fn columns(self, name: &str, params: &[SqlType]) -> Vec<Column> {
         let value = |as_text| Column::new("value", if as_text { Text } else { params[0].clone() });
-        let element = |array: &SqlType| match array {
-            SqlType::Array(element) => Column::new(name, (**element).clone()),
-            other => unreachable!("{other} is not an array"),
-        };
+        let element = |name, array| Column::new(name, element_of(array).expect("the parameter is an array").clone());
         match self {
             Self::Series => vec![Column::new(name, params[0].clone())],
             Self::Subscripts => vec![Column::new(name, Int4)],
-            Self::Unnest => params.iter().map(element).collect(),
+            Self::Unnest => params.iter().map(|array| element(name, array)).collect(),
+            Self::Numbered => vec![element("x", &params[0]), Column::new("n", Int4)],
             Self::SplitText | Self::SplitByRegex | Self::Json { shape: Shape::Keys, .. } => {
                 vec![Column::new(name, Text)]
             }
@@ -90,6 +92,10 @@ impl Kind {
             Self::Json { shape: Shape::Members { as_text }, .. } => vec![Column::new("key", Text), value(as_text)],
         }
     }
+}
+
+fn element_of(array: &SqlType) -> Option<&SqlType> {
+    if let SqlType::Array(element) = array { Some(element) } else { array.vector_element() }
 }
 
 pub fn exists(name: &str) -> bool {

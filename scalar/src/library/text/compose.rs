@@ -116,7 +116,7 @@ fn concat(args: &Args, is_separated: bool) -> SqlResult<ArrayRef> {
     })
 }
 
-fn quote_identifier(name: &str) -> String {
+pub fn quote_identifier(name: &str) -> String {
     let is_plain = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
         && !KEYWORDS.split(' ').any(|keyword| keyword == name);

@@ -6,7 +6,7 @@ mod number_template;
 mod parts;
 mod transform;
 
-pub use compose::Printer;
+pub use compose::{Printer, quote_identifier};
 pub use number_template::ordinal_suffix;
 pub use parts::{clamp_span, split_to_lists};
 
