@@ -23,17 +23,24 @@ pub struct SourceDefinition {
     pub generated: Vec<(usize, Expr)>,
     /// The positions of the columns declared `NOT NULL`.
     pub not_null: Vec<usize>,
+    /// The positions of the primary key's columns, if there is one. They are among `not_null`.
+    pub key: Vec<usize>,
     pub watermark: Option<Watermark>,
-    /// Names are in lower case.
+    /// Names are in lower case, and so is the `envelope`, which is `append` if it is missing.
     pub options: BTreeMap<String, String>,
 }
 
 /// Slices in order. `next` waits for the pool's workers, so it must not be called on one of them.
 pub type Slices = Box<dyn Iterator<Item = SqlResult<Slice>> + Send>;
 
-/// Whether the database keeps a copy of a source's rows: because it is told to, or because they hold the clock.
+/// Whether the database keeps a copy of a source's rows: because it is told to, because they can change, because
+/// their input cannot be read twice, or because they hold the clock.
 pub fn stores_rows(options: &BTreeMap<String, String>, generated: &[(usize, Expr)]) -> bool {
-    Options(options).flag("store") == Ok(Some(true))
+    let options = Options(options);
+    let is_named = |name: &str| options.get("connector").is_some_and(|connector| connector.eq_ignore_ascii_case(name));
+    options.flag("store") == Ok(Some(true))
+        || options.get("envelope").is_some_and(|envelope| envelope != "append")
+        || ["postgres", "webhook"].into_iter().any(is_named)
         || generated.iter().any(|(_, expr)| expr.volatility() != Volatility::Immutable)
 }
 
@@ -51,7 +58,9 @@ impl Source {
     pub fn new(definition: &SourceDefinition, env: &Env, access: &FileAccess) -> SqlResult<Self> {
         let options = Options(&definition.options);
         if options.flag("store")? == Some(false) && stores_rows(&definition.options, &definition.generated) {
-            return Err(invalid("a source with a proctime() column must store its rows"));
+            return Err(invalid("this source must store its rows").detail(
+                "A key, an envelope other than append, proctime() and the postgres and webhook connectors need them.",
+            ));
         }
         let schema = Schema::new(definition, env)?;
         Ok(Self(match options.connector("source", &["file", "generator"])? {

@@ -15,6 +15,7 @@ pub fn definition(columns: &[(&str, SqlType)], options: &[(&str, &str)]) -> Sour
         columns: columns.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect(),
         generated: Vec::new(),
         not_null: Vec::new(),
+        key: Vec::new(),
         watermark: None,
         options: options.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect(),
     }

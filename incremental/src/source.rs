@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use millrace_scalar::SqlResult;
+use millrace_scalar::{SqlError, SqlResult};
 use serde::{Deserialize, Serialize};
 
 use crate::Changes;
 
 /// Called, from any thread, when [`SourceReader::read`] may have something new to say. It must not block.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
+
+/// Called, on another thread, once some slices are durable. It must not block.
+pub type Acknowledgement = Box<dyn FnOnce() + Send>;
 
 /// A position that moves forward through a source.
 pub trait SourceReader: Send {
@@ -35,6 +38,22 @@ pub trait SourceReader: Send {
 
     /// How things stood at the end of the last `read`.
     fn outlook(&self) -> Outlook;
+
+    /// What to do once all the slices returned so far are durable. It is asked for after every `read`, and dropped
+    /// without being called if the log could not take them.
+    fn acknowledgement(&mut self) -> Option<Acknowledgement> {
+        None
+    }
+
+    /// The upstream log that this reader shares with others, and the position up to which it could deliver now.
+    /// Readers of one log are read in the same epochs, up to the least of their positions, so that an upstream
+    /// transaction reaches all their sources at once.
+    fn shared_log(&mut self) -> Option<(Arc<str>, u64)> {
+        None
+    }
+
+    /// Has the next `read` stop at this position of the shared log.
+    fn stop_at(&mut self, _position: u64) {}
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -46,15 +65,35 @@ pub struct Outlook {
     /// When to call `read` even if the waker stays silent: after this long, or at this reading of the epochs' clock.
     pub wait: Option<Duration>,
     pub alarm: Option<i64>,
+    /// Why the reader cannot reach its peer, while it keeps trying.
+    pub retrying: Option<SqlError>,
+    /// While there is a backlog, when the last record returned was written, in microseconds since 1970.
+    pub written_at: Option<i64>,
 }
 
 /// One epoch's worth of a source.
 #[derive(Clone, Debug, Default)]
 pub struct Slice {
+    /// In the order of their records. Weights are 1 in the `append` envelope. In the others, without a primary key,
+    /// a weight adds or retracts copies of a row. With one, a positive weight says that the key now has this row and
+    /// a negative one that the key is gone: whatever the other columns hold or, in `retract`, if it has this very row.
     pub changes: Vec<Changes>,
+    /// Whether all earlier rows are gone before these changes. Not in the `append` envelope.
+    pub truncates: bool,
+    /// In the order of their rows. Only with a primary key.
+    pub unchanged: Vec<Unchanged>,
     pub rejected: Vec<Rejected>,
     /// What the log keeps in place of the rows.
     pub extents: Vec<Extent>,
+}
+
+/// A value that an update did not send, because it stays as it was. Rows are counted through the whole slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unchanged {
+    pub row: usize,
+    pub column: usize,
+    /// The row that replaced or deleted the one with the value: `row` itself, unless the key has changed.
+    pub predecessor: usize,
 }
 
 impl Slice {

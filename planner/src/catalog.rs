@@ -197,6 +197,8 @@ pub struct Watermark {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
+    /// A record replaces or deletes the row with its key. Its columns are among `not_null`.
+    pub primary_key: Option<Key>,
     /// Columns that are computed, by position. Each expression reads only columns that are decoded.
     pub generated: Vec<(usize, Expr)>,
     /// The columns in which a NULL makes the record malformed.
@@ -207,6 +209,12 @@ pub struct Source {
     /// All but the watermark's. The connector checks them.
     pub options: Options,
     pub time_zone: String,
+}
+
+impl Source {
+    pub fn is_append_only(&self) -> bool {
+        self.options.get("envelope").is_none_or(|envelope| envelope == "append")
+    }
 }
 
 /// A plain view, which is bound again wherever it is used, with its names fixed as they were.

@@ -94,7 +94,7 @@ impl Fixture {
             let slice = self.reader().read(clock)?;
             self.watermark = self.reader().watermark();
             let is_idle = slice.is_none();
-            let Slice { changes, rejected, extents } = slice.unwrap_or_default();
+            let Slice { changes, rejected, extents, .. } = slice.unwrap_or_default();
             self.rows.extend(changes.iter().flat_map(|batch| show(batch, &self.definition)));
             self.rejected.extend(rejected);
             self.history.extend(extents);

@@ -20,6 +20,7 @@ mod relation;
 mod scope;
 mod select;
 mod settings;
+mod source_envelope;
 mod special;
 mod statement;
 mod steps;

@@ -158,7 +158,11 @@ impl<'a> Binder<'a> {
                 }
                 table.append_only
             }
-            Kind::Source(source) => source.options.get("envelope").is_none_or(|envelope| envelope == "append"),
+            Kind::Source(source) => {
+                indexes.extend(source.primary_key.iter().map(|key| key.columns.clone()));
+                unique_keys.clone_from(&indexes);
+                source.is_append_only()
+            }
             Kind::MaterializedView(view) => {
                 if !forgets_keys(&view.plan) {
                     unique_keys.clone_from(&view.plan.result().facts.unique_keys);

@@ -10,6 +10,7 @@ use super::insert::{by_position, column_position, duplicate_column};
 use super::naming::start;
 use super::scope::{Clause, Item};
 use super::settings::Settings;
+use super::source_envelope::{primary_key, settle_envelope};
 use super::types::{check_comparable, resolve_type};
 use super::{Binder, Located, error, unsupported};
 use crate::catalog::{Check, ColumnRules, Key, Source, Table, Watermark};
@@ -61,7 +62,7 @@ pub(super) fn declared_columns(elements: &Elements) -> SqlResult<Vec<Column>> {
     check_columns(&columns).map(|()| columns)
 }
 
-fn key_columns(names: &[Ident], columns: &[Column], table: &str) -> SqlResult<Vec<usize>> {
+pub(super) fn key_columns(names: &[Ident], columns: &[Column], table: &str) -> SqlResult<Vec<usize>> {
     let mut key = Vec::new();
     for name in names {
         let column = column_position(columns, name, table)?;
@@ -227,16 +228,15 @@ impl Binder<'_> {
         elements: &Elements,
         mut settings: Settings,
     ) -> SqlResult<Source> {
-        if let Some(constraint) = elements.constraints.first() {
-            return Err(unsupported("a key or a check on a source").at(constraint.position));
-        }
+        let primary_key = primary_key(name, columns, elements)?;
         let proctime = proctime_column(elements, columns)?;
         let (mut generated, mut not_null) = (Vec::new(), Vec::new());
         for (index, written) in elements.columns.iter().enumerate() {
             if written.default.is_some() || written.identity || serial_type(&written.ty).is_some() {
                 return Err(unsupported("a default on a source").at(position(&written.name)));
             }
-            not_null.extend(written.not_null.then_some(index));
+            let is_in_key = primary_key.as_ref().is_some_and(|key| key.columns.contains(&index));
+            not_null.extend((written.not_null || is_in_key).then_some(index));
             let Some(expr) = &written.generated else { continue };
             let value = match proctime == Some(index) {
                 true => self.proctime_stand_in()?,
@@ -250,7 +250,8 @@ impl Binder<'_> {
             generated.push((index, value));
         }
         let watermark = self.watermark(name, columns, elements, &mut settings)?;
-        Ok(Source {
+        settle_envelope(Source {
+            primary_key,
             generated,
             not_null,
             watermark,

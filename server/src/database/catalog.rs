@@ -135,6 +135,8 @@ impl Catalog {
         let mut keys = Vec::new();
         if let Kind::Table(table) = &relation.kind {
             keys.extend(table.primary_key.iter().chain(&table.unique).map(|key| (key.clone(), true)));
+        } else if let Kind::Source(source) = &relation.kind {
+            keys.extend(source.primary_key.iter().map(|key| (key.clone(), true)));
         }
         for dependant in self.dependants(relation.id) {
             if let Kind::Index(index) = &dependant.kind {

@@ -14,6 +14,7 @@ mod coordinator;
 mod ddl;
 mod query;
 mod reads;
+mod reconcile;
 mod record;
 #[cfg(test)]
 mod simulation;

@@ -6,7 +6,7 @@ use imbl::Vector;
 use millrace_connectors::{FileAccess, Source, SourceDefinition, Watermark};
 use millrace_incremental::source::{Extent, ExtentKind};
 use millrace_planner::catalog::{self, Definition, Kind};
-use millrace_scalar::{Env, SqlResult, Zone};
+use millrace_scalar::{Env, SqlError, SqlResult, Zone};
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Database};
@@ -21,6 +21,11 @@ pub struct SourceState {
     pub status: SourceStatus,
     /// The partition with the least watermark.
     pub held_back_by: Option<String>,
+    /// What last kept its reader from its peer, even if that has passed.
+    pub last_error: Option<SqlError>,
+    pub has_backlog: bool,
+    /// While there is a backlog, when the last record that was read had been written, if its connector knows.
+    pub written_at: Option<i64>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +34,8 @@ pub enum SourceStatus {
     #[default]
     Idle,
     Running,
+    /// Its peer cannot be reached.
+    Retrying,
     Finished,
     Failed,
 }
@@ -38,6 +45,7 @@ impl SourceStatus {
         match self {
             Self::Idle => "idle",
             Self::Running => "running",
+            Self::Retrying => "retrying",
             Self::Finished => "finished",
             Self::Failed => "failed",
         }
@@ -88,6 +96,7 @@ pub fn connect(definition: &Definition, files: &FileAccess) -> SqlResult<Source>
         columns: definition.columns.clone(),
         generated: source.generated.clone(),
         not_null: source.not_null.clone(),
+        key: source.primary_key.as_ref().map(|key| key.columns.clone()).unwrap_or_default(),
         watermark: source.watermark.as_ref().map(lateness_rule),
         options: source.options.clone(),
     };

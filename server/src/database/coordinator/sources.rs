@@ -12,6 +12,7 @@ use millrace_storage::RowSet;
 
 use super::pacing::Pacing;
 use super::{Coordinator, Reply, Request};
+use crate::database::reconcile::reconcile;
 use crate::database::record::{Record, SourceRead, SourceRecord, keep_newest};
 use crate::database::source::{SourceStatus, connect};
 
@@ -52,6 +53,24 @@ impl Sources {
 
     pub fn is_open(&self, source: RelationId) -> bool {
         self.readers.contains_key(&source)
+    }
+
+    /// If one reader of a shared log is asked, all of them are, and up to one position.
+    fn align_shared_logs(&mut self) {
+        let shared_log = |id: &RelationId| Some(self.readers.get_mut(id)?.shared_log()?.0);
+        let logs: BTreeSet<Arc<str>> = self.asked.iter().filter_map(shared_log).collect();
+        for log in logs {
+            let members = self.readers.iter_mut().filter_map(|(&id, reader)| {
+                let (_, position) = reader.shared_log().filter(|(name, _)| *name == log)?;
+                Some((id, reader, position))
+            });
+            let members: Vec<_> = members.collect();
+            let Some(least) = members.iter().map(|member| member.2).min() else { continue };
+            for (id, reader, _) in members {
+                reader.stop_at(least);
+                self.asked.insert(id);
+            }
+        }
     }
 
     /// Whether some statement waits for one source and not for the other.
@@ -121,21 +140,12 @@ impl Coordinator {
         }
         let (mut records, mut arrivals) = (Vec::new(), Vec::new());
         self.sources.asked = self.due_sources(clock);
+        self.sources.align_shared_logs();
         for source in self.sources.asked.clone() {
-            let Some(reader) = self.sources.readers.get_mut(&source) else { continue };
-            match reader.read(clock) {
-                Ok(Some(slice)) => {
-                    let (rows_read, rows_rejected) = (slice.rows() as u64, slice.rejected.len() as u64);
-                    let Slice { changes, mut rejected, extents } = slice;
-                    keep_newest(&mut rejected);
-                    let watermark = reader.watermark();
-                    let stored = self.head.rows.get(&source).map(|rows| rows.encode(&changes));
-                    let bytes = stored.as_ref().map(RowSet::pack);
-                    let row_bytes = bytes.as_ref().map(Vec::len);
-                    packed.extend(bytes);
-                    let read = SourceRead { source, extents, watermark, rows_read, rows_rejected, rejected, row_bytes };
+            match self.read_source(source, clock, packed) {
+                Ok(Some((read, arrival))) => {
                     records.push(SourceRecord::Read(read));
-                    arrivals.push((source, stored.map_or(Arrival::Passing(changes), Arrival::Stored)));
+                    arrivals.push((source, arrival));
                     self.sources.wake(source);
                 }
                 Ok(None) => {}
@@ -143,6 +153,27 @@ impl Coordinator {
             }
         }
         (records, arrivals)
+    }
+
+    fn read_source(
+        &mut self,
+        source: RelationId,
+        clock: i64,
+        packed: &mut Vec<Vec<u8>>,
+    ) -> SqlResult<Option<(SourceRead, Arrival)>> {
+        let Some(reader) = self.sources.readers.get_mut(&source) else { return Ok(None) };
+        let Some(mut slice) = reader.read(clock)? else { return Ok(None) };
+        let (relation, records) = (self.head.catalog.require(source)?, slice.rows() + slice.rejected.len());
+        let stored = self.head.rows.get(&source).map(|rows| reconcile(relation, rows, &mut slice)).transpose()?;
+        let Slice { changes, mut rejected, extents, .. } = slice;
+        let (rows_read, rows_rejected) = ((records - rejected.len()) as u64, rejected.len() as u64);
+        keep_newest(&mut rejected);
+        let watermark = reader.watermark();
+        let bytes = stored.as_ref().map(RowSet::pack);
+        let row_bytes = bytes.as_ref().map(Vec::len);
+        packed.extend(bytes);
+        let read = SourceRead { source, extents, watermark, rows_read, rows_rejected, rejected, row_bytes };
+        Ok(Some((read, stored.map_or(Arrival::Passing(changes), Arrival::Stored))))
     }
 
     /// Gives a slice as input, if a dataflow reads it.
@@ -170,17 +201,16 @@ impl Coordinator {
     /// Ends the epoch: notes where the readers stand, and answers those who waited for that.
     pub(super) fn settle_sources(&mut self) {
         for id in std::mem::take(&mut self.sources.asked) {
-            let Some(reader) = self.sources.readers.get(&id) else {
+            let Some(reader) = self.sources.readers.get_mut(&id) else {
                 self.sources.pacing.note(id, &Outlook::default());
                 continue;
             };
-            let outlook = reader.outlook();
-            self.set_status(id, if reader.is_finished() { SourceStatus::Finished } else { SourceStatus::Running });
-            self.sources.pacing.note(id, &outlook);
-            if self.head.sources[&id].held_back_by != outlook.laggard {
-                self.head.source_mut(id).held_back_by = outlook.laggard;
-                self.touch();
+            let (outlook, is_finished) = (reader.outlook(), reader.is_finished());
+            if let Some(acknowledge) = reader.acknowledgement() {
+                self.after_publishing(acknowledge);
             }
+            self.sources.pacing.note(id, &outlook);
+            self.note_outlook(id, outlook, is_finished);
         }
         for mut waiter in std::mem::take(&mut self.sources.waiters) {
             let readers = &self.sources.readers;
@@ -193,6 +223,29 @@ impl Coordinator {
             }
         }
         self.release_held_sources();
+    }
+
+    fn note_outlook(&mut self, id: RelationId, outlook: Outlook, is_finished: bool) {
+        let Outlook { has_backlog, laggard, retrying, written_at, .. } = outlook;
+        let status = match &retrying {
+            _ if is_finished => SourceStatus::Finished,
+            Some(_) => SourceStatus::Retrying,
+            None => SourceStatus::Running,
+        };
+        self.set_status(id, status);
+        let state = &self.head.sources[&id];
+        if let Some(error) = retrying.filter(|error| state.last_error.as_ref() != Some(error)) {
+            let source = self.head.catalog.get(id).map(|relation| relation.name.to_string());
+            tracing::warn!(source, %error, "a source cannot reach its peer; it will try again");
+            self.head.source_mut(id).last_error = Some(error);
+            self.touch();
+        }
+        let state = &self.head.sources[&id];
+        if (&state.held_back_by, state.has_backlog, state.written_at) != (&laggard, has_backlog, written_at) {
+            let state = self.head.source_mut(id);
+            (state.held_back_by, state.has_backlog, state.written_at) = (laggard, has_backlog, written_at);
+            self.touch();
+        }
     }
 
     pub(super) fn fail_source(&mut self, id: RelationId, error: SqlError) {
