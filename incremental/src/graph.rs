@@ -3,10 +3,14 @@
 //! Within a chain a batch is handed on as soon as it is made, so a join's fan-out is filtered or
 //! counted without ever being held whole.
 
+use std::rc::Rc;
+use std::sync::Arc;
+
 use millrace_scalar::{Env, SqlError, SqlResult, Zone};
 
-use crate::operators::{self, Operator, Output};
+use crate::operators::{self, Footprint, Output, Spilling};
 use crate::plan::{NodeId, Op, Plan};
+use crate::spill::Scratch;
 use crate::state::{Placement, Size, Writer};
 use crate::time::earliest;
 use crate::{Changes, Times, Weight};
@@ -38,6 +42,7 @@ impl Graph {
         }
         // The planner keeps functions of the clock out of maintained plans.
         let env = Env::new(Zone::parse(&plan.time_zone)?, 0);
+        let shared = Rc::new(plan.clone());
         let mut readers = vec![0; plan.nodes.len()];
         plan.nodes.iter().flat_map(|node| &node.inputs).for_each(|&input| readers[input] += 1);
 
@@ -48,7 +53,9 @@ impl Graph {
                 origins.push(Origin::Leaf(id));
                 continue;
             }
-            let operator = (id, operators::build(plan, node, &env, placement)?);
+            let (plan, env) = (shared.clone(), env.clone());
+            let operator =
+                (id, Spilling::new(node, move || operators::build(&plan, &plan.nodes[id], &env, placement))?);
             let link = |(port, &input): (usize, &NodeId)| Link {
                 from: origins[input],
                 keys: operators::exchange_keys(&node.op, port).filter(|_| placement.workers > 1),
@@ -102,13 +109,13 @@ impl Graph {
     }
 
     pub fn state_size(&self) -> Size {
-        self.chains.iter().flat_map(|(chain, _)| chain.state_sizes()).map(|(_, size)| size).sum()
+        self.chains.iter().flat_map(|(chain, _)| chain.footprints()).map(|(_, footprint)| footprint.memory).sum()
     }
 }
 
 /// Operators that each feed only the next.
 pub(crate) struct Chain {
-    operators: Vec<(NodeId, Box<dyn Operator>)>,
+    operators: Vec<(NodeId, Spilling)>,
     /// Whether it must be closed in every epoch, even one that brings it no rows.
     pub is_timed: bool,
 }
@@ -125,8 +132,7 @@ impl Chain {
     pub fn close(&mut self, times: &Times, output: &mut dyn Output) -> Option<i64> {
         let (mut operators, mut alarm) = (&mut self.operators[..], None);
         while let Some(((_, first), rest)) = operators.split_first_mut() {
-            first.close(&mut Rest { operators: rest, output });
-            alarm = earliest([alarm, first.advance(times, &mut Rest { operators: rest, output })]);
+            alarm = earliest([alarm, first.close(times, &mut Rest { operators: rest, output })]);
             operators = rest;
         }
         alarm
@@ -155,14 +161,22 @@ impl Chain {
         self.operators.iter_mut().for_each(|(_, operator)| operator.resume(times));
     }
 
-    pub fn state_sizes(&self) -> impl Iterator<Item = (NodeId, Size)> {
-        self.operators.iter().map(|(node, operator)| (*node, operator.state_size()))
+    /// Ignores a node of another chain.
+    pub fn spill(&mut self, node: NodeId, scratch: &Arc<dyn Scratch>, times: &Times) {
+        self.operators
+            .iter_mut()
+            .filter(|(id, _)| *id == node)
+            .for_each(|(_, operator)| operator.spill(scratch, times));
+    }
+
+    pub fn footprints(&self) -> impl Iterator<Item = (NodeId, Footprint)> {
+        self.operators.iter().map(|(node, operator)| (*node, operator.footprint()))
     }
 }
 
 /// The end of a chain, as the output of the operator before it.
 struct Rest<'a> {
-    operators: &'a mut [(NodeId, Box<dyn Operator>)],
+    operators: &'a mut [(NodeId, Spilling)],
     output: &'a mut dyn Output,
 }
 

@@ -9,6 +9,7 @@ mod operators;
 pub mod plan;
 mod pool;
 pub mod source;
+pub mod spill;
 mod state;
 #[cfg(test)]
 mod testing;

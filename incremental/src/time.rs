@@ -63,6 +63,11 @@ impl Threshold {
         Ok(Some(Self { column: *column, edge, term: Rc::new(Term::new(frontier, env)?), follows_clock }))
     }
 
+    /// The clock itself.
+    pub fn clock() -> Self {
+        Self { column: 0, edge: Edge::Watermark, term: Rc::new(Term::Clock), follows_clock: true }
+    }
+
     pub fn least(self, other: &Self) -> Self {
         let term = Rc::new(Term::Least(vec![self.term, other.term.clone()]));
         Self { term, follows_clock: self.follows_clock || other.follows_clock, ..self }

@@ -9,10 +9,12 @@ pub mod disk;
 mod history;
 mod log;
 mod row_set;
+mod scratch;
 
 pub use catalog_store::CatalogStore;
-pub use checkpoint::{Checkpoints, Collection, Increment};
+pub use checkpoint::{ChangeWriter, Checkpoints, Collection, Increment};
 pub use directory::DataDirectory;
 pub use history::{History, HistoryReader};
 pub use log::{Log, LogPosition, LogRecords};
 pub use row_set::{Conflict, Index, Matches, Overlay, RowSet, Sign, Writes};
+pub use scratch::ScratchFolder;

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::channels::pact::Pipeline;
@@ -13,8 +14,10 @@ use timely::dataflow::{Scope, Stream};
 use super::stage::{Report, Stage};
 use super::{Delivery, Outcome, StateSize};
 use crate::graph::{Chain, Graph, Origin};
-use crate::plan::{Op, Plan, RelationId};
-use crate::state::{Placement, Records, Writer};
+use crate::operators::Footprint;
+use crate::plan::{NodeId, Op, Plan, RelationId};
+use crate::spill::Scratch;
+use crate::state::{Extent, KeyHash, Placement, Records, Writer};
 use crate::{Changes, Times};
 
 /// A dataflow's own time: the number of epochs that have reached it.
@@ -105,20 +108,26 @@ impl Dataflow {
 
     pub fn save(&mut self) -> Records {
         let mut records = Records::default();
-        self.for_each_chain(|chain| chain.save(&mut Writer::new(Some(&mut records))));
+        self.for_each_chain(|chain| chain.save(&mut Writer::new(Some(&mut records), Extent::Changes)));
         records
     }
 
     /// Takes the records of this worker's key groups.
-    pub fn load(&mut self, records: &Records, is_own: impl Fn(u8) -> bool) {
-        let own = || records.iter().filter(|(record, _)| is_own(record[0]));
-        self.for_each_chain(|chain| own().for_each(|(record, weight)| chain.load(&record[1..], weight)));
+    pub fn load(&mut self, records: &Records, Placement { worker, workers }: Placement) {
+        let all = || records.in_memory().map(|entry| (KeyHash::split(entry.bytes), entry.weight));
+        let own = || all().filter(|((hash, _), _)| hash.owner(workers) == worker);
+        self.for_each_chain(|chain| own().for_each(|((_, record), weight)| chain.load(record, weight)));
+    }
+
+    pub fn spill(&mut self, node: NodeId, scratch: &Arc<dyn Scratch>) {
+        let times = self.times.borrow().clone();
+        self.for_each_chain(|chain| chain.spill(node, scratch, &times));
     }
 
     pub fn resume(&mut self, times: &Times) {
         self.for_each_chain(|chain| {
             chain.resume(times);
-            chain.save(&mut Writer::new(None));
+            chain.save(&mut Writer::new(None, Extent::Changes));
         });
     }
 
@@ -127,10 +136,15 @@ impl Dataflow {
     }
 
     pub fn state_sizes(&self) -> Vec<StateSize> {
-        let sizes = self.stages.iter().flat_map(|stage| stage.borrow().state_sizes());
-        sizes
-            .map(|(node, size)| StateSize { relation: self.relation, node, rows: size.rows, bytes: size.bytes })
-            .collect()
+        let size = |(node, Footprint { memory, spilled_bytes, spillable_bytes })| StateSize {
+            relation: self.relation,
+            node,
+            rows: memory.rows,
+            bytes: memory.bytes,
+            spilled_bytes,
+            spillable_bytes,
+        };
+        self.stages.iter().flat_map(|stage| stage.borrow().footprints()).map(size).collect()
     }
 }
 

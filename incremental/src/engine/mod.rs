@@ -20,6 +20,7 @@ use self::schedule::Schedule;
 use self::worker::{Command, Worker};
 use crate::graph::Graph;
 use crate::plan::{NodeId, Plan, RelationId};
+use crate::spill::Scratch;
 use crate::state::Placement;
 use crate::time::earliest;
 use crate::{Changes, Pool, Records, Times, Weight};
@@ -57,8 +58,12 @@ pub struct Outcome {
 pub struct StateSize {
     pub relation: RelationId,
     pub node: NodeId,
+    /// These two count what is in memory.
     pub rows: usize,
     pub bytes: usize,
+    pub spilled_bytes: u64,
+    /// The memory that [`Engine::spill`] would free.
+    pub spillable_bytes: usize,
 }
 
 pub struct Engine {
@@ -133,8 +138,8 @@ impl Engine {
         replies.iter().take(self.commands.len()).flatten().filter(|(_, records)| !records.is_empty()).collect()
     }
 
-    /// Gives a new dataflow some of its state: the sum of all that was frozen, each record once, in any
-    /// order and from any number of workers.
+    /// Gives a new dataflow some of its state: the sum of all that was frozen, each record once, from
+    /// any number of workers. Before a spill, each key's records must be complete.
     pub fn restore(&mut self, relation: RelationId, records: Records) {
         let records = Arc::new(records);
         self.broadcast(|_| Command::Load(relation, records.clone()));
@@ -153,11 +158,22 @@ impl Engine {
         self.broadcast(|_| Command::Measure(reply.clone()));
         let mut totals: BTreeMap<_, StateSize> = BTreeMap::new();
         for size in replies.iter().take(self.commands.len()).flatten() {
-            let total = totals.entry((size.relation, size.node)).or_insert(StateSize { rows: 0, bytes: 0, ..size });
-            total.rows += size.rows;
-            total.bytes += size.bytes;
+            let add = |total: &mut StateSize| {
+                total.rows += size.rows;
+                total.bytes += size.bytes;
+                total.spilled_bytes += size.spilled_bytes;
+                total.spillable_bytes += size.spillable_bytes;
+            };
+            totals.entry((size.relation, size.node)).and_modify(add).or_insert(size);
         }
         totals.into_values().collect()
+    }
+
+    /// Moves a node's state to disk, from where it comes back as it is needed. No result changes.
+    pub fn spill(&mut self, relation: RelationId, node: NodeId, scratch: &Arc<dyn Scratch>) {
+        let (done, all_done) = unbounded();
+        self.broadcast(move |_| Command::Spill(relation, node, scratch.clone(), done.clone()));
+        all_done.iter().for_each(drop);
     }
 
     fn run(&mut self, levels: Vec<Vec<RelationId>>, inputs: Vec<Input>, times: Times) -> Vec<Outcome> {

@@ -14,9 +14,8 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use super::dataflow::{Edge, Tick};
 use super::exchange::ByKey;
 use crate::graph::Chain;
-use crate::operators::Output;
+use crate::operators::{Footprint, Output};
 use crate::plan::NodeId;
-use crate::state::Size;
 use crate::time::earliest;
 use crate::{Changes, Times, Weight};
 
@@ -98,8 +97,8 @@ impl Stage {
         self.run(&mut drop, |chain, _| work(chain));
     }
 
-    pub fn state_sizes(&self) -> Vec<(NodeId, Size)> {
-        self.chain.iter().flat_map(Chain::state_sizes).collect()
+    pub fn footprints(&self) -> Vec<(NodeId, Footprint)> {
+        self.chain.iter().flat_map(Chain::footprints).collect()
     }
 
     fn close(&mut self, send: &mut dyn FnMut(Changes)) {

@@ -8,8 +8,9 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::dataflow::Dataflow;
 use super::{Delivery, Outcome, StateSize};
-use crate::plan::{Plan, RelationId};
-use crate::state::owner_of_group;
+use crate::plan::{NodeId, Plan, RelationId};
+use crate::spill::Scratch;
+use crate::state::Placement;
 use crate::{Changes, Pool, Records, Times};
 
 /// Every worker gets the same commands in the same order, as timely requires.
@@ -31,6 +32,8 @@ pub(super) enum Command {
     Load(RelationId, Arc<Records>),
     Resume(RelationId, Arc<Times>),
     Measure(Sender<Vec<StateSize>>),
+    /// Dropping the sender says that it is done.
+    Spill(RelationId, NodeId, Arc<dyn Scratch>, Sender<()>),
     Stop,
 }
 
@@ -64,13 +67,14 @@ impl<'a> Worker<'a> {
                     ));
                 }
                 Command::Load(relation, records) => {
-                    let (index, workers) = (worker.timely.index(), worker.timely.peers());
-                    worker.dataflow(relation).load(&records, |group| owner_of_group(group, workers) == index);
+                    let placement = Placement { worker: worker.timely.index(), workers: worker.timely.peers() };
+                    worker.dataflow(relation).load(&records, placement);
                 }
                 Command::Resume(relation, times) => worker.dataflow(relation).resume(&times),
                 Command::Measure(reply) => {
                     drop(reply.send(worker.dataflows.values().flat_map(Dataflow::state_sizes).collect()));
                 }
+                Command::Spill(relation, node, scratch, _done) => worker.dataflow(relation).spill(node, &scratch),
                 Command::Stop => return worker.pool.clear(),
             }
         }

@@ -15,7 +15,7 @@ use super::join::KeyColumns;
 use super::sorted::{Sorter, entries, peers, sort_key, time_key};
 use super::{Operator, Output, Thresholds};
 use crate::plan::{AsOfJoin, Node, SortKey};
-use crate::state::{Bag, Bytes, Keyed, Size, Slot, Timers, Writer};
+use crate::state::{Bag, Bytes, Keyed, Size, Slot, Timers, Timetable, Touched, Writer};
 use crate::time::{Threshold, earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
@@ -36,6 +36,8 @@ struct Side {
 pub(super) struct AsOf {
     sides: [Side; 2],
     groups: Keyed<[Bag; 2]>,
+    /// The keys that have been loaded but not yet resumed.
+    loaded: Touched,
     /// A version that is all NULLs.
     no_version: Bytes,
 }
@@ -56,7 +58,7 @@ impl AsOf {
         };
         let nulls: Vec<_> = inputs[VERSIONS].types.iter().map(|ty| Datum::to_array([&Datum::Null], ty)).collect();
         let no_version = entries([&[][..]].into_iter(), &Rows::exact(&nulls, 1)).remove(0);
-        Self { sides: [ROWS, VERSIONS].map(side), groups: Keyed::default(), no_version }
+        Self { sides: [ROWS, VERSIONS].map(side), groups: Keyed::default(), loaded: Touched::default(), no_version }
     }
 
     fn emit(&self, pairs: &[Pair], output: &mut dyn Output) {
@@ -159,16 +161,27 @@ impl Operator for AsOf {
     }
 
     fn load(&mut self, record: &[u8], weight: Weight) {
-        self.groups.load(record, weight);
+        self.loaded.insert(self.groups.load(record, weight));
     }
 
     fn resume(&mut self, _: &Times) {
+        let loaded = self.loaded.take();
         for (port, side) in self.sides.iter_mut().enumerate().filter(|(_, side)| side.expiry.is_some()) {
-            for slot in self.groups.slots() {
+            for &slot in &loaded {
                 side.timers.schedule(
                     side.sorter.times(&self.groups[slot][port], side.time).map(|time| (time, slot)).collect(),
                 );
             }
+        }
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        for side in &self.sides {
+            self.groups.list_own_timers(side.expiry.as_ref(), &side.timers, |&slot| slot, out);
         }
     }
 

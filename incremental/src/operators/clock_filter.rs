@@ -10,8 +10,8 @@ use millrace_scalar::row::{Rows, decode};
 
 use super::{Operator, Output};
 use crate::plan::{ClockFilter, Node};
-use crate::state::{Bag, Bytes, Size, Writer, key_group};
-use crate::time::time_values;
+use crate::state::{Bag, Bytes, Extent, KeyHash, Size, Timetable, Writer};
+use crate::time::{Threshold, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
 const TIME_BYTES: usize = size_of::<i64>();
@@ -28,6 +28,11 @@ pub(super) struct WhileCurrent {
 
 fn time_of(entry: &[u8]) -> i64 {
     i64::from_be_bytes(*entry.first_chunk().expect("an entry starts with a time")) ^ i64::MIN
+}
+
+/// The changes that are due together are read back together.
+fn hash_of(entry: &[u8]) -> KeyHash {
+    KeyHash::of(&entry[..TIME_BYTES])
 }
 
 impl WhileCurrent {
@@ -76,11 +81,27 @@ impl Operator for WhileCurrent {
 
     fn save(&mut self, out: &mut Writer<'_>) {
         let saved = std::mem::replace(&mut self.saved, self.agenda.clone());
-        self.agenda.for_each_change_since(&saved, |entry, weight| out.put(key_group(entry), &[entry], weight));
+        let saved = if out.extent == Extent::Whole { Bag::default() } else { saved };
+        self.agenda.for_each_change_since(&saved, |entry, weight| out.put(hash_of(entry), &[entry], weight));
     }
 
     fn load(&mut self, record: &[u8], weight: Weight) {
         self.agenda.add(&Bytes::new(record), weight);
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    /// A retraction cancels its row's changes on disk too.
+    fn needs(&self, _: usize, _: &Changes, _: Vec<KeyHash>) -> Vec<KeyHash> {
+        Vec::new()
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        let mut timers = Vec::new();
+        self.agenda.for_each_entry(|entry| timers.push((time_of(&entry.bytes) - 1, hash_of(&entry.bytes))));
+        out.add(&Threshold::clock(), timers.into_iter());
     }
 
     fn state_size(&self) -> Size {

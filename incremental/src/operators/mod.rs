@@ -12,14 +12,16 @@ mod join;
 mod recursive;
 mod sessions;
 mod sorted;
+mod spilling;
 mod stateless;
 mod top_n;
 mod window;
 
 use millrace_scalar::{Env, SqlError, SqlResult};
 
+pub(crate) use self::spilling::{Footprint, Spilling};
 use crate::plan::{Node, Op, Plan};
-use crate::state::{Placement, Size, Writer};
+use crate::state::{KeyHash, Placement, Size, Timetable, Writer};
 use crate::time::{Edge, Threshold};
 use crate::{Changes, Times, Weight};
 
@@ -49,8 +51,22 @@ pub(crate) trait Operator {
         unreachable!("an operator without state has no records");
     }
 
-    /// All records are loaded, and the first epoch is long past. `times` are those of the last save.
+    /// The keys loaded since the last call are complete, and the first epoch is long past. `times` are those
+    /// of the last epoch that they saw. It may be called within an epoch, and costs no more than those keys.
     fn resume(&mut self, _times: &Times) {}
+
+    /// Whether [`Spilling`] may keep its records on disk, and load only those that it needs.
+    fn can_spill(&self) -> bool {
+        false
+    }
+
+    /// The hashes of the records that a batch reads or replaces, given those of its rows' keys.
+    fn needs(&self, _port: usize, _changes: &Changes, keys: Vec<KeyHash>) -> Vec<KeyHash> {
+        keys
+    }
+
+    /// Says when [`Self::advance`] will need each key.
+    fn list_timers(&self, _out: &mut Timetable<'_>) {}
 
     fn state_size(&self) -> Size {
         Size::default()

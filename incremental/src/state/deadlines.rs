@@ -2,7 +2,7 @@
 
 use arrow::array::Int64Array;
 
-use super::{Size, Slot, Timers};
+use super::{KeyHash, Size, Slot, Timers, Timetable};
 use crate::time::{Threshold, Times};
 
 /// The slot has no deadline.
@@ -77,6 +77,11 @@ impl Deadlines {
 
     pub fn alarm(&self, times: &Times) -> Option<i64> {
         self.threshold.alarm(times, self.timers.earliest())
+    }
+
+    pub fn list(&self, hash_of: impl Fn(Slot) -> KeyHash, out: &mut Timetable<'_>) {
+        let slots = 0..self.deadlines.len() as Slot;
+        out.add(&self.threshold, slots.filter_map(|slot| Some((self.get(slot)?, hash_of(slot)))));
     }
 
     pub fn size(&self) -> Size {

@@ -8,7 +8,7 @@ use hashbrown::hash_table::Entry;
 use hashbrown::{DefaultHashBuilder, HashTable};
 use millrace_scalar::row::Rows;
 
-use super::{Bytes, Deadlines, Image, Ledger, Part, Size, Value, Writer, key_group, pack, unpack};
+use super::{Bytes, Deadlines, Image, KeyHash, Ledger, Part, Size, Timers, Timetable, Value, Writer, pack, unpack};
 use crate::time::{Threshold, time_values};
 use crate::{Times, Weight};
 
@@ -172,23 +172,50 @@ impl<V: Value> Keyed<V> {
     }
 
     pub fn save(&mut self, out: &mut Writer<'_>) {
-        self.save_grouped(key_group, out);
+        self.save_under(KeyHash::of, out);
     }
 
     /// For keys that are more than the one by which rows were exchanged.
-    pub fn save_grouped(&mut self, group_of: impl Fn(&[u8]) -> u8, out: &mut Writer<'_>) {
+    pub fn save_under(&mut self, hash_of: impl Fn(&[u8]) -> KeyHash, out: &mut Writer<'_>) {
         let keys = self.slots().map(|slot| (slot, &*self.slots[slot as usize].0));
         let image = |slot: Slot| image_of(&self.slots[slot as usize].1, slot, self.expiry.as_ref());
-        self.ledger.save(keys, image, group_of, out);
+        self.ledger.save(keys, image, hash_of, out);
     }
 
-    pub fn load(&mut self, record: &[u8], weight: Weight) {
+    pub fn load(&mut self, record: &[u8], weight: Weight) -> Slot {
         let (key, mut part) = Part::parse(record, weight);
         let slot = self.intern(key);
         if let (Part::Head(head), Some(expiry)) = (&mut part, &mut self.expiry) {
             expiry.extend_one(slot, unpack(head));
         }
         self[slot].load(part);
+        slot
+    }
+
+    pub fn key_hash(&self, slot: Slot) -> KeyHash {
+        KeyHash::of(self.key(slot))
+    }
+
+    /// Lists the keys' deadlines.
+    pub fn list_timers(&self, out: &mut Timetable<'_>) {
+        self.list_timers_under(KeyHash::of, out);
+    }
+
+    pub fn list_timers_under(&self, hash_of: impl Fn(&[u8]) -> KeyHash, out: &mut Timetable<'_>) {
+        self.expiry.iter().for_each(|expiry| expiry.list(|slot| hash_of(self.key(slot)), out));
+    }
+
+    /// Lists timers that an operator keeps beside this table, if it has their threshold.
+    pub fn list_own_timers<T>(
+        &self,
+        threshold: Option<&Threshold>,
+        timers: &Timers<T>,
+        slot_of: impl Fn(&T) -> Slot,
+        out: &mut Timetable<'_>,
+    ) {
+        if let Some(threshold) = threshold {
+            out.add(threshold, timers.iter().map(|(time, timer)| (*time, self.key_hash(slot_of(timer)))));
+        }
     }
 
     #[inline]

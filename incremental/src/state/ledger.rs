@@ -6,7 +6,7 @@
 use hashbrown::HashMap;
 
 use super::records::{pack, unpack};
-use super::{Bag, Bytes, Slot, Writer};
+use super::{Bag, Bytes, Extent, KeyHash, Slot, Writer};
 use crate::Weight;
 
 /// One key's state at some moment. Taking one is cheap, since bags share their nodes.
@@ -58,18 +58,21 @@ impl<S> Ledger<S> {
         }
     }
 
-    /// `keys` has the slots in use. `group_of` gives the key group that a key's records belong to.
+    /// `keys` has the slots in use. `hash_of` gives the hash under which a key's records are filed.
     pub fn save<'a>(
         &mut self,
         keys: impl Iterator<Item = (Slot, &'a [u8])>,
         image_of: impl Fn(Slot) -> Image<S>,
-        group_of: impl Fn(&[u8]) -> u8,
+        hash_of: impl Fn(&[u8]) -> KeyHash,
         out: &mut Writer<'_>,
     ) {
         let (nothing, mut label) = (Image::default(), Vec::new());
         let is_writing = out.is_writing();
+        if out.extent == Extent::Whole {
+            self.saved.clear();
+        }
         let mut write = |key: &[u8], old: &Image<S>, new: &Image<S>| {
-            write_difference(key, group_of(key), [old, new], &mut label, out)
+            write_difference(key, hash_of(key), [old, new], &mut label, out)
         };
         for (slot, key) in keys {
             if self.saved.len() <= slot as usize {
@@ -85,11 +88,17 @@ impl<S> Ledger<S> {
     }
 }
 
-fn write_difference<S>(key: &[u8], group: u8, [old, new]: [&Image<S>; 2], label: &mut Vec<u8>, out: &mut Writer<'_>) {
+fn write_difference<S>(
+    key: &[u8],
+    hash: KeyHash,
+    [old, new]: [&Image<S>; 2],
+    label: &mut Vec<u8>,
+    out: &mut Writer<'_>,
+) {
     let mut put = |bag: Option<usize>, bytes: &[u8], weight| {
         label.clear();
         pack(&(key, bag), label);
-        out.put(group, &[label, bytes], weight);
+        out.put(hash, &[label, bytes], weight);
     };
     if old.head != new.head {
         let heads = [(&old.head, -1), (&new.head, 1)].into_iter().filter(|(head, _)| !head.is_empty());

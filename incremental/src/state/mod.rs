@@ -7,12 +7,14 @@
 mod bag;
 mod bytes;
 mod deadlines;
+mod hash;
 mod keyed;
 mod ledger;
 mod records;
 mod timers;
 mod touched;
 mod value;
+mod wake_ups;
 
 use std::iter::Sum;
 use std::ops::Add;
@@ -20,32 +22,15 @@ use std::ops::Add;
 pub(crate) use self::bag::{Bag, Entry, Summariser};
 pub(crate) use self::bytes::Bytes;
 pub(crate) use self::deadlines::Deadlines;
+pub(crate) use self::hash::{KeyHash, owner_of};
 pub(crate) use self::keyed::{Keyed, Slot};
 pub(crate) use self::ledger::{Image, Ledger, Part};
 pub use self::records::Records;
-pub(crate) use self::records::{Writer, pack, unpack};
+pub(crate) use self::records::{Extent, Writer, pack, unpack};
 pub(crate) use self::timers::Timers;
 pub(crate) use self::touched::Touched;
 pub(crate) use self::value::{Plain, Value};
-
-const KEY_GROUPS: usize = 256;
-
-/// The hash must never change: stored state is split by it.
-#[inline]
-pub(crate) fn key_group(key: &[u8]) -> u8 {
-    xxhash_rust::xxh3::xxh3_64(key) as u8
-}
-
-#[inline]
-pub(crate) fn owner_of_group(group: u8, workers: usize) -> usize {
-    usize::from(group) * workers / KEY_GROUPS
-}
-
-/// The worker that holds a key's state.
-#[inline]
-pub(crate) fn owner_of(key: &[u8], workers: usize) -> usize {
-    owner_of_group(key_group(key), workers)
-}
+pub(crate) use self::wake_ups::{Timetable, WakeUps};
 
 /// Which worker an operator runs on.
 #[derive(Clone, Copy, Debug)]

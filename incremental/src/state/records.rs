@@ -1,66 +1,127 @@
 //! Operator state as it is stored: a weighted set of byte strings.
 //!
-//! A record is its key group, its plan node in four bytes, and then whatever the operator wrote. A
+//! A record is its key's hash, its plan node in four bytes, and then whatever the operator wrote. A
 //! change retracts the old record and adds the new, so checkpoints add up like any other changes.
 //! The layout belongs to [`Plan::VERSION`](crate::plan::Plan::VERSION).
 
 use serde::{Deserialize, Serialize};
 
-use super::key_group;
+use super::KeyHash;
 use crate::Weight;
+use crate::spill::{Entry, Runs};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Records {
     bytes: Vec<u8>,
-    /// Where each record ends, and its weight.
-    ends: Vec<(usize, Weight)>,
+    places: Vec<Place>,
+    /// More records, which lack a prefix after their hash.
+    spilled: Vec<(Vec<u8>, Runs)>,
+}
+
+#[derive(Clone)]
+struct Place {
+    start: usize,
+    len: u32,
+    /// A copy, so that sorting seldom reads the bytes.
+    hash: KeyHash,
+    weight: Weight,
+}
+
+impl Place {
+    fn within<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
+        &bytes[self.start..][..self.len as usize]
+    }
 }
 
 impl Records {
     pub fn push(&mut self, record: &[u8], weight: Weight) {
-        self.push_parts([record], weight);
+        let (hash, rest) = KeyHash::split(record);
+        self.push_parts(hash, [rest], weight);
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Weight)> {
-        self.ends
-            .iter()
-            .scan(0, |start, &(end, weight)| Some((&self.bytes[std::mem::replace(start, end)..end], weight)))
+    /// Whether the record may belong to the same key as the last one, so that the two must be restored together.
+    pub fn is_continued_by(&self, record: &[u8]) -> bool {
+        self.places.last().is_some_and(|last| last.hash == KeyHash::split(record).0)
     }
 
-    pub fn len(&self) -> usize {
-        self.ends.len()
+    pub fn try_for_each<E>(&self, mut visit: impl FnMut(&[u8], Weight) -> Result<(), E>) -> Result<(), E> {
+        self.in_memory().try_for_each(|entry| visit(entry.bytes, entry.weight))?;
+        let mut record = Vec::new();
+        for (prefix, runs) in &self.spilled {
+            let mut sum = runs.seek(&[]);
+            while let Some(entry) = sum.next_entry() {
+                record.clear();
+                [entry.key(), prefix, entry.row()].into_iter().for_each(|part| record.extend_from_slice(part));
+                visit(&record, entry.weight)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ends.is_empty()
+        self.places.is_empty() && self.spilled.is_empty()
     }
 
-    pub fn byte_len(&self) -> usize {
-        self.bytes.len()
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.places[..])
     }
 
-    fn push_parts<'a>(&mut self, parts: impl IntoIterator<Item = &'a [u8]>, weight: Weight) {
+    /// Each entry's key is the record's hash.
+    pub(crate) fn in_memory(&self) -> impl Iterator<Item = Entry<'_>> + Clone {
+        let key_len = KeyHash::BYTES as u32;
+        self.places.iter().map(move |place| Entry { bytes: place.within(&self.bytes), key_len, weight: place.weight })
+    }
+
+    /// Sorts the records in memory, and adds up the equal ones.
+    pub(crate) fn consolidate(&mut self) {
+        let Self { bytes, places, .. } = self;
+        places.sort_unstable_by_key(|place| place.hash);
+        for same_hash in places.chunk_by_mut(|left, right| left.hash == right.hash) {
+            same_hash.sort_unstable_by_key(|place| place.within(bytes));
+        }
+        places.dedup_by(|next, kept| {
+            let is_same = next.hash == kept.hash && next.within(bytes) == kept.within(bytes);
+            kept.weight += if is_same { next.weight } else { 0 };
+            is_same
+        });
+        places.retain(|place| place.weight != 0);
+    }
+
+    fn push_parts<'a>(&mut self, hash: KeyHash, parts: impl IntoIterator<Item = &'a [u8]>, weight: Weight) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(&hash.to_bytes());
         parts.into_iter().for_each(|part| self.bytes.extend_from_slice(part));
-        self.ends.push((self.bytes.len(), weight));
+        let len = u32::try_from(self.bytes.len() - start).expect("a record is shorter than 4 GB");
+        self.places.push(Place { start, len, hash, weight });
     }
+}
+
+/// Which of its records an operator writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    /// The changes since it last wrote any.
+    Changes,
+    /// All of them. It has just written its changes.
+    Whole,
 }
 
 /// Writes records under a prefix, which says whose they are.
 pub(crate) struct Writer<'a> {
     /// `None` while state that was just loaded is marked as saved.
     records: Option<&'a mut Records>,
+    pub extent: Extent,
     prefix: Vec<u8>,
     /// Set inside an operator that keeps all its state on one worker.
-    group: Option<u8>,
+    hash: Option<KeyHash>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(records: Option<&'a mut Records>) -> Self {
-        Self { records, prefix: Vec::new(), group: None }
+    pub fn new(records: Option<&'a mut Records>, extent: Extent) -> Self {
+        Self { records, extent, prefix: Vec::new(), hash: None }
     }
 
     pub fn within(&mut self, prefix: &[u8]) -> Writer<'_> {
-        Writer { records: self.records.as_deref_mut(), prefix: [&self.prefix, prefix].concat(), group: self.group }
+        Writer { records: self.records.as_deref_mut(), prefix: [&self.prefix, prefix].concat(), ..*self }
     }
 
     /// For one of an operator's several kinds of record. [`unpack`] reads the number back.
@@ -72,17 +133,24 @@ impl<'a> Writer<'a> {
 
     /// Files every record under the empty key.
     pub fn gathered(self) -> Self {
-        Self { group: Some(key_group(&[])), ..self }
+        Self { hash: Some(KeyHash::of(&[])), ..self }
     }
 
     pub fn is_writing(&self) -> bool {
         self.records.is_some()
     }
 
-    pub fn put(&mut self, group: u8, parts: &[&[u8]], weight: Weight) {
+    pub fn put(&mut self, hash: KeyHash, parts: &[&[u8]], weight: Weight) {
         if let Some(records) = &mut self.records {
-            let group = [self.group.unwrap_or(group)];
-            records.push_parts([&group[..], &self.prefix].into_iter().chain(parts.iter().copied()), weight);
+            let parts = [&self.prefix[..]].into_iter().chain(parts.iter().copied());
+            records.push_parts(self.hash.unwrap_or(hash), parts, weight);
+        }
+    }
+
+    /// Takes records that were written without a prefix, and leaves them on disk.
+    pub fn put_spilled(&mut self, runs: Runs) {
+        if let Some(records) = self.records.as_mut().filter(|_| runs.has_runs()) {
+            records.spilled.push((self.prefix.clone(), runs));
         }
     }
 }

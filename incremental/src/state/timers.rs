@@ -49,6 +49,11 @@ impl<T> Timers<T> {
         due
     }
 
+    /// In no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = &(i64, T)> {
+        self.runs.iter().flat_map(|run| &run.0)
+    }
+
     pub fn size(&self) -> Size {
         self.runs.iter().map(|run| Size::of_vec(&run.0)).sum()
     }

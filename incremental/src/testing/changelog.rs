@@ -14,6 +14,7 @@ use crate::{Changes, Input, Times, Watermark};
 pub(crate) fn check(plan: Plan, changelog: &str) {
     check_once(&plan, changelog, |_| {});
     check_once(&plan, changelog, |subject| subject.restart(2));
+    check_once(&plan, changelog, Subject::spill);
 }
 
 fn check_once(plan: &Plan, changelog: &str, after_epoch: impl Fn(&mut Subject)) {

@@ -44,7 +44,7 @@ impl Output for Contents {
 
 /// After every epoch of inserts, updates and deletes, with NULLs and duplicates, the plan's changes on
 /// one worker and on four add up to a fresh run over the surviving rows. Twice, the state moves to a different
-/// number of workers. At the end, none is left.
+/// number of workers. The same holds on two workers that keep spilling their state. At the end, none is left.
 ///
 /// If the plan has timing, a watermark moves through the rows. Behind a gate, nothing may be retracted,
 /// and the results must agree once the input has ended.
@@ -55,11 +55,12 @@ pub(crate) fn check_against_recomputation(plan: &Plan, seed: u64) {
 /// The same, where the fresh runs are of another plan.
 pub(crate) fn check_against(plan: &Plan, reference: &Plan, seed: u64) {
     const EPOCHS: usize = 14;
+    const SPILLING: usize = 2;
     let random = &mut StdRng::seed_from_u64(seed);
     let (scans, timing) = (&plan.nodes[..plan.scans().count()], &plan.result().timing);
     let is_timed = *timing != Timing::default();
 
-    let mut views = [1, 4].map(|workers| (Subject::start(plan, workers), Contents::default()));
+    let mut views = [1, 4, 2].map(|workers| (Subject::start(plan, workers), Contents::default()));
     let (mut tables, mut horizon) = (vec![Vec::new(); scans.len()], is_timed.then_some(0));
     for epoch in 0..EPOCHS {
         let is_last = epoch + 1 == EPOCHS;
@@ -78,8 +79,11 @@ pub(crate) fn check_against(plan: &Plan, reference: &Plan, seed: u64) {
         let times = Times { clock: 0, watermarks: watermarks.into_iter().collect() };
 
         let expected = recompute(reference, &tables);
-        for (subject, contents) in &mut views {
+        for (nth, (subject, contents)) in views.iter_mut().enumerate() {
             let outcome = subject.run_epoch(inputs.clone(), &times);
+            if nth == SPILLING && random.random_ratio(2, 3) {
+                subject.spill();
+            }
             match epoch {
                 6 | 10 => subject.restart(subject.engine.pool().workers() % 3 + 1),
                 _ if is_last || random.random_ratio(1, 3) => subject.save(),
@@ -101,6 +105,7 @@ pub(crate) fn check_against(plan: &Plan, reference: &Plan, seed: u64) {
         let allowed = if matches!(plan.result().op, Op::Window(_) | Op::AsOfJoin(_)) && is_timed { 30 } else { 1 };
         assert!(state_rows <= allowed, "{state_rows} rows of state are left in {:?}", plan.result().op);
         assert!(views[1].0.saved.len() <= 2 * allowed, "records outlive their state in {:?}", plan.result().op);
+        assert!(views[SPILLING].0.saved.len() <= 2 * allowed, "spilled records are left in {:?}", plan.result().op);
     }
 }
 

@@ -3,7 +3,7 @@
 //! A checkpoint is a snapshot and the state of its dataflows. Rows and state are collections, of which only
 //! the changes are written; the rest of the snapshot is small, and is written whole as JSON.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -107,10 +107,10 @@ impl Checkpointer {
     pub fn read_state(&self, created: Epoch, mut restore: impl FnMut(Records)) -> SqlResult<()> {
         let mut records = Records::default();
         self.files.read(state_collection(created), |record, weight| {
-            records.push(record, weight);
-            if records.byte_len() >= PORTION_BYTES {
+            if records.memory_bytes() >= PORTION_BYTES && !records.is_continued_by(record) {
                 restore(std::mem::take(&mut records));
             }
+            records.push(record, weight);
         })?;
         restore(records);
         Ok(())
@@ -127,19 +127,20 @@ impl Checkpointer {
             synced.map_err(|error| io_error("sync", &self.disk.path(name), &error))?;
         }
 
-        let nothing = RowSet::new([]);
-        let mut collections: BTreeMap<Collection, Vec<_>> = BTreeMap::new();
-        for (id, rows) in &snapshot.rows {
-            let earlier = self.base.rows.get(id).map_or(&nothing, Arc::as_ref);
-            collections.insert(rows_collection(*id), rows.since(earlier).collect());
-        }
-        collections.extend(snapshot.dataflows.values().map(|&created| (state_collection(created), Vec::new())));
-        for (collection, records) in &self.unsaved {
-            collections.entry(*collection).and_modify(|changes| changes.extend(records.iter()));
-        }
+        let states = snapshot.dataflows.values().copied().map(state_collection);
+        let collections = snapshot.rows.keys().copied().map(rows_collection).chain(states).collect();
         let saved = Saved { version: VERSION, next_id, snapshot: snapshot.clone() };
         let contents = serde_json::to_vec(&saved).expect("a snapshot is plain data");
-        let bytes_written = self.files.commit(Increment { collections, contents, first_log })?;
+        let bytes_written = self.files.commit(Increment { collections, contents, first_log }, |out| {
+            let nothing = RowSet::new([]);
+            for (id, rows) in &snapshot.rows {
+                let earlier = self.base.rows.get(id).map_or(&nothing, Arc::as_ref);
+                rows.try_for_each_since(earlier, |row, weight| out.push(rows_collection(*id), row, weight))?;
+            }
+            self.unsaved.iter().try_for_each(|(collection, records)| {
+                records.try_for_each(|record, weight| out.push(*collection, record, weight))
+            })
+        })?;
 
         (self.base, self.unsaved) = (snapshot, Vec::new());
         let (epoch, in_use) = (self.base.epoch, histories.into_iter().map(|(name, _)| name).collect());

@@ -6,16 +6,19 @@
 
 mod manifest;
 mod run;
+mod sorter;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::binary_heap::PeekMut;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
 use manifest::Manifest;
 use millrace_incremental::Weight;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use run::{Run, RunWriter, SectionReader};
+pub use sorter::ChangeWriter;
 
 use crate::disk::{Disk, copy_file, io_error};
 use crate::log;
@@ -27,9 +30,9 @@ const MERGE_WIDTH: usize = 4;
 pub type Collection = u64;
 
 /// The next checkpoint, as a change to the last one.
-pub struct Increment<'a> {
-    /// Every collection that still exists, with its changes in any order. A record may repeat.
-    pub collections: BTreeMap<Collection, Vec<(&'a [u8], Weight)>>,
+pub struct Increment {
+    /// All that still exist.
+    pub collections: BTreeSet<Collection>,
     /// All that is not a collection.
     pub contents: Vec<u8>,
     /// The first log file that it does not cover.
@@ -81,22 +84,19 @@ impl Checkpoints {
 
     /// Makes a checkpoint durable and current, and counts the bytes written. After an error the last one
     /// stands, and the same changes belong to the next.
-    pub fn commit(&mut self, Increment { collections, contents, first_log }: Increment) -> SqlResult<u64> {
+    pub fn commit(
+        &mut self,
+        Increment { collections, contents, first_log }: Increment,
+        changes: impl FnOnce(&mut ChangeWriter<'_>) -> SqlResult<()>,
+    ) -> SqlResult<u64> {
         let mut runs = self.manifest.runs.clone();
-        runs.iter_mut().for_each(|run| run.sections.retain(|(collection, _)| collections.contains_key(collection)));
+        runs.iter_mut().for_each(|run| run.sections.retain(|(collection, _)| collections.contains(collection)));
         runs.retain(|run| !run.sections.is_empty());
-        let run = self.write_run(|_, writer| {
-            for (collection, mut changes) in collections {
-                changes.sort_unstable_by_key(|&(record, _)| record);
-                for same in changes.chunk_by(|left, right| left.0 == right.0) {
-                    match same.iter().map(|change| change.1).sum() {
-                        0 => {}
-                        weight => writer.push(same[0].0, weight)?,
-                    }
-                }
-                writer.end_section(collection)?;
-            }
-            Ok(())
+        let run = self.write_run(|_, run| {
+            let mut writer =
+                ChangeWriter { run, collections: &collections, collection: 0, portion: Default::default() };
+            changes(&mut writer)?;
+            writer.flush()
         })?;
         let run_bytes = run.as_ref().map_or(0, |run| run.bytes);
         runs.extend(run);
@@ -186,23 +186,19 @@ impl Checkpoints {
         collection: Collection,
         mut visit: impl FnMut(&[u8], Weight) -> SqlResult<()>,
     ) -> SqlResult<()> {
-        let mut readers = Vec::new();
+        let mut readers = BinaryHeap::new();
         for run in runs {
-            if let Some((_, range)) = run.sections.iter().find(|section| section.0 == collection) {
-                let mut reader = SectionReader::open(&*self.disk, run, range.clone())?;
-                readers.extend(reader.advance()?.then_some(reader));
-            }
+            let ranges = run.sections.iter().filter(|section| section.0 == collection).map(|section| section.1.clone());
+            readers.extend(SectionReader::open_all(&*self.disk, run, ranges.collect())?);
         }
         let mut record = Vec::new();
-        while let Some(least) = readers.iter().map(SectionReader::record).min() {
-            least.clone_into(&mut record);
+        while let Some(least) = readers.peek() {
+            least.record().clone_into(&mut record);
             let mut weight = 0;
-            for index in (0..readers.len()).rev() {
-                if readers[index].record() == record {
-                    weight += readers[index].weight;
-                    if !readers[index].advance()? {
-                        readers.swap_remove(index);
-                    }
+            while let Some(mut reader) = readers.peek_mut().filter(|reader| reader.record() == record) {
+                weight += reader.weight;
+                if !reader.advance()? {
+                    PeekMut::pop(reader);
                 }
             }
             if weight != 0 {

@@ -1,11 +1,13 @@
-//! Runs: immutable files of sorted, weighted records in checksummed blocks, one section for each collection.
+//! Runs: immutable files of sorted, weighted records in checksummed blocks, in sections that each belong to a collection.
 
+use std::cmp::Ordering;
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use millrace_incremental::Weight;
+use millrace_incremental::spill::{read_varint, write_varint};
 use millrace_scalar::SqlResult;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +15,7 @@ use super::Collection;
 use crate::disk::{Disk, DiskFile, damaged, io_error};
 
 const PREAMBLE: [u8; 16] = *b"millrace run\x01\0\0\0";
-const BLOCK_BYTES: usize = 256 << 10;
+const BLOCK_BYTES: usize = 32 << 10;
 /// A block's length and checksum.
 const HEADER_BYTES: usize = 12;
 
@@ -21,7 +23,7 @@ const HEADER_BYTES: usize = 12;
 pub struct Run {
     pub number: u64,
     pub bytes: u64,
-    /// Where in the file each collection is. Those that have been dropped are no longer listed.
+    /// Where in the file each collection is, in one section or several. Those that have been dropped are no longer listed.
     pub sections: Vec<(Collection, Range<u64>)>,
 }
 
@@ -107,14 +109,21 @@ pub struct SectionReader {
 }
 
 impl SectionReader {
-    /// Stands before the first record.
-    pub fn open(disk: &dyn Disk, run: &Run, unread: Range<u64>) -> SqlResult<Self> {
+    /// Each stands on the first record of its section.
+    pub fn open_all(disk: &dyn Disk, run: &Run, sections: Vec<Range<u64>>) -> SqlResult<Vec<Self>> {
+        if sections.is_empty() {
+            return Ok(Vec::new());
+        }
         let path = disk.path(&run.name());
         let file = disk.open(&run.name()).map_err(|error| io_error("open", &path, &error))?;
-        let reader = Self { file, path, number: run.number, unread, block: Vec::new(), record: 0..0, weight: 0 };
-        let mut preamble = [0; PREAMBLE.len()];
-        reader.check(reader.file.read_at(&mut preamble, 0))?;
-        if preamble == PREAMBLE { Ok(reader) } else { Err(damaged(&reader.path, 0)) }
+        let open = |unread| {
+            let (file, path, number) = (file.clone(), path.clone(), run.number);
+            let mut reader = Self { file, path, number, unread, block: Vec::new(), record: 0..0, weight: 0 };
+            let mut preamble = [0; PREAMBLE.len()];
+            reader.check(reader.file.read_at(&mut preamble, 0))?;
+            if preamble == PREAMBLE && reader.advance()? { Ok(reader) } else { Err(damaged(&reader.path, 0)) }
+        };
+        sections.into_iter().map(open).collect()
     }
 
     pub fn record(&self) -> &[u8] {
@@ -163,30 +172,30 @@ impl SectionReader {
     }
 }
 
+/// A heap's greatest reader is the one with the least record.
+impl Ord for SectionReader {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.record().cmp(self.record())
+    }
+}
+
+impl PartialOrd for SectionReader {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for SectionReader {
+    fn eq(&self, other: &Self) -> bool {
+        self.record() == other.record()
+    }
+}
+
+impl Eq for SectionReader {}
+
 /// Covers the block's place, so that a block that has strayed is damage too.
 fn checksum(run: u64, offset: u64, records: &[u8]) -> [u8; 4] {
     let mut hasher = crc32fast::Hasher::new();
     [&run.to_le_bytes(), &offset.to_le_bytes(), records].into_iter().for_each(|part| hasher.update(part));
     hasher.finalize().to_le_bytes()
-}
-
-fn write_varint(out: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
-}
-
-fn read_varint(bytes: &[u8], position: &mut usize) -> u64 {
-    let mut value = 0;
-    for shift in (0..).step_by(7) {
-        let byte = bytes[*position];
-        *position += 1;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            break;
-        }
-    }
-    value
 }

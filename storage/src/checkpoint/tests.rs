@@ -9,8 +9,9 @@ use crate::disk::{Disk, FakeDisk, Faults};
 
 fn commit(checkpoints: &mut Checkpoints, changes: impl Iterator<Item = (u64, Weight)>) -> SqlResult<u64> {
     let records: Vec<_> = changes.map(|(key, weight)| (key.to_be_bytes(), weight)).collect();
-    let collections = [(7, records.iter().map(|(record, weight)| (&record[..], *weight)).collect())].into();
-    checkpoints.commit(Increment { collections, contents: b"rest".to_vec(), first_log: 2 })
+    checkpoints.commit(Increment { collections: [7].into(), contents: b"rest".to_vec(), first_log: 2 }, |out| {
+        records.iter().try_for_each(|(record, weight)| out.push(7, record, *weight))
+    })
 }
 
 fn read(disk: &FakeDisk) -> SqlResult<BTreeMap<u64, Weight>> {
@@ -33,7 +34,7 @@ fn writes_follow_the_change_and_the_size_follows_what_is_live() {
         assert!(checkpoints.total_bytes() < 2 * full && disk.list().unwrap().len() < 12);
     }
     assert_eq!(read(&disk).unwrap(), (12_000..42_000).map(|key| (key, 1)).collect());
-    checkpoints.commit(Increment { collections: [].into(), contents: Vec::new(), first_log: 2 }).unwrap();
+    checkpoints.commit(Increment { collections: [].into(), contents: Vec::new(), first_log: 2 }, |_| Ok(())).unwrap();
     assert_eq!(disk.list().unwrap(), ["manifest"]);
 }
 

@@ -73,7 +73,8 @@ impl History {
     /// Adds the changes of a later epoch, whose clock is `now`. If the disk refuses them for long, the
     /// history is lost, and never the write.
     pub fn append(&mut self, epoch: Epoch, changes: &RowSet, now: i64, limits: HistoryLimits, disk: &dyn Disk) {
-        if limits.micros == 0 || limits.bytes == 0 {
+        // A reader holds a whole epoch, so one that did not fit in memory is of no use.
+        if limits.micros == 0 || limits.bytes == 0 || changes.spilled_bytes() > 0 {
             return self.forget_through(epoch);
         }
         let packed = changes.pack();

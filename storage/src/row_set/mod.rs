@@ -5,6 +5,7 @@
 
 mod overlay;
 mod scan;
+mod spilled;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -13,12 +14,14 @@ mod writes;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use millrace_incremental::spill::{Entry, Runs};
 use millrace_incremental::{BATCH_ROWS, Changes, Weight};
 use millrace_scalar::SqlType;
 use millrace_scalar::row::{Form, Order, Rows, decode};
 pub use overlay::{Matches, Overlay};
 pub use scan::Sign;
-use tree::{Entry, Tree};
+use spilled::try_for_each_in_sum;
+use tree::Tree;
 pub use writes::{Conflict, Writes};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -34,13 +37,16 @@ pub struct RowSet {
     /// At least one. The first gives the order of a scan.
     indexes: Arc<[Index]>,
     trees: Arc<[Tree]>,
+    /// What each tree has left on disk, if any has.
+    spilled: Option<Arc<[Runs]>>,
     total: Weight,
 }
 
 impl RowSet {
     /// An empty set without indexes.
     pub fn new(types: impl Into<Arc<[SqlType]>>) -> Self {
-        Self { types: types.into(), indexes: [Index::default()].into(), trees: [Tree::default()].into(), total: 0 }
+        let (indexes, trees) = ([Index::default()].into(), [Tree::default()].into());
+        Self { types: types.into(), indexes, trees, spilled: None, total: 0 }
     }
 
     pub fn types(&self) -> &[SqlType] {
@@ -48,7 +54,10 @@ impl RowSet {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.trees[0].is_empty()
+        match &self.spilled {
+            None => self.trees[0].is_empty(),
+            Some(spilled) => self.total == 0 && try_for_each_in_sum(self.entries(), &spilled[0], |_| Err(())).is_ok(),
+        }
     }
 
     /// The sum of the weights.
@@ -56,20 +65,21 @@ impl RowSet {
         self.total
     }
 
-    /// About how much memory the set holds. It visits every row.
+    /// About how much memory the set holds. It visits every leaf.
     pub fn measure_bytes(&self) -> usize {
-        self.entries().map(Entry::size).sum::<usize>() * self.trees.len()
+        self.trees.iter().map(Tree::memory_bytes).sum()
     }
 
     /// No rows, with the same types and indexes.
     pub fn emptied(&self) -> Self {
-        Self { trees: self.indexes.iter().map(|_| Tree::default()).collect(), total: 0, ..self.clone() }
+        Self { trees: self.indexes.iter().map(|_| Tree::default()).collect(), spilled: None, total: 0, ..self.clone() }
     }
 
     /// The sum of the batches, with this set's types and indexes but none of its rows.
     pub fn encode(&self, batches: &[Changes]) -> Self {
         Self {
             trees: self.indexes.iter().map(|index| build_tree(index, batches.iter().cloned())).collect(),
+            spilled: None,
             total: batches.iter().flat_map(Changes::weights).fold(0, |sum, &weight| sum.wrapping_add(weight)),
             ..self.clone()
         }
@@ -78,14 +88,15 @@ impl RowSet {
     pub fn add(&mut self, changes: &Self) {
         let changes = changes.with_indexes(&self.indexes);
         Arc::make_mut(&mut self.trees).iter_mut().zip(&*changes.trees).for_each(|(tree, changes)| tree.add(changes));
+        self.add_runs(&changes);
         self.total = self.total.wrapping_add(changes.total);
     }
 
+    /// The result is in memory.
     pub fn negated(&self) -> Self {
-        let negate = |tree: &Tree| {
-            Tree::from_sorted(&tree.iter().map(|entry| Entry { weight: -entry.weight, ..entry }).collect::<Vec<_>>())
-        };
-        Self { trees: self.trees.iter().map(negate).collect(), total: -self.total, ..self.clone() }
+        let whole = self.in_memory();
+        let negate = |tree: &Tree| Tree::from_sorted(&tree.iter().map(Entry::negated).collect::<Vec<_>>());
+        Self { trees: whole.trees.iter().map(negate).collect(), total: -self.total, ..whole }
     }
 
     /// The same rows under other indexes, of which only the new ones are built. With none, rows sort as a whole.
@@ -94,22 +105,31 @@ impl RowSet {
             return self.clone();
         }
         let indexes: Arc<[Index]> = if indexes.is_empty() { [Index::default()].into() } else { indexes.into() };
-        let tree = |index: &Index| match self.position(&index.columns) {
-            Some(position) => self.trees[position].clone(),
-            None => build_tree(index, self.batches(Sign::Any)),
+        let sorted = |index: &Index| match self.position(&index.columns) {
+            Some(position) => (self.trees[position].clone(), self.runs(position).clone()),
+            None => self.sort_by(index),
         };
-        Self { trees: indexes.iter().map(tree).collect(), indexes, ..self.clone() }
+        let (trees, runs): (Vec<_>, Vec<_>) = indexes.iter().map(sorted).unzip();
+        let spilled = self.spilled.as_ref().map(|_| runs.into());
+        Self { trees: trees.into(), spilled, indexes, ..self.clone() }
     }
 
-    /// The exact encoding of each row that has changed since an earlier version, in time that follows their number.
-    pub fn since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (&'a [u8], Weight)> {
-        self.trees[0].since(&earlier.trees[0]).map(|entry| (entry.row(), entry.weight))
+    /// Visits the exact encoding of each row that has changed since an earlier version. The time follows their
+    /// number, and the size of the runs that only one of the two has.
+    pub fn try_for_each_since<E>(
+        &self,
+        earlier: &Self,
+        mut visit: impl FnMut(&[u8], Weight) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut runs = self.runs(0).clone();
+        runs.add(earlier.runs(0), -1);
+        try_for_each_in_sum(self.trees[0].since(&earlier.trees[0]), &runs, |entry| visit(entry.row(), entry.weight))
     }
 
     /// The rows as the log keeps them: for each, its weight, its length and its exact encoding.
     pub fn pack(&self) -> Vec<u8> {
         let mut packed = Vec::new();
-        self.entries().for_each(|entry| Self::pack_row(&mut packed, entry.row(), entry.weight));
+        self.for_each_entry(0, |entry| Self::pack_row(&mut packed, entry.row(), entry.weight));
         packed
     }
 
@@ -136,6 +156,7 @@ impl RowSet {
         self.add(&self.encode(&batches));
     }
 
+    /// Those in memory, which is all of them for a change.
     fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         self.trees[0].iter()
     }

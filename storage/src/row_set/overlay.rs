@@ -2,9 +2,10 @@
 
 use arrow::array::{Array, ArrayRef};
 use millrace_incremental::Changes;
+use millrace_incremental::spill::{Entries, Entry};
 use millrace_scalar::row::{Rows, decode};
 
-use super::tree::{Entry, merge};
+use super::tree::merge;
 use super::{Conflict, RowSet};
 
 /// The rows that some keys found.
@@ -17,7 +18,7 @@ pub struct Matches {
 #[derive(Clone)]
 pub struct Overlay {
     pub(super) base: RowSet,
-    /// Has the indexes of `base`.
+    /// Has the indexes of `base`, and is in memory.
     pub(super) pending: RowSet,
 }
 
@@ -29,30 +30,36 @@ impl From<RowSet> for Overlay {
 
 impl Overlay {
     pub fn new(base: &RowSet, pending: &RowSet) -> Self {
-        Self { base: base.clone(), pending: pending.with_indexes(&base.indexes) }
+        Self { base: base.clone(), pending: pending.in_memory().with_indexes(&base.indexes) }
     }
 
     /// Finds rows by the columns of an index, or gives `None` if there is no such index. NULL matches nothing.
     pub fn lookup(&self, columns: &[usize], keys: &[ArrayRef], len: usize) -> Option<Result<Matches, Conflict>> {
         let index = self.base.position(columns)?;
         let encoded = Rows::keys(keys, len);
-        let (mut probes, mut rows, mut weights) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut probes, mut rows, mut buffer) = (Vec::new(), Entries::default(), Entries::default());
         for probe in (0..len).filter(|&probe| keys.iter().all(|key| key.is_valid(probe))) {
-            for entry in self.with_prefix(index, encoded.row(probe)) {
+            for entry in self.find(index, encoded.row(probe), encoded.row(probe), &mut buffer) {
                 if entry.weight < 0 {
                     return Some(Err(Conflict::Missing));
                 }
                 probes.push(probe as u32);
-                rows.push(entry.row());
-                weights.push(entry.weight);
+                rows.push(entry);
             }
         }
-        Some(Ok(Matches { probes, rows: Changes::new(decode(rows, &self.base.types), weights) }))
+        let weights: Vec<_> = rows.iter().map(|entry| entry.weight).collect();
+        Some(Ok(Matches { probes, rows: Changes::new(decode(rows.iter().map(Entry::row), &self.base.types), weights) }))
     }
 
     /// Each side stops at the end of the prefix, so a run of rows that cancel beyond it costs nothing.
-    pub(super) fn with_prefix<'a>(&'a self, index: usize, prefix: &'a [u8]) -> impl Iterator<Item = Entry<'a>> {
-        let side = |set: &'a RowSet| set.trees[index].seek(prefix).take_while(|entry| entry.bytes.starts_with(prefix));
-        merge(side(&self.base), side(&self.pending))
+    pub(super) fn find<'a>(
+        &'a self,
+        index: usize,
+        key: &[u8],
+        prefix: &'a [u8],
+        buffer: &'a mut Entries,
+    ) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        let pending = self.pending.trees[index].seek(prefix).take_while(move |entry| entry.bytes.starts_with(prefix));
+        merge(self.base.find(index, key, prefix, buffer), pending)
     }
 }

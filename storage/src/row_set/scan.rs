@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, NullArray};
 use millrace_incremental::plan::IndexRead;
+use millrace_incremental::spill::{Entries, Entry};
 use millrace_incremental::{BATCH_ROWS, Changes, Weight};
 use millrace_scalar::row::{Rows, decode_next, skip_next};
 use millrace_scalar::{Datum, SqlType};
 
-use super::tree::{Entry, merge};
+use super::tree::merge;
 use super::{Overlay, RowSet};
 
 /// Which rows of a change to read.
@@ -54,18 +55,42 @@ impl Overlay {
     }
 }
 
-impl Iterator for Scan {
-    type Item = Changes;
+impl Scan {
+    /// Reads about a batch of what the next spans have on disk, and cuts them short where that ends.
+    /// Returns how many spans it covers.
+    fn read_spilled(&mut self, spilled: &mut Entries) -> usize {
+        let (runs, mut room) = (self.rows.base.runs(self.index), BATCH_ROWS);
+        for position in (0..self.spans.len()).rev().take_while(|_| runs.has_runs()) {
+            let span = &mut self.spans[position];
+            let mut sum = runs.seek(&span.start);
+            while let Some(entry) = sum.next_entry().filter(|entry| is_before(entry, &span.end)) {
+                if room == 0 {
+                    let rest = Span { start: entry.bytes.to_vec(), end: span.end.replace(entry.bytes.to_vec()) };
+                    self.spans.insert(position, rest);
+                    return self.spans.len() - position - 1;
+                }
+                spilled.push(entry);
+                room -= 1;
+            }
+        }
+        self.spans.len()
+    }
 
-    fn next(&mut self) -> Option<Changes> {
-        let (mut rows, mut weights) = (Vec::new(), Vec::<Weight>::new());
+    /// `None` if the spans that it covers have no rows.
+    fn read_batch(&mut self) -> Option<Changes> {
+        let mut spilled = Entries::default();
+        let covered = self.read_spilled(&mut spilled);
+        let uncovered = self.spans.len() - covered;
+        let (mut rows, mut weights, mut spilled) = (Vec::new(), Vec::<Weight>::new(), spilled.iter().peekable());
         while rows.len() < BATCH_ROWS
+            && self.spans.len() > uncovered
             && let Some(Span { start, end }) = self.spans.pop()
         {
-            let within = |entry: &Entry| end.as_deref().is_none_or(|end| entry.bytes < end);
+            let within = |entry: &Entry| is_before(entry, &end);
             let [base, pending] =
                 [&self.rows.base, &self.rows.pending].map(|set| set.trees[self.index].seek(&start).take_while(within));
-            let mut entries = merge(base, pending).filter(|entry| match self.sign {
+            let others = merge(pending, std::iter::from_fn(|| spilled.next_if(within)));
+            let mut entries = merge(base, others).filter(|entry| match self.sign {
                 Sign::Any => true,
                 Sign::Negative => entry.weight < 0,
                 Sign::Positive => entry.weight > 0,
@@ -92,6 +117,19 @@ impl Iterator for Scan {
         let columns = self.rows.base.types.iter().enumerate().map(column).collect();
         Some(Changes::new(columns, weights))
     }
+}
+
+impl Iterator for Scan {
+    type Item = Changes;
+
+    fn next(&mut self) -> Option<Changes> {
+        std::iter::from_fn(|| (!self.spans.is_empty()).then(|| self.read_batch())).flatten().next()
+    }
+}
+
+#[inline]
+fn is_before(entry: &Entry, end: &Option<Vec<u8>>) -> bool {
+    end.as_deref().is_none_or(|end| entry.bytes < end)
 }
 
 fn spans(read: &IndexRead, types: &[SqlType]) -> Vec<Span> {

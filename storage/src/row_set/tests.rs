@@ -1,7 +1,10 @@
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
 
 use millrace_incremental::plan::IndexRead;
+use millrace_incremental::spill::{InMemory, Scratch};
 use millrace_incremental::{Changes, Weight};
 use millrace_scalar::{Datum, SqlType};
 use rand::rngs::StdRng;
@@ -28,6 +31,19 @@ fn read(batches: impl Iterator<Item = Changes>) -> Model {
 
 #[test]
 fn every_version_matches_a_map_as_it_grows_and_shrinks() {
+    check_versions(|_, _| {});
+}
+
+#[test]
+fn so_does_one_that_is_partly_on_disk() {
+    check_versions(|round, set| (round % 2 == 0).then(|| spill(set)).unwrap_or_default());
+}
+
+fn spill(set: &mut RowSet) {
+    set.spill(&(Arc::new(InMemory) as Arc<dyn Scratch>));
+}
+
+fn check_versions(after_round: impl Fn(usize, &mut RowSet)) {
     let mut random = StdRng::seed_from_u64(1);
     let mut set = RowSet::new(TYPES).with_indexes(&[Index::default(), Index { columns: vec![1], unique: false }]);
     let (mut model, mut versions) = (Model::new(), Vec::new());
@@ -41,11 +57,19 @@ fn every_version_matches_a_map_as_it_grows_and_shrinks() {
         changes.iter().for_each(|&(row, weight)| *model.entry(row).or_default() += weight);
         model.retain(|_, weight| *weight != 0);
         set.add(&set.encode(&[batch(changes)]));
+        after_round(round, &mut set);
         versions.push((set.clone(), model.clone()));
     }
+    assert_eq!(read(set.with_indexes(&[Index { columns: vec![1, 0], unique: true }]).batches(Sign::Any)), model);
+    let mut nothing = set.clone();
+    nothing.add(&set.negated());
+    assert!(nothing.is_empty() && !set.is_empty());
     for pair in versions.windows(2) {
         let (mut rebuilt, mut packed) = (pair[0].0.clone(), Vec::new());
-        pair[1].0.since(&pair[0].0).for_each(|(row, weight)| RowSet::pack_row(&mut packed, row, weight));
+        let Ok(()) = pair[1].0.try_for_each_since(&pair[0].0, |row, weight| {
+            RowSet::pack_row(&mut packed, row, weight);
+            Ok::<_, Infallible>(())
+        });
         rebuilt.add_packed(&packed);
         assert_eq!(read(rebuilt.batches(Sign::Any)), pair[1].1);
     }
@@ -67,6 +91,7 @@ fn every_version_matches_a_map_as_it_grows_and_shrinks() {
 fn changes_that_no_longer_fit_are_conflicts() {
     let mut base = RowSet::new(TYPES).with_indexes(&[Index { columns: vec![0], unique: true }]);
     base.add(&base.encode(&[batch([((1, 10), 1)])]));
+    spill(&mut base);
     let stage = |rows: &[_]| {
         let mut writes = Writes::from(base.emptied());
         writes.stage(&base, &batch(rows.to_vec())).map(|()| writes)

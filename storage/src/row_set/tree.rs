@@ -9,33 +9,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use millrace_incremental::Weight;
+use millrace_incremental::spill::Entry;
 
 const LEAF_BYTES: usize = 4096;
 const BRANCH_CHILDREN: usize = 32;
 /// Up to this many, searching a leaf for each change is faster than merging.
 const FEW_CHANGES: usize = 16;
-
-/// Entries sort by their bytes, which are a key and then a row.
-#[derive(Clone, Copy)]
-pub struct Entry<'a> {
-    pub bytes: &'a [u8],
-    pub key_len: u32,
-    pub weight: Weight,
-}
-
-impl<'a> Entry<'a> {
-    pub fn key(self) -> &'a [u8] {
-        &self.bytes[..self.key_len as usize]
-    }
-
-    pub fn row(self) -> &'a [u8] {
-        &self.bytes[self.key_len as usize..]
-    }
-
-    pub fn size(self) -> usize {
-        self.bytes.len() + size_of::<Slot>()
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct Tree(Option<Arc<Node>>);
@@ -150,6 +129,11 @@ impl Node {
         self.children().first().map_or(0, |child| child.height() + 1)
     }
 
+    fn memory_bytes(&self) -> usize {
+        let own = self.as_leaf().map_or(0, |leaf| leaf.bytes.capacity() + leaf.slots.capacity() * size_of::<Slot>());
+        own + size_of::<Self>() + self.children().iter().map(|child| child.memory_bytes()).sum::<usize>()
+    }
+
     fn least(&self) -> &[u8] {
         match self {
             Self::Leaf(leaf) => leaf.entry(0).bytes,
@@ -191,6 +175,10 @@ impl Node {
     }
 }
 
+fn size_in_leaf(entry: &Entry) -> usize {
+    entry.bytes.len() + size_of::<Slot>()
+}
+
 fn total_bytes(entries: &[Entry]) -> usize {
     entries.iter().map(|entry| entry.bytes.len()).sum()
 }
@@ -201,12 +189,12 @@ fn child_for(children: &[Arc<Node>], bytes: &[u8]) -> usize {
 
 /// Makes leaves of even size, so that a split leaves room on both sides.
 fn pack_leaves(mut entries: &[Entry], out: &mut Vec<Arc<Node>>) {
-    let total: usize = entries.iter().map(|entry| entry.size()).sum();
+    let total: usize = entries.iter().map(size_in_leaf).sum();
     let target = total.div_ceil(total.div_ceil(LEAF_BYTES).max(1));
     while !entries.is_empty() {
         let mut size = 0;
         let fills = |entry: &Entry| {
-            size += entry.size();
+            size += size_in_leaf(entry);
             size >= target
         };
         let (leaf, rest) = entries.split_at(entries.iter().position(fills).map_or(entries.len(), |last| last + 1));
@@ -242,6 +230,7 @@ fn join_last_two_if_small(nodes: &mut Vec<Arc<Node>>) {
 }
 
 /// The sum of two sorted sequences.
+#[inline]
 pub fn merge<'a>(
     left: impl Iterator<Item = Entry<'a>>,
     right: impl Iterator<Item = Entry<'a>>,
@@ -262,6 +251,10 @@ pub fn merge<'a>(
 impl Tree {
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.0.as_ref().map_or(0, |root| root.memory_bytes())
     }
 
     /// The entries are distinct, and have no weight of zero.
@@ -306,7 +299,7 @@ impl Tree {
             let tallest = sides.iter().filter_map(|side| height(side)).max().filter(|&height| height > 0);
             if tallest.is_none() {
                 let [new, old] = sides.map(|side| side.into_iter().filter_map(Node::as_leaf).flat_map(Leaf::all));
-                return merge(new, old.map(|entry| Entry { weight: -entry.weight, ..entry }));
+                return merge(new, old.map(Entry::negated));
             }
             for side in sides.iter_mut().filter(|side| height(side) == tallest) {
                 *side = side.iter().flat_map(|node| node.children()).map(Arc::as_ref).collect();
@@ -332,6 +325,7 @@ impl Tree {
     }
 }
 
+#[derive(Clone)]
 pub struct Cursor<'a> {
     /// For each level, the siblings still to visit.
     ahead: Vec<std::slice::Iter<'a, Arc<Node>>>,

@@ -4,10 +4,11 @@
 //! shows as a negative weight, and no update can be lost.
 
 use arrow::array::{Array, ArrayRef, BooleanArray};
+use millrace_incremental::spill::{Entries, Entry};
 use millrace_incremental::{Changes, Weight};
 use millrace_scalar::row::decode;
 
-use super::tree::{Entry, Tree};
+use super::tree::Tree;
 use super::{Overlay, RowSet};
 
 /// Why changes do not fit.
@@ -30,7 +31,7 @@ pub struct Writes {
 
 impl From<RowSet> for Writes {
     fn from(changes: RowSet) -> Self {
-        Self { restored: changes.emptied(), has_removed: !changes.is_empty(), changes }
+        Self { restored: changes.emptied(), has_removed: !changes.is_empty(), changes: changes.in_memory() }
     }
 }
 
@@ -72,7 +73,7 @@ impl Writes {
     /// `base` with the changes applied, if they fit it.
     pub fn commit(&self, base: &RowSet) -> Result<RowSet, Conflict> {
         let restored = self.restored.with_indexes(&base.indexes[..1]);
-        if restored.entries().any(|entry| base.trees[0].weight(entry.bytes) < entry.weight) {
+        if restored.entries().any(|entry| base.weight(entry, &mut Entries::default()) < entry.weight) {
             return Err(Conflict::Missing);
         }
         let mut rows = Overlay::new(base, &self.changes);
@@ -85,16 +86,19 @@ impl Writes {
 
 /// Checks the rows that `touched` removes, and no others.
 fn verify_removals(rows: &Overlay, touched: &RowSet) -> Result<(), Conflict> {
-    let is_missing = |removed: Entry| rows.with_prefix(0, removed.bytes).any(|found| found.weight < 0);
+    let buffer = &mut Entries::default();
+    let is_missing = |removed: Entry| rows.find(0, removed.key(), removed.bytes, buffer).any(|found| found.weight < 0);
     if touched.entries().filter(|entry| entry.weight < 0).any(is_missing) { Err(Conflict::Missing) } else { Ok(()) }
 }
 
 /// Checks the keys that `touched` adds, and no others.
 fn verify_keys(rows: &Overlay, touched: &RowSet) -> Result<(), Conflict> {
     for (position, index) in touched.indexes.iter().enumerate().filter(|(_, index)| index.unique) {
-        let mut previous = None;
+        let (mut previous, buffer) = (None, &mut Entries::default());
         for added in touched.trees[position].iter().filter(|entry| entry.weight > 0) {
-            let holders = || rows.with_prefix(position, added.key()).take(2).map(|found| found.weight).sum::<Weight>();
+            let mut holders = || {
+                rows.find(position, added.key(), added.key(), buffer).take(2).map(|found| found.weight).sum::<Weight>()
+            };
             if previous.replace(added.key()) != Some(added.key()) && holders() > 1 {
                 let row = decode([added.row()], &touched.types);
                 if index.columns.iter().all(|&column| row[column].is_valid(0)) {

@@ -7,7 +7,7 @@ use millrace_scalar::row::Rows;
 use smallvec::SmallVec;
 
 use crate::Weight;
-use crate::state::{Keyed, Size, Slot, Writer, key_group};
+use crate::state::{KeyHash, Keyed, Size, Slot, Timetable, Writer, pack, unpack};
 use crate::time::Threshold;
 
 /// A value's copies, as each call counts them.
@@ -16,8 +16,13 @@ type Copies = SmallVec<[Weight; 4]>;
 pub(super) struct Distinct {
     pub args: Vec<usize>,
     pub calls: Vec<usize>,
-    /// Keyed by the group's key group, the group's key and the arguments. Values expire with their groups.
+    /// Keyed by the group's key, after its length, and the arguments. Values expire with their groups.
     pub values: Keyed<Copies>,
+}
+
+fn hash_of(mut key: &[u8]) -> KeyHash {
+    let group: &[u8] = unpack(&mut key);
+    KeyHash::of(group).part(key)
 }
 
 impl Distinct {
@@ -31,7 +36,7 @@ impl Distinct {
         let mut key = Vec::new();
         let intern = |(group, args): (&[u8], &[u8])| {
             key.clear();
-            key.push(key_group(group));
+            pack(&group.len(), &mut key);
             key.extend_from_slice(group);
             key.extend_from_slice(args);
             self.values.intern(&key)
@@ -55,7 +60,17 @@ impl Distinct {
     }
 
     pub fn save(&mut self, out: &mut Writer<'_>) {
-        self.values.save_grouped(|key| key[0], out);
+        self.values.save_under(hash_of, out);
+    }
+
+    pub fn list_timers(&self, out: &mut Timetable<'_>) {
+        self.values.list_timers_under(hash_of, out);
+    }
+
+    /// Where each row's value is filed, given where its group is.
+    pub fn hashes(&self, columns: &[ArrayRef], groups: &[KeyHash]) -> Vec<KeyHash> {
+        let args = Rows::keys(self.args.iter().map(|&arg| &columns[arg]), groups.len());
+        groups.iter().zip(args.iter()).map(|(group, args)| group.part(args)).collect()
     }
 
     pub fn size(&self) -> Size {

@@ -29,7 +29,8 @@ use super::isolate::is_true;
 use super::{Operator, Output, Thresholds};
 use crate::plan::{Aggregate, AggregateCall, Node};
 use crate::state::{
-    Deadlines, Image, Keyed, Ledger, Part, Placement, Plain, Size, Slot, Touched, Writer, key_group, pack, unpack,
+    Deadlines, Image, KeyHash, Keyed, Ledger, Part, Placement, Plain, Size, Slot, Timetable, Touched, Writer, pack,
+    unpack,
 };
 use crate::time::{earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
@@ -278,7 +279,7 @@ impl Operator for GroupBy {
         self.ledger.save(
             keys,
             |slot| image_of(slot, &self.calls, self.gate.as_ref()),
-            key_group,
+            KeyHash::of,
             &mut out.table(ACCUMULATORS),
         );
         self.distincts.iter_mut().zip(DISTINCTS..).for_each(|(distinct, table)| distinct.save(&mut out.table(table)));
@@ -286,7 +287,7 @@ impl Operator for GroupBy {
 
     fn load(&mut self, mut record: &[u8], weight: Weight) {
         match unpack(&mut record) {
-            GROUPS => self.groups.load(record, weight),
+            GROUPS => _ = self.groups.load(record, weight),
             ACCUMULATORS => {
                 let (key, part) = Part::parse(record, weight);
                 let slot = self.groups.intern(key);
@@ -303,13 +304,30 @@ impl Operator for GroupBy {
                     }
                 }
             }
-            table => self.distincts[table - DISTINCTS].values.load(record, weight),
+            table => _ = self.distincts[table - DISTINCTS].values.load(record, weight),
         }
     }
 
     fn resume(&mut self, _: &Times) {
         self.owes_first_row = false;
         self.grow();
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    /// A group may have more distinct values than fit in memory, so each is read back by itself.
+    fn needs(&self, _: usize, changes: &Changes, mut groups: Vec<KeyHash>) -> Vec<KeyHash> {
+        let values: Vec<_> = self.distincts.iter().flat_map(|it| it.hashes(changes.columns(), &groups)).collect();
+        groups.extend(values);
+        groups
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        self.groups.list_timers(out);
+        self.gate.iter().for_each(|gate| gate.list(|slot| self.groups.key_hash(slot), out));
+        self.distincts.iter().for_each(|distinct| distinct.list_timers(out));
     }
 
     fn state_size(&self) -> Size {

@@ -18,7 +18,7 @@ use millrace_scalar::row::{Rows, decode};
 use self::window::{Labelled, Pane, Window};
 use super::{Operator, Output, Thresholds};
 use crate::plan::{Delay, Emit, Node};
-use crate::state::{Keyed, Size, Slot, Timers, Writer};
+use crate::state::{Keyed, Size, Slot, Timers, Timetable, Touched, Writer};
 use crate::time::{Threshold, earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
@@ -30,6 +30,8 @@ pub(super) struct Panes {
     types: Vec<SqlType>,
     /// Each key's windows, in order. Only sessions have more than one.
     keys: Keyed<Vec<Window>>,
+    /// The keys that have been loaded but not yet resumed.
+    loaded: Touched,
     changed: Vec<Handle>,
     delays: Timers<Handle>,
     gate: Option<Threshold>,
@@ -57,7 +59,19 @@ impl Panes {
         let Thresholds { gate, expiry: [expiry, _] } = thresholds;
         let (keys, changed, delays, closing, expiring) = Default::default();
         let (spec, types) = (spec.clone(), input.types.clone());
-        Self { spec, types, keys, changed, delays, gate, closed_before: i64::MIN, closing, expiry, expiring }
+        Self {
+            spec,
+            types,
+            keys,
+            loaded: Touched::default(),
+            changed,
+            delays,
+            gate,
+            closed_before: i64::MIN,
+            closing,
+            expiry,
+            expiring,
+        }
     }
 
     /// Calls `act` on each window that still exists, and forgets those that it leaves with nothing.
@@ -184,13 +198,13 @@ impl Operator for Panes {
     }
 
     fn load(&mut self, record: &[u8], weight: Weight) {
-        self.keys.load(record, weight);
+        self.loaded.insert(self.keys.load(record, weight));
     }
 
     fn resume(&mut self, times: &Times) {
         self.closed_before = self.gate.as_ref().map_or(i64::MIN, |gate| gate.at(times));
         let (mut delays, mut closing, mut expiring) = (Vec::new(), Vec::new(), Vec::new());
-        for slot in self.keys.slots() {
+        for slot in self.loaded.take() {
             for window in &self.keys[slot] {
                 let handle = (slot, window.end);
                 delays.extend(window.timer.map(|timer| (timer, handle)));
@@ -201,6 +215,18 @@ impl Operator for Panes {
         self.delays.schedule(delays);
         self.closing.schedule(closing);
         self.expiring.schedule(expiring);
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        for (threshold, timers) in [(&self.gate, &self.closing), (&self.expiry, &self.expiring)] {
+            self.keys.list_own_timers(threshold.as_ref(), timers, |&(slot, _)| slot, out);
+        }
+        // A delay is over when the clock reaches it, not only when it is past.
+        out.add(&Threshold::clock(), self.delays.iter().map(|&(time, (slot, _))| (time - 1, self.keys.key_hash(slot))));
     }
 
     fn state_size(&self) -> Size {

@@ -10,7 +10,7 @@ use super::rows::{Home, List, RowId, RowStore};
 use super::{KeyColumns, LEFT, RIGHT};
 use crate::operators::{Operator, Output, Thresholds};
 use crate::plan::{Join, JoinKind, Node};
-use crate::state::{Image, Keyed, Part, Size, Slot, Touched, Value, Writer, key_group, pack, unpack};
+use crate::state::{Image, KeyHash, Keyed, Part, Size, Slot, Timetable, Touched, Value, Writer, pack, unpack};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
 #[derive(Default)]
@@ -68,7 +68,7 @@ impl ExistenceJoin {
         let (keys, rows) = (self.keys[LEFT].encode(changes), Rows::exact(changes.columns(), changes.len()));
         let slots = self.groups.intern_all(&keys);
         for (row, (&slot, &weight)) in slots.iter().zip(changes.weights()).enumerate() {
-            let home = Home { list: &mut self.groups[slot].left, slot, key_group: key_group(keys.row(row)) };
+            let home = Home { list: &mut self.groups[slot].left, slot, hash: KeyHash::of(keys.row(row)) };
             self.left.add(home, rows.row(row), weight, 0);
         }
         slots
@@ -154,6 +154,14 @@ impl Operator for ExistenceJoin {
 
     fn resume(&mut self, _: &Times) {
         self.store_loaded();
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        self.groups.list_timers(out);
     }
 
     fn state_size(&self) -> Size {

@@ -15,7 +15,7 @@ use millrace_scalar::{Env, SqlResult};
 
 use super::{Operator, Output, Thresholds};
 use crate::plan::{Join, JoinKey, JoinKind, Node};
-use crate::state::{Size, Writer};
+use crate::state::{KeyHash, Size, Timetable, Writer};
 use crate::{Changes, Times, Weight};
 
 const LEFT: usize = 0;
@@ -86,6 +86,18 @@ impl Operator for Netted {
 
     fn resume(&mut self, times: &Times) {
         self.inner.resume(times);
+    }
+
+    fn can_spill(&self) -> bool {
+        self.inner.can_spill()
+    }
+
+    fn needs(&self, port: usize, changes: &Changes, keys: Vec<KeyHash>) -> Vec<KeyHash> {
+        self.inner.needs(port, changes, keys)
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        self.inner.list_timers(out);
     }
 
     fn state_size(&self) -> Size {

@@ -22,7 +22,7 @@ use crate::changes::take_columns;
 use crate::operators::isolate::satisfying;
 use crate::operators::{Operator, Output, Thresholds, multiply};
 use crate::plan::{Join, JoinKind, Node};
-use crate::state::{Keyed, Size, Slot, Writer, key_group, unpack};
+use crate::state::{KeyHash, Keyed, Size, Slot, Timetable, Writer, unpack};
 use crate::time::{earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
@@ -144,7 +144,8 @@ impl PairJoin {
         let times = store.expiry.as_ref().map(|expiry| time_values(&changes.columns()[expiry.column()]));
         let spans = store.ranges.as_ref().map(|ranges| ranges.spans(changes));
         for (row, (&slot, &weight)) in slots.iter().zip(changes.weights()).enumerate() {
-            let home = Home { list: &mut self.lists[slot][port], slot, key_group: key_group(keys.row(row)) };
+            let home =
+                Home { list: &mut self.lists[slot][port], slot, hash: of_side(KeyHash::of(keys.row(row)), port) };
             let added = store.add(home, rows.row(row), weight, matches[row]);
             if let (Some(id), Some(ranges), Some(spans)) = (added, &mut store.ranges, &spans) {
                 ranges.insert(id, &spans[row]);
@@ -221,6 +222,10 @@ impl PairJoin {
     }
 }
 
+fn of_side(key: KeyHash, port: usize) -> KeyHash {
+    if port == LEFT { key } else { key.part(&[]) }
+}
+
 /// The left input's columns, then the right's.
 fn in_order(port: usize, own: Vec<ArrayRef>, other: Vec<ArrayRef>) -> Vec<ArrayRef> {
     if port == LEFT { [own, other] } else { [other, own] }.concat()
@@ -288,6 +293,22 @@ impl Operator for PairJoin {
 
     fn resume(&mut self, _: &Times) {
         [LEFT, RIGHT].into_iter().for_each(|port| self.store_loaded(port));
+    }
+
+    fn can_spill(&self) -> bool {
+        self.networks.is_none()
+    }
+
+    /// A row is stored without a look at its own side, so a hot key's rows stay on disk until they are probed.
+    /// Copies of a row must agree on their matches, though, to cancel each other there.
+    fn needs(&self, port: usize, _: &Changes, keys: Vec<KeyHash>) -> Vec<KeyHash> {
+        let counts_matches = self.sides.iter().any(|side| side.alone != Alone::Never);
+        let own = (counts_matches && self.sides[port].store.can_retract()).then_some(port);
+        own.into_iter().chain([1 - port]).flat_map(|port| keys.iter().map(move |&key| of_side(key, port))).collect()
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        self.sides.iter().for_each(|side| side.store.list_timers(out));
     }
 
     fn state_size(&self) -> Size {

@@ -9,7 +9,9 @@ use millrace_scalar::row::decode;
 
 use super::ranges::Ranges;
 use crate::plan::Node;
-use crate::state::{Bytes, Deadlines, Image, Part, Size, Slot, Value, Writer, pack, unpack};
+use crate::state::{
+    Bytes, Deadlines, Extent, Image, KeyHash, Part, Size, Slot, Timetable, Value, Writer, pack, unpack,
+};
 use crate::time::Threshold;
 use crate::{BATCH_ROWS, Changes, Weight};
 
@@ -53,7 +55,7 @@ impl Value for [List; 2] {
 pub(super) struct Home<'a> {
     pub list: &'a mut List,
     pub slot: Slot,
-    pub key_group: u8,
+    pub hash: KeyHash,
 }
 
 #[derive(Clone, Default)]
@@ -65,16 +67,14 @@ pub(super) struct StoredRow {
     pub slot: Slot,
     previous: RowId,
     next: RowId,
-    key_group: u8,
-    /// Whether it is as it was last saved.
-    is_saved: bool,
+    hash: KeyHash,
 }
 
 impl StoredRow {
     fn write(&self, sign: Weight, matches: &mut Vec<u8>, out: &mut Writer<'_>) {
         matches.clear();
         pack(&self.matches, matches);
-        out.put(self.key_group, &[matches, &self.bytes], sign * self.weight);
+        out.put(self.hash, &[matches, &self.bytes], sign * self.weight);
     }
 
     pub fn next(&self) -> Option<RowId> {
@@ -92,6 +92,8 @@ pub(super) struct RowStore {
     /// By row, not by key.
     pub expiry: Option<Deadlines>,
     pub ranges: Option<Ranges>,
+    /// The rows that are as they were last saved. None beyond the end is.
+    saved: Vec<bool>,
     /// How the rows that have changed were last saved.
     before: Vec<StoredRow>,
     /// Rows, weights and matches that have been read but not yet stored.
@@ -109,6 +111,7 @@ impl RowStore {
             hasher: Default::default(),
             expiry: expiry.map(Deadlines::new),
             ranges: None,
+            saved: Vec::new(),
             before: Vec::new(),
             loading: Vec::new(),
         }
@@ -150,7 +153,7 @@ impl RowStore {
     #[inline]
     pub fn row_mut(&mut self, id: RowId) -> &mut StoredRow {
         let row = &mut self.rows[id as usize];
-        if std::mem::take(&mut row.is_saved) {
+        if self.saved.get_mut(id as usize).is_some_and(std::mem::take) {
             self.before.push(row.clone());
         }
         row
@@ -159,12 +162,24 @@ impl RowStore {
     pub fn save(&mut self, out: &mut Writer<'_>) {
         let scratch = &mut Vec::new();
         std::mem::take(&mut self.before).iter().for_each(|row| row.write(-1, scratch, out));
-        for row in self.rows.iter_mut().filter(|row| row.weight != 0 && !row.is_saved) {
-            row.is_saved = true;
+        if out.extent == Extent::Whole {
+            self.saved.clear();
+        }
+        self.saved.resize(self.rows.len(), false);
+        for (row, saved) in self.rows.iter().zip(&mut self.saved).filter(|(row, saved)| !**saved && row.weight != 0) {
+            *saved = true;
             if out.is_writing() {
                 row.write(1, scratch, out);
             }
         }
+    }
+
+    pub fn can_retract(&self) -> bool {
+        self.index.is_some()
+    }
+
+    pub fn list_timers(&self, out: &mut Timetable<'_>) {
+        self.expiry.iter().for_each(|expiry| expiry.list(|id| self.row(id).hash, out));
     }
 
     /// Returns whether it is time for [`Self::take_loaded`].
@@ -198,23 +213,8 @@ impl RowStore {
             + Size { rows: self.rows.len() - self.free.len(), bytes }
     }
 
-    fn link(
-        &mut self,
-        Home { list, slot, key_group }: Home<'_>,
-        bytes: &[u8],
-        weight: Weight,
-        matches: Weight,
-    ) -> RowId {
-        let row = StoredRow {
-            bytes: Bytes::new(bytes),
-            weight,
-            matches,
-            slot,
-            previous: END,
-            next: list.first,
-            key_group,
-            is_saved: false,
-        };
+    fn link(&mut self, Home { list, slot, hash }: Home<'_>, bytes: &[u8], weight: Weight, matches: Weight) -> RowId {
+        let row = StoredRow { bytes: Bytes::new(bytes), weight, matches, slot, previous: END, next: list.first, hash };
         let id = match self.free.pop() {
             Some(id) => {
                 self.rows[id as usize] = row;

@@ -110,6 +110,10 @@ impl Operator for ThresholdJoin {
         self.groups.load(record, weight);
     }
 
+    fn can_spill(&self) -> bool {
+        true
+    }
+
     fn state_size(&self) -> Size {
         self.groups.size(|bags| bags.iter().map(Bag::size).sum())
     }

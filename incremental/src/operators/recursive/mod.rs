@@ -105,7 +105,7 @@ impl Operator for Fixpoint {
 
     fn load(&mut self, mut record: &[u8], weight: Weight) {
         match (unpack(&mut record), &mut self.support) {
-            (SUPPORT, Some(support)) => support.rows.load(record, weight),
+            (SUPPORT, Some(support)) => _ = support.rows.load(record, weight),
             _ => self.step.load(record, weight),
         }
     }

@@ -11,7 +11,7 @@ use super::{Extent, rows_with_a_time, window_columns};
 use crate::operators::sorted::{Sorter, key_time};
 use crate::operators::{Operator, Output, Thresholds};
 use crate::plan::{Node, Sessions, SortKey};
-use crate::state::{Bag, Bytes, Image, Keyed, Part, Size, Slot, Timers, Value, Writer};
+use crate::state::{Bag, Bytes, Image, Keyed, Part, Size, Slot, Timers, Timetable, Touched, Value, Writer};
 use crate::time::{Threshold, earliest};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
@@ -77,6 +77,8 @@ pub(super) struct SessionRows {
     spec: Sessions,
     sorter: Sorter,
     partitions: Keyed<Partition>,
+    /// The keys that have been loaded but not yet resumed.
+    loaded: Touched,
     pending: Vec<(Slot, Bytes, Weight)>,
     gate: Option<Threshold>,
     /// The sessions that end before this are shown.
@@ -93,7 +95,18 @@ impl SessionRows {
         let (partitions, pending, closing, expiring) = Default::default();
         let closed_before = if gate.is_some() { i64::MIN } else { i64::MAX };
         let sorter = Sorter { order, types: input.types.clone() };
-        Self { spec: spec.clone(), sorter, partitions, pending, gate, closed_before, closing, expiry, expiring }
+        Self {
+            spec: spec.clone(),
+            sorter,
+            partitions,
+            loaded: Touched::default(),
+            pending,
+            gate,
+            closed_before,
+            closing,
+            expiry,
+            expiring,
+        }
     }
 
     /// Applies one partition's sorted changes. Returns the sessions that are new.
@@ -200,13 +213,13 @@ impl Operator for SessionRows {
     }
 
     fn load(&mut self, record: &[u8], weight: Weight) {
-        self.partitions.load(record, weight);
+        self.loaded.insert(self.partitions.load(record, weight));
     }
 
     fn resume(&mut self, times: &Times) {
         self.closed_before = self.gate.as_ref().map_or(i64::MAX, |gate| gate.at(times));
         let (gap, mut timers) = (self.spec.gap, Vec::new());
-        for slot in self.partitions.slots() {
+        for slot in self.loaded.take() {
             let (partition, mut times) = (&mut self.partitions[slot], Vec::new());
             partition.rows.for_each_entry(|entry| times.push(key_time(&entry.bytes)));
             for run in times.chunk_by(|earlier, later| *later <= earlier.saturating_add(gap)) {
@@ -216,6 +229,16 @@ impl Operator for SessionRows {
             }
         }
         self.watch(timers);
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        for (threshold, timers) in [(&self.gate, &self.closing), (&self.expiry, &self.expiring)] {
+            self.partitions.list_own_timers(threshold.as_ref(), timers, |&(slot, _)| slot, out);
+        }
     }
 
     fn state_size(&self) -> Size {

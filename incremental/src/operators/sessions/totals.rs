@@ -16,7 +16,7 @@ use crate::operators::aggregate::partial::{Fold, Partial};
 use crate::operators::isolate::is_true;
 use crate::operators::{Operator, Output, Thresholds};
 use crate::plan::{AggregateCall, Node, Sessions};
-use crate::state::{Keyed, Plain, Size, Slot, Timers, Writer};
+use crate::state::{Keyed, Plain, Size, Slot, Timers, Timetable, Touched, Writer};
 use crate::time::{Threshold, earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
@@ -52,6 +52,8 @@ pub(super) struct SessionTotals {
     calls: Calls,
     /// Each partition's sessions, in order.
     partitions: Keyed<VecDeque<Session>>,
+    /// The keys that have been loaded but not yet resumed.
+    loaded: Touched,
     finished: Vec<Finished>,
     gate: Option<Threshold>,
     /// For each session that is not shown, an end that it has had and the time of one of its rows.
@@ -79,7 +81,18 @@ impl SessionTotals {
         let Thresholds { gate, expiry: [expiry, _] } = thresholds;
         let (partitions, finished, unshown, expiring) = Default::default();
         let key_types = types[..spec.partition.len()].to_vec();
-        Ok(Self { spec: spec.clone(), key_types, calls, partitions, finished, gate, unshown, expiry, expiring })
+        Ok(Self {
+            spec: spec.clone(),
+            key_types,
+            calls,
+            partitions,
+            loaded: Touched::default(),
+            finished,
+            gate,
+            unshown,
+            expiry,
+            expiring,
+        })
     }
 
     fn emit(&mut self, output: &mut dyn Output) {
@@ -197,12 +210,12 @@ impl Operator for SessionTotals {
     }
 
     fn load(&mut self, record: &[u8], weight: Weight) {
-        self.partitions.load(record, weight);
+        self.loaded.insert(self.partitions.load(record, weight));
     }
 
     fn resume(&mut self, _: &Times) {
         let (mut unshown, mut expiring) = (Vec::new(), Vec::new());
-        for slot in self.partitions.slots() {
+        for slot in self.loaded.take() {
             for Session { extent, shown, .. } in &self.partitions[slot] {
                 let end = extent.end(self.spec.gap);
                 unshown.extend((!shown).then_some((end, (slot, extent.last))));
@@ -211,6 +224,15 @@ impl Operator for SessionTotals {
         }
         self.unshown.schedule(unshown);
         self.expiring.schedule(expiring);
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        self.partitions.list_own_timers(self.gate.as_ref(), &self.unshown, |&(slot, _)| slot, out);
+        self.partitions.list_own_timers(self.expiry.as_ref(), &self.expiring, |&slot| slot, out);
     }
 
     fn state_size(&self) -> Size {

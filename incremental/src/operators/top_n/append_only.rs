@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use crate::operators::sorted::{Ranked, Sorter, entries, sort_key};
 use crate::operators::{Operator, Output};
 use crate::plan::TopN;
-use crate::state::{Bytes, Keyed, Size, Touched, Writer};
+use crate::state::{Bytes, Keyed, Size, Timetable, Touched, Writer};
 use crate::time::Threshold;
 use crate::{Changes, Times, Weight};
 
@@ -101,6 +101,14 @@ impl Operator for AppendOnlyTopN {
 
     fn load(&mut self, record: &[u8], weight: Weight) {
         self.partitions.load(record, weight);
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        self.partitions.list_timers(out);
     }
 
     fn state_size(&self) -> Size {

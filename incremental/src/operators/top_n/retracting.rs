@@ -12,7 +12,7 @@ use hashbrown::HashMap;
 use crate::operators::sorted::{Ranked, Sorter, peers, sort_key};
 use crate::operators::{Operator, Output};
 use crate::plan::{Ranking, TopN};
-use crate::state::{Bag, Bytes, Keyed, Size, Slot, Writer};
+use crate::state::{Bag, Bytes, Keyed, Size, Slot, Timetable, Writer};
 use crate::time::Threshold;
 use crate::{Changes, Times, Weight};
 
@@ -180,6 +180,14 @@ impl Operator for RetractingTopN {
 
     fn load(&mut self, record: &[u8], weight: Weight) {
         self.partitions.load(record, weight);
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        self.partitions.list_timers(out);
     }
 
     fn state_size(&self) -> Size {

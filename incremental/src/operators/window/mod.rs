@@ -23,7 +23,9 @@ use super::aggregate::partial::{Fold, Partial};
 use super::sorted::{Sorter, peers, sort_key, time_key};
 use super::{Operator, Output, Thresholds};
 use crate::plan::{FrameBound, FrameUnit, Node, Ranking, Window, WindowCall, WindowFunction};
-use crate::state::{Bag, Bytes, Image, Keyed, Part, Size, Slot, Timers, Value, Writer, pack, unpack};
+use crate::state::{
+    Bag, Bytes, Image, Keyed, Part, Size, Slot, Timers, Timetable, Touched, Value, Writer, pack, unpack,
+};
 use crate::time::{Threshold, earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
 
@@ -85,6 +87,8 @@ pub(super) struct Windows {
     functions: Functions,
     counts_groups: bool,
     partitions: Keyed<Partition>,
+    /// The keys that have been loaded but not yet resumed.
+    loaded: Touched,
     pending: Vec<(Slot, Bytes, Weight)>,
     row_expiry: Option<(Threshold, Timers<Slot>)>,
 }
@@ -117,6 +121,7 @@ impl Windows {
             partitions: Keyed::expiring(expiry.clone().filter(|_| by_partition)),
             row_expiry: expiry.filter(|_| !by_partition).map(|expiry| (expiry, Timers::default())),
             partition_by: window.partition.clone(),
+            loaded: Touched::default(),
             functions: Functions { sorter, calls, folds, env: env.clone() },
             counts_groups: window.calls.iter().any(counts_groups),
             pending: Vec::new(),
@@ -223,11 +228,11 @@ impl Operator for Windows {
     }
 
     fn load(&mut self, record: &[u8], weight: Weight) {
-        self.partitions.load(record, weight);
+        self.loaded.insert(self.partitions.load(record, weight));
     }
 
     fn resume(&mut self, _: &Times) {
-        for slot in self.partitions.slots() {
+        for slot in self.loaded.take() {
             let Partition { rows, groups, .. } = &mut self.partitions[slot];
             if self.counts_groups {
                 let mut previous = None;
@@ -240,6 +245,17 @@ impl Operator for Windows {
             if let Some((expiry, timers)) = &mut self.row_expiry {
                 timers.schedule(self.functions.sorter.times(rows, expiry.column).map(|time| (time, slot)).collect());
             }
+        }
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn list_timers(&self, out: &mut Timetable<'_>) {
+        self.partitions.list_timers(out);
+        if let Some((expiry, timers)) = &self.row_expiry {
+            self.partitions.list_own_timers(Some(expiry), timers, |&slot| slot, out);
         }
     }
 
