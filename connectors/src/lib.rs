@@ -3,6 +3,7 @@
 //! A source is a position in somebody else's log. Reading one yields rows and the extents that they came from;
 //! replaying those extents yields the same rows, or an error that says what has changed.
 
+mod alterable;
 mod chunk;
 mod event_time;
 mod file;
@@ -18,6 +19,7 @@ mod source;
 #[cfg(test)]
 mod testing;
 
+pub use alterable::check_alterable;
 pub use event_time::{EventTime, Refusal, Silence, Watermark, machine_clock};
 pub use file_access::FileAccess;
 pub use infer::{Inferred, infer_columns};

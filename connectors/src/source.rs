@@ -102,28 +102,28 @@ impl Source {
         })
     }
 
-    /// The rows that were accepted from these extents when they were first read.
+    /// The rows that were accepted from these extents when they were first read. A slice that lists
+    /// extents holds all that is left of those.
     pub fn replay(&self, extents: &[Extent], wanted: &[bool], pool: &Pool) -> Slices {
         match &self.0 {
             Connector::File(files) => Box::new(Replay::new(files, extents, wanted, pool)),
             Connector::Generator(generator) => {
                 let open = |waker| Ok(GeneratorReader::live(generator, &[], wanted, pool, waker).repeating(extents));
-                Box::new(drain(open).map(|slice| Ok(Slice { changes: slice?.changes, ..Slice::default() })))
+                Box::new(drain(open).map(|slice| Ok(Slice { rejected: Vec::new(), ..slice? })))
             }
         }
     }
 
-    /// Replays `history`, then reads the whole records that follow it now.
-    pub fn scan(&self, history: &[Extent], watermark: Option<i64>, wanted: &[bool], pool: &Pool) -> Slices {
-        let rest = match &self.0 {
+    /// The whole records that follow `history` now.
+    pub fn read_after(&self, history: &[Extent], watermark: Option<i64>, wanted: &[bool], pool: &Pool) -> Slices {
+        match &self.0 {
             Connector::File(files) => {
                 drain(|waker| FileReader::open(files, history, watermark, wanted, Until::Now, pool, waker))
             }
             Connector::Generator(generator) => {
                 drain(|waker| Ok(GeneratorReader::live(generator, history, wanted, pool, waker).hurried()))
             }
-        };
-        Box::new(self.replay(history, wanted, pool).chain(rest))
+        }
     }
 }
 

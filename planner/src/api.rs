@@ -35,7 +35,13 @@ pub struct Description {
 }
 
 pub fn plan(parsed: &Parsed, context: &Context, parameters: &[Parameter]) -> SqlResult<Statement> {
-    Binder::new(context, parsed.operators(), Parameters::Values(parameters)).statement(parsed.ast(), parsed.text())
+    let mut binder = Binder::new(context, parsed.operators(), Parameters::Values(parameters));
+    let mut statement = binder.statement(parsed.ast(), parsed.text())?;
+    if let Statement::Create(create) = &mut statement {
+        // The binder counts from the start of the script, and a definition keeps only its own statement.
+        create.definition.move_references(|place| (place + 1).saturating_sub(parsed.position()));
+    }
+    Ok(statement)
 }
 
 /// Infers the types of the parameters that are not declared, or declared as `Unknown`.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use millrace_incremental::plan::{Changelog, HistoryLimits, Plan, RelationId};
-use millrace_scalar::{Column, Expr};
+use millrace_scalar::{Column, Datum, Expr};
 use serde::{Deserialize, Serialize};
 
 use crate::routine::Routine;
@@ -66,7 +66,7 @@ pub struct Definition {
     pub kind: Kind,
     /// The relations and routines that the statement names, plain views too. A plan scans what lies below those.
     pub dependencies: Vec<RelationId>,
-    /// The `CREATE` statement, as it was written.
+    /// The `CREATE` statement, as it was written and altered. Only [`Self::current_sql`] may be shown.
     pub sql: String,
 }
 
@@ -165,6 +165,8 @@ pub struct ColumnRules {
     pub default: Option<Expr>,
     /// The default is the next value of a counter that starts at 1.
     pub serial: bool,
+    /// Of an added column, its value in the rows from before. Without one it could be added only to an empty table.
+    pub fill: Option<Datum>,
 }
 
 /// Columns on which no two rows may agree, unless one of them is NULL.
@@ -230,13 +232,17 @@ pub struct View {
 pub struct Reference {
     pub written: Vec<String>,
     pub relation: RelationId,
-    /// How many columns the relation had.
-    pub width: usize,
+    /// The relation's name and columns, as they were.
+    pub name: Name,
+    pub columns: Vec<String>,
+    /// The characters of the statement, counted from 1, at which the name starts.
+    pub places: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MaterializedView {
     pub plan: Plan,
+    pub references: Vec<Reference>,
     /// `on_error = 'fail'`.
     pub fail_on_error: bool,
     pub history: HistoryLimits,
@@ -245,6 +251,7 @@ pub struct MaterializedView {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sink {
     pub plan: Plan,
+    pub references: Vec<Reference>,
     /// The connector checks them.
     pub options: Options,
     pub framing: Framing,

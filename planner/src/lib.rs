@@ -16,4 +16,5 @@ mod syntax;
 mod tests;
 
 pub use api::{Context, Description, Parameter, describe, execute_arguments, plan};
+pub use syntax::secrets::{hide_option, hide_secrets};
 pub use syntax::{Arguments, Parsed, parse};

@@ -30,7 +30,7 @@ impl Sink {
                     .hint("A sink's envelopes are append, retract, upsert and debezium."));
             }
         };
-        let sink = Self { plan, options, framing, changelog };
+        let sink = Self { plan, references: Vec::new(), options, framing, changelog };
         let fields = sink.fields(columns);
         let is_repeated = |column: &&Column| fields.iter().filter(|field| field.name == column.name).count() > 1;
         match fields.iter().take(2).find(is_repeated) {

@@ -1,8 +1,11 @@
 //! Statements that are ready to execute.
 
+mod alter;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use alter::{Alter, Alteration, Aspect, Commented};
 use millrace_incremental::Epoch;
 use millrace_incremental::plan::{Changelog, Plan, RelationId, SortKey};
 use millrace_scalar::{Column, Expr, SqlType};
@@ -32,6 +35,7 @@ pub enum Statement {
         options: CopyOptions,
     },
     Create(Create),
+    Alter(Alter),
     /// A `CREATE SOURCE` that can be planned only once its input has told its columns.
     InferSource(UndeclaredSource),
     /// Drops all or none. The relations exist and are of the named type; the catalog checks dependants.
@@ -197,8 +201,10 @@ pub enum CopyHeader {
 #[derive(Clone, Debug)]
 pub struct Create {
     pub definition: Definition,
-    /// `CREATE OR REPLACE VIEW`: the plain view whose id the definition takes over.
+    /// `CREATE OR REPLACE`: the relation whose id the definition takes over.
     pub replaces: Option<RelationId>,
+    /// `allow_loss = true`: the new query may lack rows that its input has forgotten.
+    pub allows_loss: bool,
     /// `CREATE TABLE AS`: the first rows.
     pub rows: Option<Plan>,
 }

@@ -123,7 +123,9 @@ impl Fixture {
     }
 
     fn scan(&self) -> SqlResult<Vec<String>> {
-        self.collect(self.source()?.scan(&self.history, self.watermark, ALL, &self.engine.pool()))
+        let (source, pool) = (self.source()?, self.engine.pool());
+        let rest = source.read_after(&self.history, self.watermark, ALL, &pool);
+        self.collect(Box::new(source.replay(&self.history, ALL, &pool).chain(rest)))
     }
 
     fn rejections(&self) -> Vec<(&str, Reason)> {
@@ -184,8 +186,13 @@ fn chunks_end_between_records_and_columns_can_be_added_midway() {
     let mut fixture = Fixture::new(SqlType::Text, &[("follow", "false")]);
     let value = "line\n".repeat(200);
     fixture.append("a.csv", (0..3000).fold("n,v".to_owned(), |file, n| file + &format!("\n{n},\"{value}\"")));
-    let narrow =
-        fixture.source().unwrap().scan(&[], None, &[true, false], &fixture.engine.pool()).next().unwrap().unwrap();
+    let narrow = fixture
+        .source()
+        .unwrap()
+        .read_after(&[], None, &[true, false], &fixture.engine.pool())
+        .next()
+        .unwrap()
+        .unwrap();
     assert!(narrow.changes[0].columns()[1].data_type().is_null());
 
     fixture.open(&[true, false]).unwrap();

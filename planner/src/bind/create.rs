@@ -35,7 +35,12 @@ impl Binder<'_> {
             _ => self.new_name(&create.name).located(|| position(&create.name[0]))?,
         };
         let existing = self.context.catalog.find(&name);
-        if existing.is_some() && !matches!(create.object, Object::View { or_replace: true, .. }) {
+        if existing.is_some()
+            && !matches!(
+                create.object,
+                Object::View { or_replace: true, .. } | Object::MaterializedView { or_replace: true, .. }
+            )
+        {
             let message = format!("relation \"{}\" already exists", name.name);
             let tag = format!("CREATE {}", object_type(&create.object)).to_uppercase();
             return match create.if_not_exists {
@@ -72,7 +77,8 @@ impl Binder<'_> {
         if let Some(existing) = &existing {
             self.check_replacement(existing, &definition)?;
         }
-        Ok(Statement::Create(Create { definition, replaces: existing.map(|view| view.id), rows }))
+        let allows_loss = Settings::new(&create.options)?.flag("allow_loss")?.unwrap_or(false);
+        Ok(Statement::Create(Create { definition, replaces: existing.map(|view| view.id), allows_loss, rows }))
     }
 
     pub(super) fn dependencies(&self) -> Vec<RelationId> {
@@ -102,24 +108,25 @@ impl Binder<'_> {
                 };
                 Ok((columns, Kind::View(view)))
             }
-            Object::MaterializedView { columns, query, emit } => {
+            Object::MaterializedView { columns, query, emit, .. } => {
                 let fail_on_error = settings.choice("on_error", &[("warn", false), ("fail", true)])?.unwrap_or(false);
                 let history = super::changelog::history_limits(&mut settings)?;
-                settings.refuse(&["allow_loss"])?;
+                settings.take("allow_loss");
                 self.builder.state_ttl = settings.duration("state_ttl")?;
                 settings.finish()?;
                 self.maintained_for = Some("view");
                 self.emit(emit.as_ref())?;
                 let (columns, bound) = self.named_query(query, columns)?;
                 let plan = self.finish(bound).and_then(|query| self.plan(query, Purpose::Maintained))?;
-                Ok((columns, Kind::MaterializedView(MaterializedView { plan, fail_on_error, history })))
+                let references = self.references.clone();
+                Ok((columns, Kind::MaterializedView(MaterializedView { plan, references, fail_on_error, history })))
             }
             Object::Sink(input) => {
                 self.builder.state_ttl = settings.duration("state_ttl")?;
                 let (columns, plan) = self.maintained(input, "sink")?;
                 check_columns(&columns)?;
                 let sink = Sink::new(plan, &columns, settings.rest()?, self.context.catalog)?;
-                Ok((columns, Kind::Sink(sink)))
+                Ok((columns, Kind::Sink(Sink { references: self.references.clone(), ..sink })))
             }
             Object::Index { on, columns, unique } => {
                 settings.finish()?;
@@ -182,9 +189,9 @@ impl Binder<'_> {
     }
 
     fn check_replacement(&self, old: &Relation, new: &Definition) -> SqlResult<()> {
-        if !matches!(old.kind, Kind::View(_)) {
-            return Err(wrong_type(old, "view"));
-        } else if !new.columns.starts_with(&old.columns) {
+        if old.kind.object_type() != new.kind.object_type() {
+            return Err(wrong_type(old, &new.kind.object_type().to_string()));
+        } else if matches!(old.kind, Kind::View(_)) && !new.columns.starts_with(&old.columns) {
             return Err(error(
                 SqlState::InvalidTableDefinition,
                 "cannot drop, rename or change the type of a view's columns",

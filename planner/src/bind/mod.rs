@@ -1,6 +1,7 @@
 //! Gives a statement's names and expressions their meaning, by PostgreSQL's rules.
 
 mod aggregate;
+mod alter;
 mod call;
 mod changelog;
 mod clock;

@@ -107,22 +107,26 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// The relation that a name in a query means, and how many of its columns the query sees.
-    pub(super) fn referenced_relation(&mut self, path: &[Ident]) -> SqlResult<(Arc<Relation>, usize)> {
+    /// The relation that a name in a query means, and the names of those of its columns that the query sees.
+    pub(super) fn referenced_relation(&mut self, path: &[Ident]) -> SqlResult<(Arc<Relation>, Vec<String>)> {
         let written: Vec<_> = path.iter().map(|part| part.value.clone()).collect();
         if let Some(Kind::View(view)) = self.view.as_ref().map(|view| &view.kind) {
             let reference = view.references.iter().find(|reference| reference.written == written);
-            let found =
-                reference.and_then(|reference| Some((self.context.catalog.get(reference.relation)?, reference.width)));
+            let found = reference
+                .and_then(|reference| Some((self.context.catalog.get(reference.relation)?, reference.columns.clone())));
             return found.ok_or_else(|| SqlError::internal(format!("a view has lost relation \"{}\"", dotted(path))));
         }
         let relation = self.relation(path)?;
-        let width = relation.columns.len();
-        let reference = Reference { written, relation: relation.id, width };
-        if !self.references.contains(&reference) {
-            self.references.push(reference);
+        let columns: Vec<String> = relation.columns.iter().map(|column| column.name.clone()).collect();
+        let place = position(&path[0]);
+        match self.references.iter_mut().find(|known| known.relation == relation.id && known.written == written) {
+            Some(known) => known.places.extend(Some(place).filter(|place| !known.places.contains(place))),
+            None => {
+                let (name, columns) = (relation.name.clone(), columns.clone());
+                self.references.push(Reference { written, relation: relation.id, name, columns, places: vec![place] });
+            }
         }
-        Ok((relation, width))
+        Ok((relation, columns))
     }
 
     /// The rows of a `WITH` query or a relation, and the relation if it is one.
@@ -133,10 +137,10 @@ impl<'a> Binder<'a> {
             {
                 return Ok((bound, None));
             }
-            let (relation, width) = self.referenced_relation(path)?;
+            let (relation, names) = self.referenced_relation(path)?;
             let mut bound = self.read_relation(&relation)?;
-            bound.outputs.truncate(width);
-            bound.names.truncate(width);
+            bound.outputs.truncate(names.len());
+            bound.names = names;
             Ok((bound, Some(relation)))
         };
         read().located(|| position(&path[0]))

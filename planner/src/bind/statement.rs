@@ -19,7 +19,7 @@ use crate::statement::{Create, Insert, Modify, Query, Statement, Subscribe, Subs
 use crate::syntax::ast::{Ast, Path};
 use crate::syntax::{position, syntax_error};
 
-fn check_type(relation: &Relation, wanted: ObjectType) -> SqlResult<()> {
+pub(super) fn check_type(relation: &Relation, wanted: ObjectType) -> SqlResult<()> {
     let found = relation.kind.object_type();
     if found == wanted {
         return Ok(());
@@ -51,6 +51,7 @@ impl Binder<'_> {
             Ast::QueryAsOf(query, epoch) => self.query_as_of(query, epoch),
             Ast::Explain(inner) => self.statement(inner, sql).and_then(|statement| self.explain(&statement)),
             Ast::Create(create) => self.create(create, sql),
+            Ast::Alter(alter) => self.alter(alter),
             Ast::Drop { object_type, names, if_exists, cascade } => {
                 self.drop(*object_type, names, *if_exists, *cascade)
             }
@@ -62,7 +63,10 @@ impl Binder<'_> {
             Ast::WaitFor(path) => self.relation(path).map(|relation| Statement::WaitFor(relation.id)),
             Ast::SetClock(time) => self.set_clock(time),
             Ast::AdvanceWatermark { table, time } => self.advance_watermark(table, time),
-            &Ast::SetPaused { object_type, ref name, paused } => {
+            &Ast::SetPaused { object_type, ref name, if_exists, paused } => {
+                if let Some(skipped) = self.skip_missing(object_type, name, if_exists)? {
+                    return Ok(skipped);
+                }
                 let relation = self.relation(name)?;
                 check_type(&relation, object_type)?;
                 Ok(Statement::SetPaused { object_type, relation: relation.id, paused })
@@ -143,7 +147,7 @@ impl Binder<'_> {
     fn show_create(&self, object_type: ObjectType, path: &[Ident]) -> SqlResult<Statement> {
         let relation = self.relation(path)?;
         check_type(&relation, object_type).located(|| position(&path[0]))?;
-        let row = vec![Datum::text(relation.name.to_string()), Datum::text(&relation.sql)];
+        let row = vec![Datum::text(relation.name.to_string()), Datum::text(relation.current_sql(self.context.catalog))];
         let columns = ["name", "create_sql"].map(|name| Column::new(name, SqlType::Text)).to_vec();
         Ok(Statement::Query(Query {
             plan: self.constant_plan(vec![SqlType::Text; 2], vec![row]),

@@ -53,12 +53,13 @@ fn serial_type(written: &DataType) -> Option<SqlType> {
     }
 }
 
+pub(super) fn declared_column(ColumnDefinition { name, ty, .. }: &ColumnDefinition) -> SqlResult<Column> {
+    let ty = serial_type(ty).map_or_else(|| resolve_type(ty), Ok).located(|| position(name))?;
+    Ok(Column::new(&name.value, ty))
+}
+
 pub(super) fn declared_columns(elements: &Elements) -> SqlResult<Vec<Column>> {
-    let column = |ColumnDefinition { name, ty, .. }: &ColumnDefinition| {
-        let ty = serial_type(ty).map_or_else(|| resolve_type(ty), Ok).located(|| position(name))?;
-        Ok(Column::new(&name.value, ty))
-    };
-    let columns = elements.columns.iter().map(column).collect::<SqlResult<Vec<_>>>()?;
+    let columns = elements.columns.iter().map(declared_column).collect::<SqlResult<Vec<_>>>()?;
     check_columns(&columns).map(|()| columns)
 }
 
@@ -155,10 +156,10 @@ impl Binder<'_> {
         Ok(table)
     }
 
-    fn column_rules(&mut self, written: &ColumnDefinition, column: &Column) -> SqlResult<ColumnRules> {
+    pub(super) fn column_rules(&mut self, written: &ColumnDefinition, column: &Column) -> SqlResult<ColumnRules> {
         let serial = written.identity || serial_type(&written.ty).is_some();
         if written.generated.as_ref().is_some_and(is_proctime) {
-            return Ok(ColumnRules { not_null: true, default: Some(self.proctime_stand_in()?), serial: false });
+            return Ok(ColumnRules { not_null: true, default: Some(self.proctime_stand_in()?), ..Default::default() });
         } else if written.generated.is_some() {
             return Err(unsupported("a generated column in a table").hint("Compute it in a view."));
         } else if serial && written.default.is_some() {
@@ -177,6 +178,7 @@ impl Binder<'_> {
             not_null: written.not_null || serial,
             default: written.default.as_ref().map(bind).transpose()?,
             serial,
+            fill: None,
         })
     }
 

@@ -36,6 +36,7 @@ pub enum Ast {
     QueryAsOf(Box<Query>, Box<Expr>),
     Explain(Box<Ast>),
     Create(Box<Create>),
+    Alter(Box<super::alter::Alter>),
     Drop {
         object_type: ObjectType,
         names: Vec<Path>,
@@ -53,6 +54,7 @@ pub enum Ast {
     SetPaused {
         object_type: ObjectType,
         name: Path,
+        if_exists: bool,
         paused: bool,
     },
     /// Needs no binding.
@@ -65,7 +67,7 @@ impl Ast {
         match self {
             Self::Create(create) => matches!(create.object, Object::TableAs { .. }),
             Self::Truncate { .. } | Self::Drop { .. } | Self::Refresh(_) | Self::WaitFor(_) => false,
-            Self::SetPaused { .. } => false,
+            Self::SetPaused { .. } | Self::Alter(_) => false,
             _ => true,
         }
     }
@@ -168,7 +170,7 @@ pub enum Object {
     TableAs { columns: Vec<Ident>, query: Box<Query>, with_data: bool },
     Source(Elements),
     View { columns: Vec<Ident>, query: Box<Query>, text: String, or_replace: bool },
-    MaterializedView { columns: Vec<Ident>, query: Box<Query>, emit: Option<Emit> },
+    MaterializedView { columns: Vec<Ident>, query: Box<Query>, emit: Option<Emit>, or_replace: bool },
     Sink(Input),
     Index { on: Path, columns: Vec<Ident>, unique: bool },
 }

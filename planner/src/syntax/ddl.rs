@@ -97,7 +97,9 @@ impl Grammar<'_> {
         let unique = !or_replace && self.accept("unique");
         let misplaced = self.unexpected();
         let object_type = self.object_type("CREATE")?;
-        if (or_replace && object_type != ObjectType::View) || (unique && object_type != ObjectType::Index) {
+        if (or_replace && !matches!(object_type, ObjectType::View | ObjectType::MaterializedView))
+            || (unique && object_type != ObjectType::Index)
+        {
             return Err(misplaced);
         }
         if object_type == ObjectType::Index {
@@ -145,7 +147,7 @@ impl Grammar<'_> {
             ObjectType::MaterializedView => {
                 self.refuse("with no data")?;
                 self.accept("with data");
-                Object::MaterializedView { columns, query, emit }
+                Object::MaterializedView { columns, query, emit, or_replace }
             }
             ObjectType::View if self.sees("with") => return Err(self.unsupported("WITH CHECK OPTION")),
             ObjectType::View => Object::View { columns, query, text, or_replace },
@@ -263,7 +265,7 @@ impl Grammar<'_> {
         Ok(Some(rule))
     }
 
-    fn column(&mut self, constraints: &mut Vec<Constraint>) -> SqlResult<ColumnDefinition> {
+    pub fn column(&mut self, constraints: &mut Vec<Constraint>) -> SqlResult<ColumnDefinition> {
         let (name, ty) = (self.name()?, self.library(Parser::parse_data_type)?);
         let mut column =
             ColumnDefinition { name, ty, not_null: false, default: None, generated: None, identity: false };

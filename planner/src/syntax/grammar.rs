@@ -17,8 +17,8 @@ use crate::statement::Statement;
 
 /// PostgreSQL's other commands, which are refused by name.
 const UNSUPPORTED: &[&str] = &[
-    "alter", "analyze", "call", "cluster", "comment", "do", "grant", "import", "listen", "load", "lock", "merge",
-    "notify", "reassign", "reindex", "revoke", "security", "unlisten", "vacuum",
+    "analyze", "call", "cluster", "do", "grant", "import", "listen", "load", "lock", "merge", "notify", "reassign",
+    "reindex", "revoke", "security", "unlisten", "vacuum",
 ];
 
 pub(super) struct Grammar<'a> {
@@ -57,7 +57,8 @@ impl<'a> Grammar<'a> {
                 self.expect("show create")?;
                 Ok(Ast::ShowCreate(self.object_type("SHOW CREATE")?, self.path()?))
             }
-            "alter" if matches!(self.word_at(1), "source" | "sink") => self.alter_connector(),
+            "alter" => self.alter(),
+            "comment" => self.comment(),
             "wait" => self.expect("wait for").and_then(|()| self.path()).map(Ast::WaitFor),
             "checkpoint" => self.expect("checkpoint").map(|()| ready(Statement::Checkpoint)),
             word if UNSUPPORTED.contains(&word) => Err(self.unsupported(&word.to_uppercase())),
@@ -65,18 +66,6 @@ impl<'a> Grammar<'a> {
                 Some(statement) => Ok(ready(statement)),
                 None => self.data_statement(),
             },
-        }
-    }
-
-    fn alter_connector(&mut self) -> SqlResult<Ast> {
-        self.expect("alter")?;
-        let (object_type, name) = (self.object_type("ALTER")?, self.path()?);
-        match self.accept_one(&[("pause", true), ("resume", false)]) {
-            Some(paused) => Ok(Ast::SetPaused { object_type, name, paused }),
-            None if matches!(self.peek_word(), "set" | "add" | "rename" | "owner") => {
-                Err(self.unsupported(&format!("ALTER {object_type} … {}", self.peek_word()).to_uppercase()))
-            }
-            None => Err(self.unexpected()),
         }
     }
 

@@ -1,12 +1,17 @@
 //! The parser. Statements are read here, on `sqlparser`'s tokens; it reads their queries and expressions.
 
+pub mod alter;
 pub mod ast;
+mod current;
 mod ddl;
 mod dialect;
 mod dml;
 mod grammar;
 pub mod respell;
+mod rewrite;
+pub mod secrets;
 mod session;
+mod spelling;
 mod time;
 mod tokens;
 pub mod undeclared;

@@ -13,7 +13,6 @@ use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::{Overlay, RowSet};
 
 use super::catalog::column_types;
-use super::source::connect;
 use super::{Context, Database, Notice, Snapshot};
 
 /// Small enough that writes go on meanwhile, and large enough to keep the workers busy.
@@ -126,7 +125,7 @@ pub fn history(
             None => Box::new(Overlay::from(snapshot.stored(id)?.clone()).scan(wanted, None).map(Ok)),
             Some(state) if state.history.is_empty() => Box::new(std::iter::empty()),
             Some(state) => {
-                let slices = connect(snapshot.catalog.require(id)?, files)?.replay(&state.extents(), wanted, pool);
+                let slices = state.replay(snapshot.catalog.require(id)?, wanted, files, pool)?;
                 Box::new(slices.flat_map(|slice| match slice {
                     Ok(slice) => slice.changes.into_iter().map(Ok).collect(),
                     Err(error) => vec![Err(error)],

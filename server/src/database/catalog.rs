@@ -6,6 +6,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use millrace_incremental::plan::{Plan, RelationId};
 use millrace_planner::catalog::{Definition, Key, Kind, Name, Relation};
+use millrace_planner::statement::Commented;
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,7 @@ use super::system;
 /// Smaller ids are for system relations.
 pub(super) const FIRST_USER_ID: u64 = 16384;
 const DEFAULT_SCHEMA: &str = "public";
+const CONCURRENTLY_ALTERED: &str = "could not serialize access due to a concurrent change of a definition";
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(from = "Vec<CatalogChange>", into = "Vec<CatalogChange>")]
@@ -25,6 +27,7 @@ pub struct Catalog {
     routines: OrdSet<(Name, RelationId)>,
     /// A relation, and then one that needs it.
     edges: OrdSet<(RelationId, RelationId)>,
+    comments: OrdMap<Commented, String>,
 }
 
 /// One step of DDL, as the log keeps it.
@@ -34,21 +37,35 @@ pub(super) enum CatalogChange {
     DropSchema(String),
     /// Also replaces the plain view that has this id.
     Create(Arc<Relation>),
+    /// Gives a relation another name, more columns or other options. It keeps all that it holds.
+    Alter(Arc<Relation>),
+    /// Gives a materialized view another query.
+    Replace(Arc<Relation>),
     Drop(RelationId),
+    /// Its members have been altered already.
+    RenameSchema(String, String),
+    Comment(Commented, Option<String>),
 }
 
 impl CatalogChange {
-    /// The key that this sets or removes in the catalog store.
-    pub fn stored_entry(&self) -> (String, Option<Vec<u8>>) {
-        match self {
+    /// The keys that this sets or removes in the catalog store.
+    pub fn stored_entries(&self) -> Vec<(String, Option<Vec<u8>>)> {
+        let entry = match self {
+            Self::Comment(..) => return Vec::new(),
+            Self::RenameSchema(old, new) => {
+                return [Self::DropSchema(old.clone()), Self::CreateSchema(new.clone())]
+                    .map(|it| it.stored_entries())
+                    .concat();
+            }
             Self::CreateSchema(name) => (format!("schema/{name}"), Some(Vec::new())),
             Self::DropSchema(name) => (format!("schema/{name}"), None),
-            Self::Create(relation) => {
+            Self::Create(relation) | Self::Alter(relation) | Self::Replace(relation) => {
                 let definition = serde_json::to_vec(relation).expect("a definition is plain data");
                 (format!("relation/{}", relation.id.0), Some(definition))
             }
             Self::Drop(id) => (format!("relation/{}", id.0), None),
-        }
+        };
+        vec![entry]
     }
 }
 
@@ -70,8 +87,8 @@ impl Catalog {
     /// The catalog of a new database.
     pub(super) fn new() -> Self {
         let schemas = [DEFAULT_SCHEMA, system::SCHEMA].into_iter().collect();
-        let (relations, names, routines, edges) = Default::default();
-        let mut catalog = Self { schemas, relations, names, routines, edges };
+        let (relations, names, routines, edges, comments) = Default::default();
+        let mut catalog = Self { schemas, relations, names, routines, edges, comments };
         system::definitions().for_each(|relation| catalog.apply(&CatalogChange::Create(Arc::new(relation))));
         catalog
     }
@@ -84,12 +101,18 @@ impl Catalog {
         (schemas.cloned().map(CatalogChange::CreateSchema))
             .chain(dropped.map(|name| CatalogChange::DropSchema(name.to_owned())))
             .chain(relations.cloned().map(CatalogChange::Create))
+            .chain(self.comments().map(|(subject, text)| CatalogChange::Comment(subject.clone(), Some(text.clone()))))
             .collect()
     }
 
     /// In order of creation.
     pub fn relations(&self) -> impl Iterator<Item = &Arc<Relation>> {
         self.relations.values()
+    }
+
+    /// What `COMMENT ON` has said of relations, their columns and schemas.
+    pub fn comments(&self) -> impl Iterator<Item = (&Commented, &String)> {
+        self.comments.iter()
     }
 
     pub(super) fn has_schema(&self, schema: &str) -> bool {
@@ -149,8 +172,22 @@ impl Catalog {
     pub(super) fn apply(&mut self, change: &CatalogChange) {
         match change {
             CatalogChange::CreateSchema(name) => drop(self.schemas.insert(name.clone())),
-            CatalogChange::DropSchema(name) => drop(self.schemas.remove(name)),
-            CatalogChange::Create(relation) => {
+            CatalogChange::DropSchema(name) => {
+                self.schemas.remove(name);
+                self.comments.remove(&Commented::Schema(name.clone()));
+            }
+            CatalogChange::RenameSchema(old, new) => {
+                self.schemas = self.schemas.without(old).update(new.clone());
+                let comment = self.comments.remove(&Commented::Schema(old.clone()));
+                self.comments.extend(comment.map(|text| (Commented::Schema(new.clone()), text)));
+            }
+            CatalogChange::Comment(subject, Some(text)) => drop(self.comments.insert(subject.clone(), text.clone())),
+            CatalogChange::Comment(subject, None) => drop(self.comments.remove(subject)),
+            CatalogChange::Create(relation) | CatalogChange::Alter(relation) | CatalogChange::Replace(relation) => {
+                if let (CatalogChange::Replace(_), Some(old)) = (change, self.get(relation.id)) {
+                    let kept = old.columns.iter().zip(&relation.columns).take_while(|(old, new)| old.name == new.name);
+                    self.remove_comments(relation.id, Some(kept.count()));
+                }
                 self.remove(relation.id);
                 self.edges.extend(needs(relation).into_iter().map(|needed| (needed, relation.id)));
                 match relation.kind {
@@ -159,7 +196,18 @@ impl Catalog {
                 }
                 self.relations.insert(relation.id, relation.clone());
             }
-            CatalogChange::Drop(id) => self.remove(*id),
+            CatalogChange::Drop(id) => {
+                self.remove(*id);
+                self.remove_comments(*id, None);
+            }
+        }
+    }
+
+    /// Those on the columns from `first`, or with none also that on the relation.
+    fn remove_comments(&mut self, id: RelationId, first: Option<usize>) {
+        let range = Commented::Relation(id, first)..=Commented::Relation(id, Some(usize::MAX));
+        for subject in self.comments.range(range).map(|(subject, _)| subject.clone()).collect::<Vec<_>>() {
+            self.comments.remove(&subject);
         }
     }
 
@@ -219,4 +267,19 @@ pub(super) fn describe(definition: &Definition) -> String {
 
 pub(super) fn concurrently_dropped() -> SqlError {
     SqlError::new(SqlState::UndefinedTable, "a relation that the statement uses has been dropped")
+}
+
+/// A statement on its own is planned again after this error.
+pub fn concurrently_altered(relation: &Definition) -> SqlError {
+    SqlError::new(SqlState::SerializationFailure, CONCURRENTLY_ALTERED)
+        .detail(format!("Another statement has changed {}.", describe(relation)))
+        .hint("Run the transaction again.")
+}
+
+pub fn is_concurrently_altered(error: &SqlError) -> bool {
+    error.state == SqlState::SerializationFailure && error.message == CONCURRENTLY_ALTERED
+}
+
+pub(super) fn is_system_schema(name: &str) -> bool {
+    [system::SCHEMA, "pg_catalog", "information_schema"].contains(&name)
 }

@@ -19,7 +19,7 @@ impl Database {
 }
 
 impl Transaction {
-    /// Runs `CREATE` or `DROP`, which takes effect at once. Counts the rows of `CREATE TABLE AS`.
+    /// Runs `CREATE`, `ALTER` or `DROP`, which takes effect at once. Counts the rows of `CREATE TABLE AS`.
     pub fn define(&mut self, statement: Statement, context: &Context) -> SqlResult<Option<u64>> {
         self.with_ddl(|transaction| transaction.run_ddl(statement, context))
     }
@@ -28,6 +28,10 @@ impl Transaction {
         let database = &self.database;
         let notices = match statement {
             Statement::Create(create) => return self.create(create, context),
+            Statement::Alter(alter) => {
+                database.alter(alter.change, context)?;
+                alter.notices.into_iter().map(Notice::info).collect()
+            }
             Statement::Drop { relations, cascade, notices, .. } => {
                 notices.into_iter().for_each(|notice| context.notify(Notice::info(notice)));
                 database.ask_durably(move |coordinator| coordinator.drop_relations(&relations, cascade))?
@@ -45,7 +49,7 @@ impl Transaction {
         Ok(None)
     }
 
-    fn create(&self, Create { definition, replaces, rows }: Create, context: &Context) -> SqlResult<Option<u64>> {
+    fn create(&self, Create { definition, replaces, rows, .. }: Create, context: &Context) -> SqlResult<Option<u64>> {
         let database = &self.database;
         match (&definition.kind, rows, replaces) {
             (Kind::MaterializedView(view), ..) => self.maintain(&definition, &view.plan, Delivery::Collect, context)?,
@@ -57,14 +61,14 @@ impl Transaction {
             (Kind::Routine(_), ..) => {
                 database.ask_durably(move |coordinator| coordinator.create_routine(definition, replaces))?;
             }
+            (Kind::Index(index), ..) => database.create_index(definition.clone(), index, context)?,
             (_, Some(plan), _) => return self.create_table_as(definition, &plan, context).map(Some),
             (.., Some(view)) => database.ask_durably(move |coordinator| coordinator.replace_view(view, definition))?,
             (kind, ..) => {
                 if let Kind::Source(_) = kind {
                     connect(&definition, &database.files)?.check_input()?;
                 }
-                let env = context.env.clone();
-                database.ask_durably(move |coordinator| coordinator.create(definition, &env))?;
+                database.ask_durably(move |coordinator| coordinator.create(definition))?;
             }
         }
         Ok(None)

@@ -4,6 +4,7 @@
 //! their own threads whatever takes long: queries, preparing writes, catching up a new view, decoding
 //! a changelog. Every call here blocks.
 
+mod alter;
 mod backfill;
 mod catalog;
 mod changelog;
@@ -12,8 +13,10 @@ mod clock;
 mod context;
 mod coordinator;
 mod ddl;
+mod progress;
 mod query;
 mod reads;
+mod rebuild;
 mod reconcile;
 mod record;
 #[cfg(test)]
@@ -31,6 +34,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+pub use catalog::is_concurrently_altered;
 pub use changelog::Subscription;
 pub use clock::Clock;
 pub use context::{Context, Interrupt, Notice, Severity};
@@ -68,6 +72,7 @@ pub struct Database {
     disk: Arc<dyn Disk>,
     clock: Clock,
     sinks: Arc<sinks::Sinks>,
+    backfills: progress::Backfills,
     thread: Arc<Mutex<Option<JoinHandle<()>>>>,
 }
 

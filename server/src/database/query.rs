@@ -12,7 +12,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 use super::catalog::{column_types, describe};
 use super::source::connect;
 use super::staged::lost_row;
-use super::{Context, Notice, Transaction, system};
+use super::{Context, Database, Notice, Transaction, system};
 
 impl Transaction {
     /// Reads the statement's epoch, with this transaction's writes as they are now.
@@ -59,8 +59,9 @@ impl Reader<'_> {
         let Transaction { database, snapshot, .. } = self.transaction;
         let state = &snapshot.sources[&source.id];
         let is_outdated = database.is_outdated(&source, state, self.context)?;
-        let (history, watermark) = if is_outdated { (Vec::new(), None) } else { (state.extents(), state.watermark) };
-        let slices = connect(&source, &database.files)?.scan(&history, watermark, wanted, &database.pool);
+        let (state, Database { files, pool, .. }) = (if is_outdated { &Arc::default() } else { state }, database);
+        let rest = connect(&source, files)?.read_after(&state.extents(), state.watermark, wanted, pool);
+        let slices = state.replay(&source, wanted, files, pool)?.chain(rest);
         let (context, mut warned) = (self.context.clone(), false);
         Ok(Box::new(slices.flat_map(move |slice| match slice {
             Ok(Slice { changes, rejected, .. }) => {

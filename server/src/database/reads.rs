@@ -107,6 +107,8 @@ impl Version {
     fn is_same_in(&self, now: &RowSet, budget: &mut usize) -> bool {
         if std::ptr::eq(&*self.rows, now) {
             return true;
+        } else if self.rows.types() != now.types() {
+            return false;
         }
         let sides = [&*self.rows, now].map(|rows| Overlay::from(rows.clone()));
         let scans_agree = self.scans.iter().all(|((scan, condition), env)| {

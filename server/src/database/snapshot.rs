@@ -9,14 +9,17 @@ use millrace_incremental::plan::RelationId;
 use millrace_incremental::source::Rejected;
 use millrace_incremental::{Epoch, Weight};
 use millrace_planner::catalog::{self, Kind, Name, Relation};
-use millrace_scalar::{SqlError, SqlResult, SqlState};
+use millrace_scalar::{Datum, SqlError, SqlResult, SqlState, SqlType};
 use millrace_storage::{History, Index, RowSet};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
 use super::Notice;
-use super::catalog::{Catalog, CatalogChange, column_types, concurrently_dropped, describe, maintained_plan};
+use super::catalog::{
+    Catalog, CatalogChange, column_types, concurrently_altered, concurrently_dropped, describe, maintained_plan,
+};
 use super::clock::{FIRST_READING, aging_column};
+use super::rebuild::{fill, widened_set};
 use super::record::{REJECTED_LIMIT, Record, SourceRecord};
 use super::sinks::has_backlog;
 use super::source::SourceState;
@@ -213,16 +216,36 @@ impl Snapshot {
     }
 
     pub(super) fn empty_rows(&self, relation: &Relation) -> RowSet {
-        RowSet::new(column_types(relation)).with_indexes(&self.indexes_of(relation))
+        self.empty_rows_with(relation, column_types(relation), None)
+    }
+
+    /// As they will be once the relation has these columns and this index.
+    pub(super) fn empty_rows_with(
+        &self,
+        relation: &Relation,
+        types: Vec<SqlType>,
+        new: Option<&catalog::Index>,
+    ) -> RowSet {
+        RowSet::new(types).with_indexes(&self.indexes_of(relation, new))
+    }
+
+    /// Fails if the relation no longer has the columns that a statement was planned with.
+    pub(super) fn check_same_shape(&self, planned: &Relation) -> SqlResult<()> {
+        let present = self.catalog.require(planned.id)?;
+        match std::ptr::eq(&**present, planned) || column_types(present) == column_types(planned) {
+            true => Ok(()),
+            false => Err(concurrently_altered(planned)),
+        }
     }
 
     /// The indexes that the catalog asks for, one for each list of columns.
-    fn indexes_of(&self, relation: &Relation) -> Vec<Index> {
+    fn indexes_of(&self, relation: &Relation, new: Option<&catalog::Index>) -> Vec<Index> {
         let mut indexes: Vec<Index> = Vec::new();
-        for (key, unique) in self.catalog.keys(relation) {
-            match indexes.iter_mut().find(|index| index.columns == key.columns) {
+        let keys = self.catalog.keys(relation).into_iter().map(|(key, unique)| (key.columns, unique));
+        for (columns, unique) in keys.chain(new.map(|index| (index.columns.clone(), index.unique))) {
+            match indexes.iter_mut().find(|index| index.columns == columns) {
                 Some(index) => index.unique |= unique,
-                None => indexes.push(Index { columns: key.columns, unique }),
+                None => indexes.push(Index { columns, unique }),
             }
         }
         if let Kind::Table(table) = &relation.kind
@@ -243,7 +266,15 @@ impl Snapshot {
         let subject = match change {
             CatalogChange::Create(relation) => Some(relation.clone()),
             CatalogChange::Drop(id) => self.catalog.get(*id).cloned(),
-            CatalogChange::CreateSchema(_) | CatalogChange::DropSchema(_) => None,
+            CatalogChange::Alter(relation) => {
+                self.widen(relation);
+                None
+            }
+            CatalogChange::Replace(relation) => {
+                self.dataflows.insert(relation.id, self.epoch);
+                None
+            }
+            _ => None,
         };
         self.catalog.apply(change);
         let Some(relation) = subject else { return };
@@ -273,6 +304,22 @@ impl Snapshot {
         }
     }
 
+    /// Makes room for the columns that a new definition adds, if any.
+    fn widen(&mut self, new: &Relation) {
+        let Some(width) = self.catalog.get(new.id).map(|old| old.columns.len()).filter(|it| *it < new.columns.len())
+        else {
+            return;
+        };
+        let Some(rows) = self.rows.get(&new.id) else { return self.source_mut(new.id).note_width(width) };
+        if rows.types().len() == width {
+            let rows = widened_set(rows, new, &self.empty_rows(new)).expect("the rows were widened once already");
+            self.rows.insert(new.id, Arc::new(rows));
+        }
+        let added = (width..new.columns.len())
+            .map(|column| Datum::to_array([&fill(new, column).unwrap_or(Datum::Null)], &new.columns[column].ty));
+        Arc::make_mut(&mut self.histories[&new.id]).add_columns(self.epoch, &added.collect::<Vec<_>>());
+    }
+
     fn start_storing(&mut self, relation: &Relation) {
         self.rows.insert(relation.id, Arc::new(self.empty_rows(relation)));
         self.histories.entry(relation.id).or_insert_with(|| Arc::new(History::new(relation.id, 0)));
@@ -280,7 +327,7 @@ impl Snapshot {
 
     fn reindex(&mut self, id: RelationId) {
         if let Some(relation) = self.catalog.get(id) {
-            let rows = self.rows[&id].with_indexes(&self.indexes_of(relation));
+            let rows = self.rows[&id].with_indexes(&self.indexes_of(relation, None));
             self.rows.insert(id, Arc::new(rows));
         }
     }

@@ -3,18 +3,22 @@
 use std::sync::Arc;
 
 use imbl::Vector;
-use millrace_connectors::{FileAccess, Source, SourceDefinition, Watermark};
-use millrace_incremental::source::{Extent, ExtentKind};
+use millrace_connectors::{FileAccess, Slices, Source, SourceDefinition, Watermark};
+use millrace_incremental::Pool;
+use millrace_incremental::source::{Extent, ExtentKind, Slice};
 use millrace_planner::catalog::{self, Definition, Kind};
 use millrace_scalar::{Env, SqlError, SqlResult, Zone};
 use serde::{Deserialize, Serialize};
 
+use super::rebuild::widened;
 use super::{Context, Database};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SourceState {
     /// All that has been read, from which a new view or a restart gets the same rows.
     pub history: Vector<Arc<Extent>>,
+    /// For each time that columns were added: the length of `history` then, and how many there were before.
+    pub widths: Vec<(usize, usize)>,
     pub watermark: Option<i64>,
     pub rows_read: u64,
     pub rows_rejected: u64,
@@ -59,12 +63,37 @@ impl SourceState {
             if is_stored && let Some(earlier) = self.history.iter().rposition(|it| it.partition == extent.partition) {
                 self.history.remove(earlier);
             }
-            match self.history.back_mut().filter(|last| last.kind == ExtentKind::Generated && last.kind == extent.kind)
-            {
+            let is_merged =
+                extent.kind == ExtentKind::Generated && self.widths.last().is_none_or(|it| it.0 < self.history.len());
+            match self.history.back_mut().filter(|last| is_merged && last.kind == extent.kind) {
                 Some(last) => *last = Arc::new(Extent { start: last.start, floor: last.floor, ..extent }),
                 None => self.history.push_back(Arc::new(extent)),
             }
         }
+    }
+
+    pub fn note_width(&mut self, width: usize) {
+        self.widths.push((self.history.len(), width));
+    }
+
+    /// All the rows that were accepted. A column is NULL in those that were read before it was added.
+    pub fn replay(&self, source: &Definition, wanted: &[bool], files: &FileAccess, pool: &Pool) -> SqlResult<Slices> {
+        let (mut runs, mut start, extents) = (Vec::new(), 0, self.extents());
+        for &(end, width) in self.widths.iter().chain([&(extents.len(), source.columns.len())]) {
+            if start < end {
+                let then = Definition { columns: source.columns[..width].to_vec(), ..source.clone() };
+                runs.push((connect(&then, files)?, extents[start..end].to_vec(), wanted[..width].to_vec()));
+            }
+            start = end;
+        }
+        let (source, pool) = (source.clone(), pool.clone());
+        let slices =
+            runs.into_iter().flat_map(move |(reader, extents, wanted)| reader.replay(&extents, &wanted, &pool));
+        Ok(Box::new(slices.map(move |slice| {
+            let slice = slice?;
+            let changes = slice.changes.iter().map(|batch| widened(batch, &source)).collect::<SqlResult<_>>()?;
+            Ok(Slice { changes, ..slice })
+        })))
     }
 
     pub fn extents(&self) -> Vec<Extent> {
@@ -79,7 +108,7 @@ impl Database {
             return Ok(false);
         }
         let no_columns = vec![false; source.columns.len()];
-        for slice in connect(source, &self.files)?.replay(&state.extents(), &no_columns, &self.pool) {
+        for slice in state.replay(source, &no_columns, &self.files, &self.pool)? {
             context.interrupt.check()?;
             if slice.is_err() {
                 return Ok(true);

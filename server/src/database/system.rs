@@ -21,7 +21,7 @@ struct SystemRelation {
 }
 
 /// A relation's id is its position here, counted from 1.
-static RELATIONS: [SystemRelation; 6] = [
+static RELATIONS: [SystemRelation; 7] = [
     SystemRelation {
         name: "errors",
         columns: &[("relation", Text), ("sqlstate", Text), ("message", Text), ("count", Int8)],
@@ -66,6 +66,17 @@ static RELATIONS: [SystemRelation; 6] = [
             ("total_bytes", Int8),
         ],
         rows: checkpoints,
+    },
+    SystemRelation {
+        name: "backfills",
+        columns: &[
+            ("relation", Text),
+            ("kind", Text),
+            ("started_at", SqlType::TimestampTz(None)),
+            ("rows_done", Int8),
+            ("rows_total", Int8),
+        ],
+        rows: super::progress::rows,
     },
 ];
 

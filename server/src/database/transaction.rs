@@ -13,11 +13,13 @@ use millrace_incremental::Changes;
 use millrace_incremental::plan::RelationId;
 use millrace_planner::catalog::Relation;
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
-use millrace_storage::{Matches, Overlay};
+use millrace_storage::{Matches, Overlay, RowSet};
 
+use super::catalog::concurrently_altered;
 use super::context::PATIENCE;
 use super::coordinator::{Commit, Request, Verdict};
 use super::reads::{Reads, stale_read};
+use super::rebuild::{widened, widened_set};
 use super::snapshot::TableShared;
 use super::staged::{Staged, conflict_error};
 use super::{Context, Database, Notice, Snapshot};
@@ -110,6 +112,7 @@ impl Transaction {
         if self.reads.get_mut().is_none() {
             self.snapshot = self.database.snapshot();
         }
+        self.widen_writes();
         self.writes.values_mut().for_each(|staged| staged.offered = 0);
         self.warned = false;
         self.snapshot()
@@ -151,7 +154,9 @@ impl Transaction {
     pub fn stage(&mut self, table: RelationId, changes: &Changes, context: &Context) -> SqlResult<Changes> {
         let snapshot = self.snapshot();
         let relation = snapshot.catalog.require(table)?;
-        let accepted = self.staged(table)?.add(relation, changes, &snapshot, &context.env)?;
+        // A long `COPY` may be older than some columns.
+        let changes = widened(changes, relation).map_err(|_| concurrently_altered(relation))?;
+        let accepted = self.staged(table)?.add(relation, &changes, &snapshot, &context.env)?;
         if accepted.len() < changes.len() {
             self.warn_of_rejected(relation, context);
         }
@@ -196,6 +201,7 @@ impl Transaction {
     pub fn commit(mut self, context: &Context) -> SqlResult<u64> {
         let mut left_out = 0;
         loop {
+            self.widen_writes();
             let verdict = self.submit_in_turn(context)?;
             self.snapshot = self.database.snapshot();
             let snapshot = self.snapshot();
@@ -204,6 +210,7 @@ impl Transaction {
                 Verdict::Conflict(table, conflict) => {
                     return Err(conflict_error(conflict, &table, &snapshot, &context.env));
                 }
+                Verdict::Stale(_) if self.widen_writes() => {}
                 Verdict::Stale(relation) => return Err(stale_read(relation, &snapshot)),
                 Verdict::Overtaken(table) => {
                     let watermark = snapshot.table(table.id)?.watermark;
@@ -229,8 +236,31 @@ impl Transaction {
         Ok(result)
     }
 
-    pub(super) fn overlay(&self, relation: RelationId) -> SqlResult<Overlay> {
+    /// Gives staged rows the columns that their tables have gained, where these have a value for them.
+    fn widen_writes(&mut self) -> bool {
+        let mut has_widened = false;
+        for (id, staged) in &mut self.writes {
+            if let (Some(table), Ok(rows)) = (self.snapshot.catalog.get(*id), self.snapshot.stored(*id))
+                && staged.changes().types().len() < rows.types().len()
+                && let Ok(changes) = widened_set(staged.changes(), table, rows)
+            {
+                (staged.writes, has_widened) = (changes.into(), true);
+            }
+        }
+        has_widened
+    }
+
+    /// The stored rows, unless what is staged no longer fits them.
+    fn base(&self, relation: RelationId) -> SqlResult<&RowSet> {
         let rows = self.snapshot.stored(relation)?;
+        match self.writes.get(&relation).is_some_and(|staged| staged.changes().types().len() != rows.types().len()) {
+            true => Err(stale_read(relation, &self.snapshot)),
+            false => Ok(rows),
+        }
+    }
+
+    pub(super) fn overlay(&self, relation: RelationId) -> SqlResult<Overlay> {
+        let rows = self.base(relation)?;
         Ok(self
             .writes
             .get(&relation)
@@ -239,6 +269,7 @@ impl Transaction {
 
     fn staged(&mut self, table: RelationId) -> SqlResult<&mut Staged> {
         self.note_reads(|_| ());
+        self.base(table)?;
         let rows = self.snapshot.stored(table)?;
         Ok(self.writes.entry(table).or_insert_with(|| Staged::new(rows)))
     }

@@ -7,7 +7,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::{Client, Company, Outcome, Rows, Session};
 use crate::database::write::{self, Written};
-use crate::database::{Context, Notice, Severity, Transaction};
+use crate::database::{Context, Notice, Severity, Transaction, is_concurrently_altered};
 
 impl Session {
     /// Runs a statement. The caller takes its rows, then calls [`Self::commit_implicit`] or [`Self::fail`].
@@ -21,7 +21,11 @@ impl Session {
         self.check_not_failed(parsed.session_statement())?;
         let company = if self.is_between_transactions() { company } else { Company::Others };
         let context = self.context();
-        let outcome = self.run(parsed, parameters, company, &context, client);
+        let mut outcome = self.run(parsed, parameters, company, &context, client);
+        while company == Company::Alone && outcome.as_ref().is_err_and(is_concurrently_altered) {
+            self.transaction.open = None;
+            outcome = self.run(parsed, parameters, company, &context, client);
+        }
         self.send_notices(&context, client).and(outcome)
     }
 
@@ -98,6 +102,7 @@ impl Session {
                 Outcome::Done(_) => Err(SqlError::unsupported("COPY query must have a RETURNING clause")),
             },
             Statement::Create(_)
+            | Statement::Alter(_)
             | Statement::Drop { .. }
             | Statement::CreateSchema { .. }
             | Statement::DropSchema { .. } => {
@@ -184,6 +189,7 @@ fn writing_command(statement: &Statement) -> Option<String> {
         Statement::Truncate { .. } => "TRUNCATE TABLE",
         Statement::CopyFrom(_) => "COPY FROM",
         Statement::Create(create) => &format!("CREATE {}", create.definition.kind.object_type()),
+        Statement::Alter(alter) => &alter.tag,
         Statement::Drop { object_type, .. } => &format!("DROP {object_type}"),
         Statement::SetPaused { object_type, .. } => &format!("ALTER {object_type}"),
         Statement::InferSource(_) => "CREATE SOURCE",

@@ -12,10 +12,12 @@ mod tests;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use imbl::Vector;
 use millrace_incremental::Epoch;
 use millrace_incremental::plan::{HistoryLimits, RelationId};
 use millrace_scalar::SqlResult;
+use millrace_scalar::row::Rows;
 pub use reader::HistoryReader;
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +58,8 @@ pub struct History {
     floor: Epoch,
     steps: VecDeque<Step>,
     segments: VecDeque<Segment>,
+    /// Each epoch that added columns, with their encoding in the rows from before it.
+    additions: Vec<(Epoch, Vec<u8>)>,
     /// Each epoch's packed changes. [`History::settle`] empties it before the value is stored.
     #[serde(skip)]
     tail: Vector<(Epoch, Arc<Vec<u8>>)>,
@@ -66,8 +70,13 @@ pub struct History {
 impl History {
     /// Has no changes, and knows nothing of those up to `floor`.
     pub fn new(relation: RelationId, floor: Epoch) -> Self {
-        let (steps, segments, tail, tail_bytes) = Default::default();
-        Self { relation, floor, steps, segments, tail, tail_bytes }
+        let (steps, segments, additions, tail, tail_bytes) = Default::default();
+        Self { relation, floor, steps, segments, additions, tail, tail_bytes }
+    }
+
+    /// From `epoch` on, rows have more columns. Earlier ones are read with these values, one in each array.
+    pub fn add_columns(&mut self, epoch: Epoch, values: &[ArrayRef]) {
+        self.additions.push((epoch, Rows::exact(values, 1).row(0).to_vec()));
     }
 
     /// Adds the changes of a later epoch, whose clock is `now`. If the disk refuses them for long, the
@@ -164,6 +173,7 @@ impl History {
             return;
         }
         self.floor = epoch;
+        self.additions.retain(|(added, _)| *added > epoch);
         self.steps.retain(|step| step.last_epoch > epoch);
         self.segments.retain(|segment| segment.last_epoch > epoch);
         while let Some((_, packed)) = self.tail.front().filter(|(first, _)| *first <= epoch) {

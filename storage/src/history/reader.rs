@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use millrace_incremental::Epoch;
+use millrace_incremental::{Epoch, Weight};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::History;
@@ -36,9 +36,13 @@ impl History {
 }
 
 impl HistoryReader {
-    fn unpack(&self, packed: &[u8]) -> RowSet {
+    fn unpack(&self, epoch: Epoch, packed: &[u8]) -> RowSet {
         let mut changes = self.shape.clone();
-        changes.add_packed(packed);
+        let later = self.history.additions.iter().filter(|(added, _)| *added > epoch);
+        match &later.flat_map(|(_, values)| values).copied().collect::<Vec<u8>>()[..] {
+            [] => changes.add_packed(packed),
+            suffix => changes.add_packed(&with_suffix(packed, suffix)),
+        }
         changes
     }
 
@@ -88,14 +92,26 @@ impl Iterator for HistoryReader {
             if let Some((epoch, packed)) = block::first_entry(&self.body[self.position..]) {
                 self.position += ENTRY_BYTES + packed.len();
                 if epoch > self.after {
-                    return Some(Ok((epoch, self.unpack(packed))));
+                    return Some(Ok((epoch, self.unpack(epoch, packed))));
                 }
             } else if self.history.segments.is_empty() {
                 let (epoch, packed) = self.history.tail.pop_front()?;
-                return Some(Ok((epoch, self.unpack(&packed))));
+                return Some(Ok((epoch, self.unpack(epoch, &packed))));
             } else if let Err(error) = self.read_block() {
                 return Some(Err(error));
             }
         }
     }
+}
+
+fn with_suffix(mut packed: &[u8], suffix: &[u8]) -> Vec<u8> {
+    let mut widened = Vec::new();
+    while let Some((weight, rest)) = packed.split_first_chunk()
+        && let Some((length, rest)) = rest.split_first_chunk()
+    {
+        let row;
+        (row, packed) = rest.split_at(u32::from_le_bytes(*length) as usize);
+        RowSet::pack_row(&mut widened, &[row, suffix].concat(), Weight::from_le_bytes(*weight));
+    }
+    widened
 }

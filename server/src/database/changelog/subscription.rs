@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use millrace_batch::Batches;
-use millrace_incremental::plan::{Changelog, RelationId};
+use millrace_incremental::plan::{Changelog, Pane, RelationId};
 use millrace_incremental::{Changes, Delivery, Epoch};
 use millrace_planner::statement::{Subscribe, SubscribeTarget};
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
@@ -14,6 +14,7 @@ use super::feed::{Event, Queue};
 use super::past::Epochs;
 use crate::database::backfill::Lease;
 use crate::database::context::PATIENCE;
+use crate::database::rebuild::narrowed;
 use crate::database::{Context, Database, Snapshot};
 
 /// How much may wait in memory for a subscriber that has a history to fall back on.
@@ -192,7 +193,12 @@ impl Subscription {
         }
         self.pass(epoch);
         if epoch <= self.last_epoch && !changes.is_empty() {
-            let rows = envelope::wrap(&self.changelog, epoch, changes)?;
+            if !changes.types().starts_with(&self.types) {
+                return Err(SqlError::new(SqlState::ObjectNotInPrerequisiteState, "the view has other columns now"));
+            }
+            // Columns may have been added since it began.
+            let width = self.types.len() + usize::from(self.changelog.pane != Pane::Absent);
+            let rows = envelope::wrap(&self.changelog, epoch, &narrowed(changes, width.min(changes.types().len())))?;
             self.unread = Box::new(rows.chain(std::mem::replace(&mut self.unread, Box::new(std::iter::empty()))));
         }
         Ok(())

@@ -49,6 +49,16 @@ impl Dataflows {
         self.readers.get(&relation).into_iter().flat_map(|(readers, _)| readers).copied().collect()
     }
 
+    /// Notes that the relation now has this many columns. Those that are read are still among them.
+    pub fn resize(&mut self, relation: RelationId, width: usize) {
+        let Some((readers, wanted)) = self.readers.get_mut(&relation) else { return };
+        wanted.resize(width, false);
+        for reader in &*readers {
+            let columns = self.all.get_mut(reader).and_then(|dataflow| dataflow.reads.get_mut(&relation));
+            columns.into_iter().for_each(|columns| columns.resize(width, false));
+        }
+    }
+
     fn insert(&mut self, id: RelationId, plan: &Plan, reads: Reads) -> &mut Dataflow {
         for (&relation, columns) in &reads {
             let (readers, wanted) = self.readers.entry(relation).or_insert_with(|| (BTreeSet::new(), columns.clone()));

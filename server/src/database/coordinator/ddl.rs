@@ -5,33 +5,19 @@ use std::sync::Arc;
 
 use millrace_incremental::plan::RelationId;
 use millrace_planner::catalog::{Definition, Kind, Name, Relation};
-use millrace_scalar::{Env, SqlError, SqlResult, SqlState};
-use millrace_storage::{Conflict, Index, RowSet, Writes};
+use millrace_scalar::{SqlError, SqlResult, SqlState};
+use millrace_storage::RowSet;
 
 use super::Coordinator;
 use crate::database::backfill::Contents;
 use crate::database::catalog::{CatalogChange, describe, maintained_plan, needs};
 use crate::database::record::{Record, TableRecord};
-use crate::database::staged::format_key;
 use crate::database::{Notice, system};
 
 impl Coordinator {
-    /// Creates an empty table, a source, a plain view or an index.
-    pub fn create(&mut self, definition: Definition, env: &Env) -> SqlResult<()> {
+    /// Creates an empty table, a source or a plain view.
+    pub fn create(&mut self, definition: Definition) -> SqlResult<()> {
         self.check_creatable(&definition)?;
-        if let Kind::Index(index) = &definition.kind
-            && index.unique
-        {
-            let rows = self.head.stored(index.on)?;
-            let indexed = rows.emptied().with_indexes(&[Index { columns: index.columns.clone(), unique: true }]);
-            if let Err(Conflict::Duplicate { columns, row }) = Writes::from(rows.clone()).commit(&indexed) {
-                let key = format_key(self.head.catalog.require(index.on)?, &columns, &row, env);
-                let message = format!("could not create unique index \"{}\"", definition.name.name);
-                return Err(
-                    SqlError::new(SqlState::UniqueViolation, message).detail(format!("Key {key} is duplicated."))
-                );
-            }
-        }
         let id = self.allocate_id();
         self.change_catalog(vec![creation(id, definition)])?;
         self.adjust_sources(vec![id]);
@@ -107,10 +93,7 @@ impl Coordinator {
             let error = SqlError::new(SqlState::DuplicateSchema, format!("schema \"{name}\" already exists"));
             return if if_not_exists { Ok(vec![Notice::info(format!("{error}, skipping"))]) } else { Err(error) };
         }
-        if name.starts_with("pg_") || name == "information_schema" {
-            let error = SqlError::new(SqlState::ReservedName, format!("unacceptable schema name \"{name}\""));
-            return Err(error.detail("The name is reserved for system schemas."));
-        }
+        check_schema_name(&name)?;
         self.change_catalog(vec![CatalogChange::CreateSchema(name)]).map(|()| Vec::new())
     }
 
@@ -192,7 +175,7 @@ impl Coordinator {
         self.open_epoch(Record { catalog, ..Record::default() }, &[])
     }
 
-    fn check_creatable(&self, definition: &Definition) -> SqlResult<()> {
+    pub(super) fn check_creatable(&self, definition: &Definition) -> SqlResult<()> {
         let Name { schema, name } = &definition.name;
         if schema == system::SCHEMA {
             let message = format!("permission denied to create \"{schema}.{name}\"");
@@ -214,6 +197,14 @@ impl Coordinator {
 
 pub(super) fn creation(id: RelationId, definition: Definition) -> CatalogChange {
     CatalogChange::Create(Arc::new(Relation { id, definition }))
+}
+
+pub(super) fn check_schema_name(name: &str) -> SqlResult<()> {
+    if name.starts_with("pg_") || name == "information_schema" {
+        let error = SqlError::new(SqlState::ReservedName, format!("unacceptable schema name \"{name}\""));
+        return Err(error.detail("The name is reserved for system schemas."));
+    }
+    Ok(())
 }
 
 pub(super) fn no_such_schema(name: &str) -> SqlError {

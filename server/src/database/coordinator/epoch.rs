@@ -88,6 +88,9 @@ impl Coordinator {
         let mut results = Vec::new();
         for (id, staged) in &mut writes {
             let (table, earlier) = (self.head.catalog.require(*id)?, updates.get(id));
+            if staged.changes().types().len() != table.columns.len() {
+                return Ok(Verdict::Stale(*id));
+            }
             staged.stamp(table, clock);
             let watermark = self.head.table(*id)?.watermark.max(earlier.and_then(|update| update.staged.watermark));
             if staged.is_overtaken(table, watermark) {

@@ -4,6 +4,7 @@
 //! has the workers compute the epoch, and hands the result to the publisher, which alone waits for the
 //! disk. So no answer, row or change leaves this thread but through [`Coordinator::after_publishing`].
 
+mod alter;
 mod checkpoint;
 mod dataflows;
 mod ddl;
@@ -107,6 +108,7 @@ impl Coordinator {
             disk: self.disk.clone(),
             clock: self.clock,
             sinks: Arc::default(),
+            backfills: Default::default(),
             thread: Arc::default(),
         }
     }
@@ -189,7 +191,7 @@ impl Coordinator {
         if let Some(store) = self.catalog_store.clone().filter(|_| !record.catalog.is_empty()) {
             let changes = record.catalog.clone();
             self.after_publishing(move || {
-                if let Err(error) = store.update(changes.iter().map(|change| change.stored_entry())) {
+                if let Err(error) = store.update(changes.iter().flat_map(|change| change.stored_entries())) {
                     tracing::warn!(%error, "could not update the catalog; the next start rebuilds it");
                 }
             });

@@ -70,7 +70,7 @@ impl Coordinator {
         for table in self.head.tables.values() {
             *table.shared.serials.lock() = table.serials.iter().copied().collect();
         }
-        let entries = self.head.catalog.creations().into_iter().map(|change| change.stored_entry());
+        let entries = self.head.catalog.creations().into_iter().flat_map(|change| change.stored_entries());
         let entries = entries.filter_map(|(key, value)| Some((key, value?))).collect();
         self.catalog_store = Some(Arc::new(CatalogStore::open(self.directory.path(), &entries)?));
         self.adjust_sources(self.head.sources.keys().copied().collect());

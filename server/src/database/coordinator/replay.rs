@@ -10,7 +10,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::Coordinator;
 use crate::database::backfill::{Contents, history, in_portions, reads};
-use crate::database::catalog::{CatalogChange, describe, maintained_plan};
+use crate::database::catalog::{CatalogChange, column_types, describe, maintained_plan};
 use crate::database::record::{Record, SourceRead, SourceRecord};
 use crate::database::source::connect;
 use crate::database::{shutting_down, sinks};
@@ -36,7 +36,8 @@ impl Coordinator {
                     }
                 }
                 CatalogChange::Drop(id) => dropped.push(*id),
-                CatalogChange::CreateSchema(_) | CatalogChange::DropSchema(_) => {}
+                CatalogChange::Alter(relation) => self.dataflows.resize(relation.id, column_types(relation).len()),
+                _ => {}
             }
         }
         let reads = record.sources.iter().filter_map(|source| match source {

@@ -16,6 +16,9 @@ impl Coordinator {
             self.open_epoch(Record { pause: Some((id, paused)), ..Record::default() }, &[])?;
             self.adjust_sources(vec![id]);
         }
+        if !paused && self.head.failures.contains_key(&id) {
+            self.reopen_source(id);
+        }
         Ok(())
     }
 

@@ -96,6 +96,22 @@ impl Coordinator {
         self.open_epoch(Record { sources: vec![SourceRecord::Rewind(source)], ..Record::default() }, &[])
     }
 
+    /// Has a source go on from its position with a new reader, even after a failure.
+    pub(super) fn reopen_source(&mut self, id: RelationId) {
+        if !self.head.sources.contains_key(&id) {
+            return;
+        }
+        self.sources.readers.remove(&id);
+        self.head.failures.remove(&id);
+        self.touch();
+        self.adjust_sources(vec![id]);
+        // A mark means something only to the reader that made it.
+        let waiters = self.sources.waiters.extract_if(.., |waiter| waiter.marks.iter().any(|mark| mark.0 == id));
+        for waiter in waiters.collect::<Vec<_>>() {
+            self.wait_for(waiter.relation, waiter.reply);
+        }
+    }
+
     /// Opens, closes or narrows the readers of those relations that are sources, to suit the dataflows.
     pub(super) fn adjust_sources(&mut self, relations: Vec<RelationId>) {
         for id in relations {

@@ -58,21 +58,21 @@ impl Sinks {
     /// Commits what each has written, and ends its thread.
     pub fn stop(&self) {
         let _adjusting = self.adjusting.lock();
-        self.stop_unless(|_| false);
+        self.stop_unless(|_, _| false);
     }
 
-    fn stop_unless(&self, is_kept: impl Fn(RelationId) -> bool) {
-        let stopping: Vec<_> = self.workers.lock().extract_if(.., |id, _| !is_kept(*id)).collect();
+    fn stop_unless(&self, is_kept: impl Fn(RelationId, &Worker) -> bool) {
+        let stopping: Vec<_> = self.workers.lock().extract_if(.., |id, worker| !is_kept(*id, worker)).collect();
         stopping.into_iter().for_each(|(_, worker)| worker.stop());
     }
 }
 
 impl Database {
-    /// Gives each sink with a target its thread, and ends those of sinks that are gone.
+    /// Gives each sink with a target its thread, and ends those of sinks that are gone or altered.
     pub(super) fn adjust_sinks(&self) -> SqlResult<()> {
         let _adjusting = self.sinks.adjusting.lock();
         let snapshot = self.snapshot();
-        self.sinks.stop_unless(|id| snapshot.catalog.get(id).is_some());
+        self.sinks.stop_unless(|id, worker| snapshot.catalog.get(id).is_some_and(|sink| worker.serves(sink)));
         for relation in snapshot.catalog.relations().filter(|relation| has_backlog(relation)) {
             if !self.sinks.workers.lock().contains_key(&relation.id) {
                 let worker = Worker::start(self.clone(), relation.clone())?;

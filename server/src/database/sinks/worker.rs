@@ -33,6 +33,7 @@ pub enum Command {
 }
 
 pub struct Worker {
+    relation: Arc<Relation>,
     commands: Sender<Command>,
     progress: Arc<Mutex<Progress>>,
     thread: JoinHandle<()>,
@@ -42,13 +43,23 @@ impl Worker {
     pub fn start(database: Database, relation: Arc<Relation>) -> SqlResult<Self> {
         let (commands, inbox) = unbounded();
         let progress = Arc::<Mutex<Progress>>::default();
-        let mut task =
-            Task { database, relation, inbox, progress: progress.clone(), target: None, flushes: Vec::new() };
+        let mut task = Task {
+            database,
+            relation: relation.clone(),
+            inbox,
+            progress: progress.clone(),
+            target: None,
+            flushes: Vec::new(),
+        };
         // The target is taken before the next statement can ask for it. The thread meets any failure again.
         task.target = task.open(&task.database.snapshot()).ok();
         let thread = thread::Builder::new().name("sink".to_owned()).spawn(move || task.run());
         let failed = |error| SqlError::new(SqlState::OutOfMemory, format!("could not start a sink's thread: {error}"));
-        Ok(Self { commands, progress, thread: thread.map_err(failed)? })
+        Ok(Self { relation, commands, progress, thread: thread.map_err(failed)? })
+    }
+
+    pub fn serves(&self, sink: &Arc<Relation>) -> bool {
+        Arc::ptr_eq(&self.relation, sink)
     }
 
     pub fn progress(&self) -> Progress {
