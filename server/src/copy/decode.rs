@@ -15,17 +15,13 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const QUOTED_CHARACTERS: usize = 100;
 
 /// The line on which each row starts.
-pub(crate) struct Origins {
+struct Origins {
     table: String,
     /// Row and line, for each row that does not start on the line after its predecessor's.
     jumps: Vec<(usize, usize)>,
 }
 
 impl Origins {
-    pub fn describe_row(&self, row: usize) -> String {
-        self.describe_line(self.line_of(row))
-    }
-
     fn describe_line(&self, line: usize) -> String {
         format!("COPY {}, line {line}", self.table)
     }
@@ -68,6 +64,7 @@ pub(crate) struct Decoder<'a> {
     /// The line on which the next record starts. In the binary format, a row counts as a line.
     line: usize,
     rows: usize,
+    rows_in_batches: usize,
     batches: Vec<Changes>,
     origins: Origins,
     /// For the caller to take and pass on.
@@ -92,6 +89,7 @@ impl<'a> Decoder<'a> {
             scratch: Vec::new(),
             line: 1,
             rows: 0,
+            rows_in_batches: 0,
             batches: Vec::new(),
             origins: Origins { table: table.to_owned(), jumps: Vec::new() },
             warning: None,
@@ -103,10 +101,17 @@ impl<'a> Decoder<'a> {
         self.decode_pending(false)
     }
 
-    pub fn finish(mut self) -> SqlResult<(Vec<Changes>, Origins)> {
-        self.decode_pending(true)?;
-        self.finish_batch();
-        Ok((self.batches, self.origins))
+    pub fn finish(&mut self) -> SqlResult<()> {
+        self.decode_pending(true).map(|()| self.finish_batch())
+    }
+
+    /// Those that have been completed since the last call.
+    pub fn take_batches(&mut self) -> Vec<Changes> {
+        std::mem::take(&mut self.batches)
+    }
+
+    pub fn describe_row(&self, row: usize) -> String {
+        self.origins.describe_line(self.origins.line_of(row))
     }
 
     fn decode_pending(&mut self, at_end: bool) -> SqlResult<()> {
@@ -146,12 +151,28 @@ impl<'a> Decoder<'a> {
             }
             self.line += 1 + memchr::memchr_iter(b'\n', record).count();
             data = &data[line.consumed..];
+            if self.stage == Stage::Rows {
+                data = self.decode_plain_lines(data)?;
+            }
         }
         // PostgreSQL drops what follows the marker, which would lose the rest of a file silently.
         if data.iter().all(u8::is_ascii_whitespace) {
             return Ok(&[]);
         }
         Err(bad_format("data follows the end-of-copy marker").hint("Quote or escape a value of \"\\.\"."))
+    }
+
+    /// Takes a run of lines that need no look each for their end or their encoding. Returns what follows.
+    fn decode_plain_lines<'d>(&mut self, data: &'d [u8]) -> SqlResult<&'d [u8]> {
+        let Ok(lines) = text::from_utf8(self.scanner.plain_lines(data)) else { return Ok(data) };
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', lines.as_bytes()) {
+            let record = &lines[start..end];
+            self.decode_record(record).map_err(|error| self.diagnose(error, record))?;
+            self.line += 1;
+            start = end + 1;
+        }
+        Ok(&data[start..])
     }
 
     /// Adds the likely cause to a record's error, where the record as a whole shows one.
@@ -274,7 +295,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn finish_batch(&mut self) {
-        let len = self.rows - self.batches.len() * BATCH_ROWS;
+        let len = self.rows - std::mem::replace(&mut self.rows_in_batches, self.rows);
         if len > 0 {
             let columns = self.targets.iter_mut().map(|target| target.builder.finish()).collect();
             self.batches.push(Changes::inserts(columns, len));

@@ -27,6 +27,7 @@ impl<'a> Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = Field<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Field<'a>> {
         let rest = self.rest?;
         let bytes = rest.as_bytes();
@@ -57,6 +58,7 @@ fn closing_quote(bytes: &[u8], mut at: usize, quoting: Quoting) -> usize {
 }
 
 impl<'a> Field<'a> {
+    #[inline]
     pub fn value(&self, quoting: Option<Quoting>, scratch: &'a mut Vec<u8>) -> SqlResult<&'a str> {
         if !self.is_encoded {
             return Ok(self.raw);

@@ -1,9 +1,12 @@
 //! Finds where the records of text and CSV data end, however the data is cut into messages.
 
-use memchr::{memchr2, memchr3};
+use memchr::{memchr2, memchr3, memrchr};
 use millrace_scalar::SqlResult;
 
 use super::{Quoting, bad_format};
+
+/// How much is looked through for plain lines at a time, so that it stays in the cache.
+const PLAIN_WINDOW_BYTES: usize = 16 << 10;
 
 /// A record: how long it is without its line ending, and with it.
 pub(super) struct Line {
@@ -53,6 +56,16 @@ impl LineScanner {
         }
         self.scanned = 0;
         Ok(Some(Line { len: data.len(), consumed: data.len() }))
+    }
+
+    /// The whole lines at the start of `data` that hold no quote, escape or carriage return. It follows a record.
+    pub fn plain_lines<'d>(&self, data: &'d [u8]) -> &'d [u8] {
+        if self.ends_with_return != Some(false) {
+            return &[];
+        }
+        let window = &data[..data.len().min(PLAIN_WINDOW_BYTES)];
+        let special = memchr3(b'\r', b'\\', self.quoting.map_or(b'\\', |quoting| quoting.quote), window);
+        &window[..memrchr(b'\n', &window[..special.unwrap_or(window.len())]).map_or(0, |last| last + 1)]
     }
 
     fn find_special(&self, data: &[u8]) -> Option<usize> {

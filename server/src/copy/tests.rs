@@ -28,7 +28,8 @@ fn decode_in_pieces(options: &CopyOptions, data: &[u8], piece: usize) -> SqlResu
     let env = Env::default();
     let mut decoder = Decoder::new("t", columns(), options, &env);
     data.chunks(piece).try_for_each(|piece| decoder.push(piece))?;
-    Ok(decoder.finish()?.0.iter().flat_map(Changes::to_rows).map(|(row, _)| row).collect())
+    decoder.finish()?;
+    Ok(decoder.take_batches().iter().flat_map(Changes::to_rows).map(|(row, _)| row).collect())
 }
 
 /// The rows as `a|b;a|b`, or the error. How the data is cut must not matter.

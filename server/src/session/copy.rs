@@ -5,7 +5,8 @@ use millrace_scalar::SqlResult;
 
 use super::{Client, Company, Outcome, Rows, Session};
 use crate::copy::{Decoder, Encoder};
-use crate::database::{Context, Notice, Severity, write};
+use crate::database::write::{self, Refusal};
+use crate::database::{Context, Notice, Severity};
 
 impl Session {
     pub(super) fn copy_from(
@@ -18,18 +19,30 @@ impl Session {
         let columns = copy.columns.iter().map(|&index| copy.table.columns[index].clone()).collect();
         let mut decoder = Decoder::new(&copy.table.name.name, columns, &copy.options, &context.env);
         client.begin_copy_in(copy.options.format, copy.columns.len())?;
-        while let Some(data) = client.receive_copy(&context.interrupt)? {
-            let pushed = decoder.push(&data);
-            if let Some(report) = decoder.warning.take() {
-                context.notify(Notice { severity: Severity::Warning, report });
+        let loaded = write::copy(self.open_transaction(), copy, context, |send| {
+            loop {
+                let data = client.receive_copy(&context.interrupt)?;
+                let decoded = match &data {
+                    Some(data) => decoder.push(data),
+                    None => decoder.finish(),
+                };
+                if let Some(report) = decoder.warning.take() {
+                    context.notify(Notice { severity: Severity::Warning, report });
+                }
+                if !decoder.take_batches().into_iter().all(send) || data.is_none() || decoded.is_err() {
+                    return decoded;
+                }
             }
-            pushed?;
-        }
-        let (batches, origins) = decoder.finish()?;
-        let written = self.write(company, context, |transaction| {
-            write::copy(transaction, copy, &batches, |row| origins.describe_row(row), context)
+        });
+        let mut count = loaded.map_err(|Refusal { error, row }| match row {
+            Some(row) => error.context(decoder.describe_row(row)),
+            None => error,
         })?;
-        Outcome::done(format!("COPY {}", written.count))
+        // The count leaves out rows that other writers have made late meanwhile.
+        if let Some(transaction) = self.transaction.open.take_if(|_| company == Company::Alone) {
+            count -= transaction.commit(context)?;
+        }
+        Outcome::done(format!("COPY {count}"))
     }
 
     pub(super) fn copy_to(

@@ -5,16 +5,18 @@
 mod conflict;
 mod constraints;
 mod defaults;
+mod load;
 
 use arrow::array::ArrayRef;
 use millrace_incremental::Changes;
 use millrace_planner::catalog::{Kind, Relation, Table};
-use millrace_planner::statement::{CopyFrom, Insert, Modify, Returning};
+use millrace_planner::statement::{Insert, Modify, Returning};
 use millrace_scalar::{Env, Evaluator, Expr, SqlError, SqlResult, SqlState};
 
 use super::{Context, Transaction};
 use conflict::Arbiter;
 use constraints::Constraints;
+pub use load::{Refusal, copy};
 
 #[derive(Default)]
 pub struct Written {
@@ -81,41 +83,6 @@ pub fn delete(transaction: &mut Transaction, delete: &Modify, context: &Context)
         written.add(&batch, delete.returning.as_ref(), &context.env)?;
     }
     Ok(written)
-}
-
-/// Stores `batches`, which hold the copied columns. `describe_row` says where a refused row came from.
-pub fn copy(
-    transaction: &mut Transaction,
-    copy: &CopyFrom,
-    batches: &[Changes],
-    describe_row: impl Fn(usize) -> String,
-    context: &Context,
-) -> SqlResult<Written> {
-    let constraints = Constraints::new(&copy.table, &context.env)?;
-    let (mut written, mut first_row) = (Written::default(), 0);
-    for batch in batches {
-        context.interrupt.check()?;
-        let rows = defaults::complete(transaction, &copy.table, &copy.columns, batch, &context.env)?;
-        let mut store = |rows: &Changes| {
-            constraints.check(rows)?;
-            transaction.stage(copy.table.id, rows, context)
-        };
-        match store(&rows) {
-            Ok(stored) => written.count += stored.len() as u64,
-            Err(error) if error.state == SqlState::QueryCanceled => return Err(error),
-            Err(error) => {
-                let refused = first_refused(&rows, store);
-                return Err(refused.map_or(error, |(row, error)| error.context(describe_row(first_row + row))));
-            }
-        }
-        first_row += batch.len();
-    }
-    Ok(written)
-}
-
-/// Stores the rows one by one to find the culprit. The transaction is about to be rolled back.
-fn first_refused(rows: &Changes, mut store: impl FnMut(&Changes) -> SqlResult<Changes>) -> Option<(usize, SqlError)> {
-    (0..rows.len()).find_map(|row| Some((row, store(&rows.slice(row, 1)).err()?)))
 }
 
 fn table_of(relation: &Relation) -> SqlResult<&Table> {
