@@ -16,5 +16,6 @@ mod syntax;
 mod tests;
 
 pub use api::{Context, Description, Parameter, describe, execute_arguments, plan};
+pub use bind::parse_size;
 pub use syntax::secrets::{hide_option, hide_secrets};
 pub use syntax::{Arguments, Parsed, parse};

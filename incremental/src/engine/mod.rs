@@ -70,6 +70,8 @@ pub struct Engine {
     commands: Vec<Sender<Command>>,
     pool: Pool,
     schedule: Schedule,
+    /// Closes when the workers have taken the last portion of a restore.
+    loading: Option<Receiver<()>>,
     /// Joins the workers when dropped.
     _guards: WorkerGuards<()>,
 }
@@ -84,7 +86,7 @@ impl Engine {
             Worker::run(timely, inbox.clone(), shared.clone());
         })
         .expect("the workers' threads start");
-        Self { commands, pool, schedule: Schedule::default(), _guards }
+        Self { commands, pool, schedule: Schedule::default(), loading: None, _guards }
     }
 
     pub fn pool(&self) -> Pool {
@@ -141,8 +143,10 @@ impl Engine {
     /// Gives a new dataflow some of its state: the sum of all that was frozen, each record once, from
     /// any number of workers. Before a spill, each key's records must be complete.
     pub fn restore(&mut self, relation: RelationId, records: Records) {
-        let records = Arc::new(records);
-        self.broadcast(|_| Command::Load(relation, records.clone()));
+        let (records, (done, all_done)) = (Arc::new(records), unbounded());
+        self.broadcast(move |_| Command::Load(relation, records.clone(), done.clone()));
+        // The caller reads the next portion meanwhile, but no more than that.
+        self.loading.replace(all_done).into_iter().flatten().for_each(drop);
     }
 
     /// Ends a restore, with the clock and all the watermarks as they stood at the last freeze. It stands

@@ -29,10 +29,10 @@ pub(super) enum Command {
         reply: Sender<Vec<Outcome>>,
     },
     Save(Arc<[RelationId]>, Sender<Vec<(RelationId, Records)>>),
-    Load(RelationId, Arc<Records>),
+    /// Dropping the sender says that it is done, here and below.
+    Load(RelationId, Arc<Records>, Sender<()>),
     Resume(RelationId, Arc<Times>),
     Measure(Sender<Vec<StateSize>>),
-    /// Dropping the sender says that it is done.
     Spill(RelationId, NodeId, Arc<dyn Scratch>, Sender<()>),
     Stop,
 }
@@ -66,7 +66,7 @@ impl<'a> Worker<'a> {
                         relations.iter().map(|&relation| (relation, worker.dataflow(relation).save())).collect(),
                     ));
                 }
-                Command::Load(relation, records) => {
+                Command::Load(relation, records, _done) => {
                     let placement = Placement { worker: worker.timely.index(), workers: worker.timely.peers() };
                     worker.dataflow(relation).load(&records, placement);
                 }

@@ -29,7 +29,8 @@ pub(super) fn history_limits(settings: &mut Settings) -> SqlResult<HistoryLimits
     })
 }
 
-fn parse_size(written: &str) -> Option<u64> {
+/// A number of bytes as PostgreSQL writes it, such as `512MB`.
+pub fn parse_size(written: &str) -> Option<u64> {
     let written = written.trim().to_ascii_lowercase();
     let number = written.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let unit = Some(&written[number.len()..]).filter(|unit| !unit.is_empty()).unwrap_or("b");

@@ -47,6 +47,7 @@ use crate::{Context, Parameter};
 use cte::{Cte, Shared};
 use scope::{Level, Read};
 
+pub use changelog::parse_size;
 pub use settings::Settings;
 pub use types::{check_collation, resolve_type};
 

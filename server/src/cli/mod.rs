@@ -83,6 +83,9 @@ struct EngineArgs {
     #[arg(long, env = "MILLRACE_FILE_ROOT", value_name = "DIR", default_value = ".", value_delimiter = ':')]
     #[arg(value_parser = existing_folder)]
     file_root: Vec<PathBuf>,
+    /// Move state and rows to disk to stay within this much memory, such as 512MB or 8GB [default: no limit]
+    #[arg(long, env = "MILLRACE_MEMORY_LIMIT", value_name = "SIZE", value_parser = size)]
+    memory_limit: Option<usize>,
     /// What now() and the timers of views read
     #[arg(long, env = "MILLRACE_CLOCK", value_enum, default_value = "system")]
     clock: Clock,
@@ -99,6 +102,7 @@ impl EngineArgs {
             clock: self.clock,
             checkpoint_interval: Duration::MAX,
             restore: None,
+            memory_limit: self.memory_limit,
         }
     }
 }
@@ -145,6 +149,11 @@ fn http_address(text: &str) -> Result<String, String> {
         loopback_address(text)?;
     }
     Ok(text.to_owned())
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let bytes = millrace_planner::parse_size(text).and_then(|bytes| usize::try_from(bytes).ok());
+    bytes.filter(|&bytes| bytes > 0).ok_or_else(|| "expected a whole number of kB, MB, GB or TB, such as 512MB".into())
 }
 
 fn existing_folder(text: &str) -> Result<PathBuf, String> {

@@ -72,6 +72,7 @@ impl Database {
         let history = history(&snapshot, &reads(plan, &snapshot)?, &self.files, &self.pool)?;
         in_portions(history, |inputs| {
             context.interrupt.check()?;
+            self.memory.relieve_rows(&mut contents.rows);
             contents.absorb(self.ask(move |coordinator| coordinator.catch_up(id, inputs))?)
         })?;
         context.interrupt.check()?;

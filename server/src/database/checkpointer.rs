@@ -19,6 +19,7 @@ use millrace_storage::{Checkpoints, Collection, History, Increment, RowSet};
 use serde::{Deserialize, Serialize};
 
 use super::catalog::FIRST_USER_ID;
+use super::memory::MemoryLimit;
 use super::sinks::has_backlog;
 use super::{Context, Database, Snapshot, shutting_down};
 
@@ -74,7 +75,7 @@ fn state_collection(created: Epoch) -> Collection {
 
 impl Checkpointer {
     /// Loads all of the last checkpoint but the dataflows' state.
-    pub fn open(disk: Arc<dyn Disk>) -> SqlResult<(Self, Saved)> {
+    pub fn open(disk: Arc<dyn Disk>, memory: &MemoryLimit) -> SqlResult<(Self, Saved)> {
         let files = Checkpoints::open(disk.clone())?;
         let mut saved = match files.contents() {
             [] => Saved { version: VERSION, next_id: FIRST_USER_ID, snapshot: Snapshot::new() },
@@ -91,12 +92,19 @@ impl Checkpointer {
                 RowSet::pack_row(&mut packed, row, weight);
                 if packed.len() >= PORTION_BYTES {
                     rows.add_packed(&std::mem::take(&mut packed));
+                    memory.relieve_rows(&mut rows);
                 }
             })?;
             rows.add_packed(&packed);
+            memory.relieve_rows(&mut rows);
             snapshot.rows.insert(id, Arc::new(rows));
         }
-        Ok((Self { disk, files, base: snapshot.clone(), unsaved: Vec::new() }, saved))
+        Ok((Self { disk, files, base: Snapshot::new(), unsaved: Vec::new() }, saved))
+    }
+
+    /// Takes the snapshot that it has loaded, once the dataflows have made what room they need.
+    pub fn start_from(&mut self, snapshot: &Snapshot) {
+        self.base = snapshot.clone();
     }
 
     pub fn first_log(&self) -> u64 {

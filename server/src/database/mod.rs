@@ -13,6 +13,7 @@ mod clock;
 mod context;
 mod coordinator;
 mod ddl;
+mod memory;
 mod progress;
 mod query;
 mod reads;
@@ -60,6 +61,8 @@ pub struct Config {
     pub checkpoint_interval: Duration,
     /// A savepoint to copy into the data directory, which must hold no database.
     pub restore: Option<PathBuf>,
+    /// In bytes, for the whole process.
+    pub memory_limit: Option<usize>,
 }
 
 /// A handle to a running database.
@@ -71,6 +74,7 @@ pub struct Database {
     files: Arc<FileAccess>,
     disk: Arc<dyn Disk>,
     clock: Clock,
+    memory: memory::MemoryLimit,
     sinks: Arc<sinks::Sinks>,
     backfills: progress::Backfills,
     thread: Arc<Mutex<Option<JoinHandle<()>>>>,

@@ -46,6 +46,7 @@ impl Instance {
             clock: Clock::Manual,
             checkpoint_interval: Duration::MAX,
             restore: None,
+            memory_limit: None,
         };
         Ok(Self { database: Coordinator::start(config, Some(Arc::new(disk.clone())))?, _directory: directory })
     }

@@ -53,7 +53,14 @@ static RELATIONS: [SystemRelation; 7] = [
     },
     SystemRelation {
         name: "operators",
-        columns: &[("relation", Text), ("operator", Text), ("state_rows", Int8), ("state_bytes", Int8), ("node", Int4)],
+        columns: &[
+            ("relation", Text),
+            ("operator", Text),
+            ("state_rows", Int8),
+            ("state_bytes", Int8),
+            ("spilled_bytes", Int8),
+            ("node", Int4),
+        ],
         rows: operators,
     },
     SystemRelation {
@@ -166,7 +173,8 @@ fn operators(snapshot: &Snapshot, database: &Database) -> SqlResult<Rows> {
     let rows = sizes.into_iter().map(|size| {
         // A subscription's plan is not in the catalog.
         let plan = snapshot.catalog.get(size.relation).and_then(|relation| maintained_plan(relation));
-        let numbers = [size.rows, size.bytes, size.node].map(|number| Datum::Int(number as i64));
+        let numbers =
+            [size.rows, size.bytes, size.spilled_bytes as usize, size.node].map(|number| Datum::Int(number as i64));
         let operator =
             plan.and_then(|plan| plan.nodes.get(size.node)).map_or(Datum::Null, |node| text(operator_name(&node.op)));
         [name(snapshot, size.relation), operator].into_iter().chain(numbers).collect()

@@ -33,6 +33,8 @@ pub struct Checkpointing {
     /// The newest epoch that a checkpoint holds, or will if those under way succeed.
     covered: Epoch,
     under_way: usize,
+    /// Whether that checkpoint may have many rows that are not spilled.
+    holds_memory: bool,
     /// One interval after the first change that no checkpoint covers.
     next: Option<Instant>,
     finished: VecDeque<Summary>,
@@ -60,7 +62,16 @@ impl Checkpointing {
                 }
             }
         })?;
-        Ok(Self { jobs, thread, interval, covered, under_way: 0, next: None, finished: VecDeque::new() })
+        Ok(Self {
+            jobs,
+            thread,
+            interval,
+            covered,
+            under_way: 0,
+            holds_memory: covered > 0,
+            next: None,
+            finished: VecDeque::new(),
+        })
     }
 
     pub fn due(&self) -> Option<Instant> {
@@ -80,6 +91,7 @@ impl Coordinator {
         match self.freeze() {
             Ok(frozen) => {
                 (self.checkpointing.covered, self.checkpointing.next) = (self.head.epoch, None);
+                self.checkpointing.holds_memory = true;
                 let jobs = self.checkpointing.jobs.clone();
                 self.after_publishing(move || drop(jobs.send(Job { frozen, savepoint, reply })));
             }
@@ -104,6 +116,19 @@ impl Coordinator {
         }
         if checkpointing.due().is_some_and(|due| Instant::now() >= due) {
             self.checkpoint(None, None);
+        }
+    }
+
+    /// The checkpointer holds on to the rows that it last wrote, so rows that are spilled stay in memory until it
+    /// has written them again.
+    pub(super) fn relieve_memory(&mut self) {
+        if self.memory.relieve(&mut self.engine, &mut self.head) {
+            if self.checkpointing.holds_memory && !self.is_replaying {
+                self.checkpoint(None, None);
+                self.checkpointing.holds_memory = false;
+            }
+            self.touch();
+            self.publish();
         }
     }
 

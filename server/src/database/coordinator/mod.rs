@@ -40,6 +40,7 @@ use publisher::{Action, Publisher};
 use sources::Sources;
 
 use super::changelog::Feed;
+use super::memory::MemoryLimit;
 use super::record::Record;
 use super::{Clock, Config, Database, Snapshot, shutting_down};
 
@@ -73,6 +74,7 @@ pub struct Coordinator {
     /// Before the engine, so that readers are dropped while its workers still run.
     sources: Sources,
     engine: Engine,
+    memory: MemoryLimit,
     dataflows: Dataflows,
     feeds: BTreeMap<RelationId, Vec<Feed>>,
     files: Arc<FileAccess>,
@@ -107,6 +109,7 @@ impl Coordinator {
             files: self.files.clone(),
             disk: self.disk.clone(),
             clock: self.clock,
+            memory: self.memory.clone(),
             sinks: Arc::default(),
             backfills: Default::default(),
             thread: Arc::default(),
@@ -141,6 +144,7 @@ impl Coordinator {
             self.run_epoch(commits);
             self.checkpoint_if_due();
             self.publish();
+            self.relieve_memory();
         }
         self.stop();
     }

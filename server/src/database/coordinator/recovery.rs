@@ -17,6 +17,7 @@ use super::publisher::Publisher;
 use super::{Coordinator, Request};
 use crate::database::catalog::maintained_plan;
 use crate::database::checkpointer::{Checkpointer, Saved};
+use crate::database::memory::MemoryLimit;
 use crate::database::{Config, Snapshot};
 
 impl Coordinator {
@@ -28,11 +29,13 @@ impl Coordinator {
         if let Some(savepoint) = &config.restore {
             Checkpoints::restore(&Folder(savepoint.clone()), &*disk)?;
         }
-        let (checkpointer, Saved { next_id, snapshot: mut head, .. }) = Checkpointer::open(disk.clone())?;
+        let mut memory = MemoryLimit::new(config.memory_limit, directory.path());
+        let (mut checkpointer, Saved { next_id, snapshot: mut head, .. }) = Checkpointer::open(disk.clone(), &memory)?;
         let (log, records) = Log::open(disk.clone(), checkpointer.first_log())?;
         forget_what_has_passed(&mut head);
         let mut engine = Engine::start(config.workers);
-        restore_state(&mut engine, &mut head, &checkpointer)?;
+        restore_state(&mut engine, &mut head, &checkpointer, &mut memory)?;
+        checkpointer.start_from(&head);
         let checkpoint = head.epoch;
         let mut coordinator = Self {
             checkpointing: Checkpointing::start(
@@ -54,6 +57,7 @@ impl Coordinator {
             next_id,
             log,
             engine,
+            memory,
             disk,
             requests,
             directory,
@@ -90,15 +94,23 @@ fn forget_what_has_passed(head: &mut Snapshot) {
     }
 }
 
-fn restore_state(engine: &mut Engine, head: &mut Snapshot, checkpointer: &Checkpointer) -> SqlResult<()> {
+fn restore_state(
+    engine: &mut Engine,
+    head: &mut Snapshot,
+    checkpointer: &Checkpointer,
+    memory: &mut MemoryLimit,
+) -> SqlResult<()> {
     let mut dataflows = Vec::from_iter(head.dataflows.clone());
     // A view has more upstream of it than any view that it reads.
     dataflows.sort_by_cached_key(|&(id, _)| head.catalog.upstream(&[id]).len());
     for (id, created) in dataflows {
-        let relation = head.catalog.require(id)?;
-        let (plan, delivery) = super::replay::stored_plan(relation)?;
+        let relation = head.catalog.require(id)?.clone();
+        let (plan, delivery) = super::replay::stored_plan(&relation)?;
         engine.create(id, plan, delivery)?;
-        checkpointer.read_state(created, |records| engine.restore(id, records))?;
+        checkpointer.read_state(created, |records| {
+            engine.restore(id, records);
+            memory.relieve(engine, head);
+        })?;
         let outcome = engine.resume(id, head.times(plan.watched()));
         engine.attach(id);
         head.failures.extend(outcome.failure.map(|failure| (id, failure)));

@@ -66,6 +66,7 @@ impl Coordinator {
             self.step(inputs, self.head.times(moved));
         }
         self.publish();
+        self.relieve_memory();
         Ok(())
     }
 
@@ -78,6 +79,8 @@ impl Coordinator {
             if !self.head.depends_on_arrival(plan) {
                 let history = history(&self.head, &reads(plan, &self.head)?, &self.files, &self.engine.pool())?;
                 in_portions(history, |inputs| {
+                    self.relieve_memory();
+                    self.memory.relieve_rows(&mut contents.rows);
                     contents.absorb(self.engine.catch_up(relation.id, inputs, Times::default()))
                 })?;
             }
