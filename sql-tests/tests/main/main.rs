@@ -17,5 +17,6 @@ mod random_time;
 mod raw;
 mod recovery;
 mod slt;
+mod spilling;
 mod stored_source;
 mod streaming;

@@ -191,10 +191,9 @@ fn timestamp(second: i64) -> String {
     format!("TIMESTAMP '2024-01-01' + INTERVAL '{second} s'")
 }
 
-fn run(seed: u64, workers: usize, lateness: i64) {
+fn run(seed: u64, server: Server, lateness: i64) {
     let rng = &mut SmallRng::seed_from_u64(seed);
     let (delay, disorder, batch_limit) = (rng.random_range(0..4), rng.random_range(1..10), rng.random_range(3..14));
-    let server = Server::start(workers);
     let script = format!("-- MILLRACE_FUZZ_SEED={seed}\n");
     let mut run = Run { client: server.connect(), views: vec![], models: Default::default(), delay, lateness, script };
     for table in TABLES {
@@ -226,7 +225,10 @@ fn run(seed: u64, workers: usize, lateness: i64) {
         }
         (0..run.views.len()).filter(|_| rng.random_bool(0.2)).for_each(|view| run.check(view));
     }
-    assert_eq!(run.client.lines("SELECT sum(state_rows) > 0 FROM millrace.operators WHERE relation LIKE 'v%'"), ["t"]);
+    assert_eq!(
+        run.client.lines("SELECT sum(state_rows + spilled_bytes) > 0 FROM millrace.operators WHERE relation LIKE 'v%'"),
+        ["t"]
+    );
     (0..TABLES.len()).for_each(|table| run.advance(table, 3000));
     (0..run.views.len()).for_each(|view| run.check(view));
     run.check_end();
@@ -238,20 +240,25 @@ fn seed(default: u64) -> u64 {
 
 #[test]
 fn on_one_worker() {
-    run(seed(1), 1, 0);
+    run(seed(1), Server::start(1), 0);
 }
 
 #[test]
 fn on_four_workers() {
-    run(seed(2), 4, 0);
+    run(seed(2), Server::start(4), 0);
 }
 
 #[test]
 fn with_allowed_lateness_on_one_worker() {
-    run(seed(3), 1, 4);
+    run(seed(3), Server::start(1), 4);
 }
 
 #[test]
 fn with_allowed_lateness_on_four_workers() {
-    run(seed(4), 4, 2);
+    run(seed(4), Server::start(4), 2);
+}
+
+#[test]
+fn with_all_state_on_disk() {
+    run(seed(5), Server::start_with(2, &["--memory-limit", "1kB"]), 3);
 }
