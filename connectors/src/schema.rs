@@ -5,13 +5,14 @@ use hashbrown::HashMap;
 use millrace_incremental::Changes;
 use millrace_scalar::{Column, Env, Evaluator, Expr, SqlError, SqlResult, Volatility};
 
-use crate::format::Decoded;
+use crate::format::{Decoded, Spelling};
 use crate::isolate::IsolatingEvaluator;
 use crate::{EventTime, SourceDefinition};
 
 pub(crate) struct Schema {
     pub columns: Vec<Column>,
     pub env: Env,
+    pub spelling: Spelling,
     pub event_time: Option<EventTime>,
     pub idle_timeout: Option<i64>,
     /// The positions of the columns that records give. An index into this is a field.
@@ -60,6 +61,7 @@ impl Schema {
         Ok(Self {
             columns,
             env: env.clone(),
+            spelling: Spelling::new(&definition.options)?,
             event_time,
             idle_timeout,
             fields,

@@ -9,6 +9,7 @@ use std::ops::Range;
 use wide::u8x16;
 
 use super::fields::{Fault, Field, Records};
+use super::null_advice;
 
 /// How one file is written.
 pub(super) struct Dialect {
@@ -19,6 +20,10 @@ pub(super) struct Dialect {
     pub title_lines: usize,
     pub header_lines: usize,
     pub null: String,
+    /// Whether a space follows each delimiter, and so is no part of a value.
+    pub is_spaced: bool,
+    /// Whether a line of only delimiters is a row of NULLs, and not an empty row of a spreadsheet.
+    pub keeps_empty_rows: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -135,10 +140,13 @@ impl Dialect {
         let may_be_invalid = memchr::memchr(0, bytes).is_some();
         let lacks_fields = self.fields.iter().flatten().count() < records.fields.len();
         let mut start = if at_start { self.skip_header(records) } else { 0 };
+        for field in &mut records.fields {
+            field.spelling = field.spelling.with_delimiter(self.separators.delimiter);
+        }
         let mut cells = Vec::new();
         while start < bytes.len() {
             let (end, outcome) = match self.separators.split(bytes, start, &mut cells) {
-                Ok(end) if cells.len() == 1 && bytes[start..end].trim_ascii().is_empty() => {
+                Ok(end) if self.is_blank(&cells, bytes) => {
                     start = end + 1;
                     continue;
                 }
@@ -161,6 +169,12 @@ impl Dialect {
         }
     }
 
+    #[inline(always)]
+    fn is_blank(&self, cells: &[Cell], bytes: &[u8]) -> bool {
+        let is_empty = |cell: &Cell| !cell.is_quoted && bytes[cell.range.clone()].trim_ascii().is_empty();
+        (cells.len() == 1 || !self.keeps_empty_rows) && cells.iter().all(is_empty)
+    }
+
     /// A title is listed as malformed, so that no line vanishes unseen.
     fn skip_header(&self, records: &mut Records) -> usize {
         let bytes = records.input.text().as_bytes();
@@ -168,10 +182,9 @@ impl Dialect {
         for line in 0..self.title_lines + self.header_lines {
             let end = records.line_end(start);
             // Spreadsheets announce their delimiter as in `sep=;`.
-            let is_title = !matches!(
-                bytes[start..end].trim_ascii_start(),
-                [] | [b's', b'e', b'p', b'=', _] | [b's', b'e', b'p', b'=', _, b'\r']
-            );
+            let written = &bytes[start..end];
+            let is_title = !matches!(written, [b's', b'e', b'p', b'=', _] | [b's', b'e', b'p', b'=', _, b'\r'])
+                && written.iter().any(|byte| !byte.is_ascii_whitespace() && *byte != self.separators.delimiter);
             if line < self.title_lines && is_title {
                 records.reject(start..end, Fault::new("the line comes before the header"));
             }
@@ -189,12 +202,15 @@ impl Dialect {
         let text = records.input.text();
         for (cell, field) in cells.iter().zip(&self.fields) {
             let Some(field) = field.map(|field| &mut records.fields[field]) else { continue };
+            let is_padded = self.is_spaced && !cell.is_quoted && text[cell.range.clone()].starts_with(' ');
+            let cell = &Cell { range: cell.range.start + usize::from(is_padded)..cell.range.end, ..*cell };
             if self.is_null(cell, field, text.as_bytes()) {
                 field.push_null();
             } else if cell.has_doubled_quotes {
                 field.push_text(&cell.value(text))?;
             } else {
-                field.push_slice(cell.range.clone())?;
+                let advised = |fault: Fault| fault.with_advice(null_advice(&text[cell.range.clone()]));
+                field.push_slice(cell.range.clone()).map_err(advised)?;
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Columns under construction, to which a format adds one record at a time and from which it can take one back.
 //!
-//! Integers, timestamps and text have paths of their own. All else, and every unusual spelling, goes to the parser
-//! that `COPY` and literals use.
+//! Integers, timestamps and text have paths of their own. All else goes to the parser of literals, by way
+//! of [`Spelling`] where that matters.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use std::sync::Arc;
 use arrow::array::TimestampMicrosecondArray;
 use arrow::array::{ArrayRef, BooleanBufferBuilder, Int16Array, Int32Array, Int64Array, NullArray};
 use arrow::buffer::NullBuffer;
-use millrace_scalar::{Column, ColumnBuilder, Datum, Env, SqlResult, SqlType, text};
+use millrace_scalar::{Column, ColumnBuilder, Datum, Env, SqlType};
 
-use super::numbers::{short_integer, without_zero_fraction};
+use super::numbers::short_integer;
 use super::timestamps::IsoTimestamps;
 use super::views::{Input, Views};
-use super::{Decoded, Origin, Span};
+use super::{Decoded, Origin, Span, Spelling};
 use crate::schema::Schema;
 
 /// Why a record is malformed. One word wide, so that results on the hot path stay in registers.
@@ -24,6 +24,11 @@ impl Fault {
     #[cold]
     pub fn new(detail: impl ToString) -> Self {
         Self(Box::new(detail.to_string().into()))
+    }
+
+    #[cold]
+    pub fn with_advice(self, advice: Option<String>) -> Self {
+        advice.map_or_else(|| Self::new(&self.0), |advice| Self::new(format_args!("{}; {advice}", self.0)))
     }
 }
 
@@ -43,7 +48,7 @@ pub(super) struct Records<'a> {
 impl<'a> Records<'a> {
     pub fn new(input: Input<'a>, terminator: u8, schema: &'a Schema, wanted: &[bool]) -> Self {
         let lines = memchr::memchr_iter(terminator, input.text().as_bytes()).count();
-        let field = |(position, column)| Field::new(position, column, wanted[position], input, lines + 1, &schema.env);
+        let field = |(position, column)| Field::new(position, column, wanted[position], input, lines + 1, schema);
         let fields = schema.fields().map(field).collect();
         Self { input, fields, schema, terminator, lines, spans: Vec::with_capacity(lines + 1), malformed: Vec::new() }
     }
@@ -97,6 +102,7 @@ impl<'a> Records<'a> {
 pub(super) struct Field<'a> {
     pub column: &'a Column,
     pub env: &'a Env,
+    pub spelling: Spelling,
     pub len: usize,
     position: usize,
     is_wanted: bool,
@@ -124,7 +130,8 @@ enum Values<'a> {
 }
 
 impl<'a> Field<'a> {
-    fn new(position: usize, column: &'a Column, is_wanted: bool, input: Input<'a>, rows: usize, env: &'a Env) -> Self {
+    fn new(position: usize, column: &'a Column, is_wanted: bool, input: Input<'a>, rows: usize, schema: &'a Schema) -> Self {
+        let (env, spelling) = (&schema.env, schema.spelling);
         let integers = |max| Values::Integers { values: Vec::with_capacity(rows), max };
         let text = |safe_bytes| Values::Text { views: is_wanted.then(|| Views::new(input, rows)), safe_bytes };
         let values = match &column.ty {
@@ -138,7 +145,7 @@ impl<'a> Field<'a> {
                 None => Values::Other(ColumnBuilder::new(ty)),
             },
         };
-        Self { column, env, len: 0, position, is_wanted, input: input.text(), values, null_rows: Vec::new() }
+        Self { column, env, spelling, len: 0, position, is_wanted, input: input.text(), values, null_rows: Vec::new() }
     }
 
     pub fn is_text(&self) -> bool {
@@ -187,16 +194,25 @@ impl<'a> Field<'a> {
     }
 
     pub fn push_text(&mut self, value: &str) -> Result<(), Fault> {
-        let outcome = match &mut self.values {
-            Values::Other(builder) => builder.append_text(value, self.env).map(|()| self.len += 1),
-            Values::Integers { .. } => self.parse(without_zero_fraction(value)),
-            Values::Timestamps { .. } | Values::Text { .. } => self.parse(value),
-        };
-        outcome.map_err(|error| self.fault(error))
+        self.push_spelled(value, self.spelling)
     }
 
-    fn parse(&mut self, value: &str) -> SqlResult<()> {
-        text::parse(value, &self.column.ty, self.env).map(|value| self.push_datum(&value))
+    /// Adds a number that is written as JSON writes them, whatever the options say.
+    pub fn push_number(&mut self, value: &str) -> Result<(), Fault> {
+        self.push_spelled(value, self.spelling.with_decimal_point())
+    }
+
+    fn push_spelled(&mut self, value: &str, spelling: Spelling) -> Result<(), Fault> {
+        if let Values::Other(builder) = &mut self.values
+            && spelling.is_literal(value, &self.column.ty)
+            && builder.append_text(value, self.env).is_ok()
+        {
+            self.len += 1;
+            return Ok(());
+        }
+        let parsed = spelling.parse(value, &self.column.ty, self.env).map_err(|error| self.fault(error))?;
+        self.push_datum(&parsed);
+        Ok(())
     }
 
     /// The value has the field's type.

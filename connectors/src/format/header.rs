@@ -12,12 +12,13 @@ use crate::schema::Schema;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
 /// How many lines of titles and comments may come before a header.
-const MAX_TITLE_LINES: usize = 32;
+pub(super) const MAX_TITLE_LINES: usize = 32;
 
 pub(super) struct CsvOptions {
-    has_header: bool,
-    delimiters: Vec<u8>,
-    null: String,
+    pub has_header: bool,
+    pub delimiters: Vec<u8>,
+    pub null: String,
+    keeps_empty_rows: bool,
 }
 
 /// The record at some line, as one delimiter splits it.
@@ -39,17 +40,14 @@ impl CsvOptions {
             }
         };
         let null = options.get("null").unwrap_or_default().to_owned();
-        Ok(Self { has_header: options.flag("header")?.unwrap_or(true), delimiters, null })
+        let keeps_empty_rows = options.flag("keep_empty_rows")?.unwrap_or(false);
+        Ok(Self { has_header: options.flag("header")?.unwrap_or(true), delimiters, null, keeps_empty_rows })
     }
 
     /// `head` starts after the byte-order mark.
     pub fn layout(&self, head: &[u8], is_whole: bool, charset: Charset, schema: &Schema) -> SqlResult<Option<Layout>> {
         let units = charset.units(head);
-        let terminator = match memchr::memchr2(b'\r', b'\n', &units).map(|first| &units[first..]) {
-            None | Some(b"\r") if !is_whole => return Ok(None),
-            Some([b'\r', b'\n' | b'\r', ..] | [b'\n', ..]) | None if units.contains(&b'\n') => b'\n',
-            _ => b'\r',
-        };
+        let Some(terminator) = csv_terminator(&units, is_whole) else { return Ok(None) };
         let line_ends: Vec<usize> = memchr::memchr_iter(terminator, &units).map(|end| end + 1).collect();
         let whole_lines = if is_whole { head.len() } else { line_ends.last().unwrap_or(&0) * charset.unit_len() };
         let text = charset.transcode(&head[..whole_lines], terminator);
@@ -67,8 +65,9 @@ impl CsvOptions {
     }
 
     fn dialect(&self, text: &str, terminator: u8, is_whole: bool, schema: &Schema) -> SqlResult<Option<Dialect>> {
-        let dialect = |separators, fields, title_lines, header_lines| {
-            Ok(Some(Dialect { separators, fields, title_lines, header_lines, null: self.null.clone() }))
+        let dialect = |separators, fields, title_lines, header_lines, is_spaced| {
+            let (null, keeps_empty_rows) = (self.null.clone(), self.keeps_empty_rows);
+            Ok(Some(Dialect { separators, fields, title_lines, header_lines, null, is_spaced, keeps_empty_rows }))
         };
         let (mut next_start, mut saw_record) = (0, false);
         for (index, line) in text.split_inclusive(char::from(terminator)).enumerate() {
@@ -83,12 +82,14 @@ impl CsvOptions {
                 let closest = candidates.iter().min_by_key(|candidate| candidate.cells.len().abs_diff(width));
                 let preferred = Separators { delimiter: self.delimiters[0], terminator };
                 let separators = closest.map_or(preferred, |candidate| candidate.separators);
-                return dialect(separators, (0..width).map(Some).collect(), 0, 0);
+                return dialect(separators, (0..width).map(Some).collect(), 0, 0, false);
             }
             let named =
                 |candidate: &&Candidate| candidate.cells.iter().filter_map(|cell| field_for(cell, schema)).count();
             if let Some(header) = candidates.iter().rev().max_by_key(named).filter(|header| named(header) > 0) {
-                return dialect(header.separators, header.fields(schema)?, index, header.lines);
+                let mut later = header.cells[1..].iter().filter(|cell| !cell.is_empty()).peekable();
+                let is_spaced = later.peek().is_some() && later.all(|cell| cell.starts_with(' '));
+                return dialect(header.separators, header.fields(schema)?, index, header.lines, is_spaced);
             }
             saw_record |= candidates.iter().any(|candidate| candidate.cells.len() >= schema.fields().count());
             if index >= MAX_TITLE_LINES {
@@ -130,6 +131,15 @@ impl Candidate {
             }
         }
         Ok(fields)
+    }
+}
+
+/// The byte that ends lines, or `None` if that takes more of the file.
+pub(super) fn csv_terminator(units: &[u8], is_whole: bool) -> Option<u8> {
+    match memchr::memchr2(b'\r', b'\n', units).map(|first| &units[first..]) {
+        None | Some(b"\r") if !is_whole => None,
+        Some([b'\r', b'\n' | b'\r', ..] | [b'\n', ..]) | None if units.contains(&b'\n') => Some(b'\n'),
+        _ => Some(b'\r'),
     }
 }
 

@@ -4,6 +4,7 @@
 //! worker and at any later time.
 
 mod csv;
+mod dates;
 mod encoding;
 mod fields;
 mod header;
@@ -11,6 +12,8 @@ mod json;
 mod lines;
 mod numbers;
 mod parquet;
+mod sample;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod timestamps;
@@ -26,7 +29,10 @@ use self::csv::Dialect;
 use self::encoding::Charset;
 use self::fields::Records;
 use self::header::CsvOptions;
+use self::json::document;
 pub(crate) use self::parquet::ParquetFile;
+pub(crate) use self::sample::{Sample, Table};
+pub use self::spelling::{Spelling, null_advice};
 use crate::options::{Options, invalid, invalid_value};
 use crate::schema::Schema;
 
@@ -57,6 +63,7 @@ pub(crate) struct Layout {
 
 enum Syntax {
     Json,
+    JsonDocument,
     Csv(Dialect),
     Text,
 }
@@ -86,8 +93,10 @@ impl Format {
     /// The names of the options that the chosen format takes.
     pub fn option_names(&self) -> &'static [&'static str] {
         match self.kind {
-            Kind::Csv(_) => &["format", "encoding", "header", "delimiter", "null"],
-            Kind::Json | Kind::Text => &["format", "encoding"],
+            Kind::Csv(_) => &[
+                "format", "encoding", "header", "delimiter", "null", "keep_empty_rows", "date_order", "decimal_separator", "epoch_unit",
+            ],
+            Kind::Json | Kind::Text => &["format", "encoding", "date_order", "decimal_separator", "epoch_unit"],
             Kind::Parquet => &["format"],
         }
     }
@@ -97,15 +106,21 @@ impl Format {
     }
 
     pub fn new(options: Options, schema: &Schema) -> SqlResult<Self> {
+        let format = Self::named(options)?;
+        if matches!(format.kind, Kind::Text) && schema.fields().count() != 1 {
+            return Err(invalid("a source in the text format must have exactly one column that is not generated")
+                .hint(format!("Declare one column of type {}, which gets each line.", SqlType::Text)));
+        }
+        Ok(format)
+    }
+
+    /// Whatever the columns turn out to be.
+    pub fn named(options: Options) -> SqlResult<Self> {
         let name = options.require("format", "json")?;
         let kind = match name.to_ascii_lowercase().as_str() {
             "json" => Kind::Json,
             "csv" => Kind::Csv(CsvOptions::new(options)?),
-            "text" if schema.fields().count() == 1 => Kind::Text,
-            "text" => {
-                return Err(invalid("a source in the text format must have exactly one column that is not generated")
-                    .hint(format!("Declare one column of type {}, which gets each line.", SqlType::Text)));
-            }
+            "text" => Kind::Text,
             "parquet" => Kind::Parquet,
             "avro" | "protobuf" => {
                 return Err(SqlError::unsupported(format!("the {name} format is not supported")).hint(FORMATS));
@@ -118,31 +133,65 @@ impl Format {
     /// Works out a file's layout from its first bytes, or gives `None` if that takes more of them. More bytes never
     /// change an answer. `is_whole` says that no more will come.
     pub fn layout(&self, head: &[u8], is_whole: bool, schema: &Schema) -> SqlResult<Option<Layout>> {
-        if let Some((_, kind)) = BINARY_SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)) {
+        let Some(charset) = self.charset(head, is_whole)? else { return Ok(None) };
+        let body = &head[charset.mark_len..];
+        match &self.kind {
+            Kind::Json | Kind::Text => Ok(self.plain_layout(body, is_whole, charset)),
+            Kind::Parquet => Ok(None),
+            Kind::Csv(options) => options.layout(body, is_whole, charset, schema),
+        }
+    }
+
+    fn charset(&self, head: &[u8], is_whole: bool) -> SqlResult<Option<Charset>> {
+        if let Some(kind) = binary_kind(head) {
             return Err(SqlError::new(SqlState::BadCopyFileFormat, format!("it is {kind}, not text")));
         }
-        if head.is_empty() || (head.len() < 4 && !is_whole && !matches!(head, [0x01..=0x7f, .., b'\n'] | b"\n")) {
-            return Ok(None);
+        let is_short = head.len() < 4 && !is_whole && !matches!(head, [0x01..=0x7f, .., b'\n'] | b"\n");
+        Ok((!head.is_empty() && !is_short).then(|| Charset::detect(head, self.encoding, matches!(self.kind, Kind::Csv(_)))))
+    }
+
+    /// `body` starts after the byte-order mark.
+    fn plain_layout(&self, body: &[u8], is_whole: bool, charset: Charset) -> Option<Layout> {
+        let units = charset.units(body);
+        let (units, is_all) = (&units[..units.len().min(TELLING_UNITS)], is_whole || units.len() >= TELLING_UNITS);
+        let layout = |terminator, syntax| Some(Layout { charset, terminator, data_start: charset.mark_len, syntax });
+        let is_json = matches!(self.kind, Kind::Json);
+        if is_json && document::is_document(units).or(is_all.then_some(false))? {
+            return layout(b'\n', Syntax::JsonDocument);
         }
-        let charset = Charset::detect(head, self.encoding, matches!(self.kind, Kind::Csv(_)));
-        let plain = |syntax| Layout { charset, terminator: b'\n', data_start: charset.mark_len, syntax };
-        match &self.kind {
-            Kind::Json => Ok(Some(plain(Syntax::Json))),
-            Kind::Text => Ok(Some(plain(Syntax::Text))),
-            Kind::Parquet => Ok(None),
-            Kind::Csv(options) => options.layout(&head[charset.mark_len..], is_whole, charset, schema),
-        }
+        // One carriage return in the first line may be part of it.
+        let first_line = &units[..memchr::memchr(b'\n', units).unwrap_or(units.len())];
+        let returns = first_line.windows(2).filter(|pair| pair[0] == b'\r' && pair[1] != b'\r').count();
+        let terminator = match (returns, first_line.len() < units.len()) {
+            (2.., _) => b'\r',
+            (_, true) => b'\n',
+            _ if !is_all => return None,
+            _ if first_line.trim_ascii_end().contains(&b'\r') || units.len() < TELLING_UNITS => b'\r',
+            _ => b'\n',
+        };
+        layout(terminator, if is_json { Syntax::Json } else { Syntax::Text })
     }
 }
 
 const FORMATS: &str = "The formats are json, csv, text and parquet.";
 
-const BINARY_SIGNATURES: [(&[u8], &str); 4] = [
-    (b"\x1f\x8b", "compressed with gzip"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
-    (b"PK\x03\x04", "a zip archive or a spreadsheet"),
-    (b"PAR1\x15", "a Parquet file"),
-];
+/// This much of a file decides how its lines end, and whether its JSON is a document.
+const TELLING_UNITS: usize = 1 << 16;
+
+/// What a file is, if its first bytes show that it is not text.
+pub fn binary_kind(head: &[u8]) -> Option<&'static str> {
+    const SIGNATURES: [(&[u8], &str); 8] = [
+        (b"\x1f\x8b", "compressed with gzip"),
+        (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
+        (b"\xfd7zXZ", "compressed with xz"),
+        (b"BZh91AY", "compressed with bzip2"),
+        (b"\x04\x22\x4d\x18", "compressed with LZ4"),
+        (b"PK\x03\x04", "a zip archive or a spreadsheet"),
+        (b"\xd0\xcf\x11\xe0", "a spreadsheet"),
+        (b"PAR1\x15", "a Parquet file"),
+    ];
+    SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)).map(|(_, kind)| *kind)
+}
 
 impl Layout {
     /// JSON lines in UTF-8.
@@ -156,6 +205,7 @@ impl Layout {
         let lines = memchr::memrchr(self.terminator, &units).map_or(0, |last| last + 1);
         let whole = match &self.syntax {
             Syntax::Csv(dialect) => dialect.separators.whole_records(&units[..lines]),
+            Syntax::JsonDocument => document::whole_records(&units),
             Syntax::Json | Syntax::Text => lines,
         };
         whole * self.charset.unit_len()
@@ -182,12 +232,34 @@ impl Layout {
                 views::Input::new(&transcoded).expect("transcoding gives UTF-8")
             }
         };
+        if let Some(lines) = self.as_lines(input.buffer()) {
+            // Positions are the same in both, and only the text as it was written has the right lines.
+            let decoded = Self::json().decode_text(views::Input::new(&lines).expect("only ASCII changes"), false, schema, wanted);
+            let (text, terminator) = (input.buffer().clone(), self.terminator);
+            let lines = memchr::memchr_iter(terminator, &text).count();
+            return Decoded { origin: Origin::Lines { text, terminator }, lines, ..decoded };
+        }
+        self.decode_text(input, at_start, schema, wanted)
+    }
+
+    fn decode_text(&self, input: views::Input, at_start: bool, schema: &Schema, wanted: &[bool]) -> Decoded {
         let mut records = Records::new(input, self.terminator, schema, wanted);
         match &self.syntax {
-            Syntax::Json => json::decode(&mut records),
+            Syntax::Json | Syntax::JsonDocument => json::decode(&mut records),
             Syntax::Csv(dialect) => dialect.decode(&mut records, at_start),
             Syntax::Text => lines::decode(&mut records),
         }
         records.finish()
+    }
+
+    /// The same records, each at the same place, if they are JSON but not yet JSON lines.
+    fn as_lines(&self, text: &[u8]) -> Option<Buffer> {
+        Some(Buffer::from_vec(match self.syntax {
+            Syntax::JsonDocument => document::as_lines(text),
+            Syntax::Json if self.terminator == b'\r' => {
+                text.iter().map(|&byte| if byte == b'\r' { b'\n' } else { byte }).collect()
+            }
+            _ => return None,
+        }))
     }
 }

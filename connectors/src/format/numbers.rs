@@ -38,9 +38,3 @@ fn leading_digits(word: u64) -> (u64, usize) {
     let quads = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     (quads.wrapping_mul(10_000 << 32 | 1) >> 32, count as usize)
 }
-
-/// `12` from `12.0`, which is how tools that hold every number as a float write integers.
-pub(super) fn without_zero_fraction(text: &str) -> &str {
-    let whole = text.trim_end_matches('0').strip_suffix('.');
-    whole.filter(|whole| whole.len() + 1 < text.len()).unwrap_or(text)
-}

@@ -1,9 +1,13 @@
 //! The columns of a source that declares none.
 
+mod guess;
+mod records;
+
 use std::collections::BTreeMap;
 
 use millrace_scalar::{Column, SqlError, SqlResult, SqlState};
 
+pub(crate) use self::records::{Survey, named};
 use crate::FileAccess;
 use crate::options::Options;
 

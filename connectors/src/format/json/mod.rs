@@ -4,15 +4,17 @@
 //! that last led from its value to the next one, such as `,"price":`, and tries them in one comparison. Only when that
 //! fails does it tokenize the name and look it up.
 
+pub(super) mod document;
 mod syntax;
 #[cfg(test)]
 mod tests;
 
 use hashbrown::HashMap;
-use millrace_scalar::{Datum, SqlType, text};
+use millrace_scalar::{Datum, SqlType};
 use wide::u8x16;
 
 use self::syntax::{expected, member_name, peek, plain_text_end, skip_spaces, unescape, value_end};
+use super::Spelling;
 use super::fields::{Fault, Field, Records};
 
 /// Objects whose names are data, such as ids, must not grow the table of names without limit.
@@ -143,7 +145,7 @@ impl Scanner<'_> {
         }
         at = skip_spaces(bytes, at);
         if peek(bytes, at) != b'\n' {
-            return Err(expected("the end of the line", bytes, at));
+            at = line_end_after_comma(bytes, at)?;
         }
         if fields_set < records.fields.len() {
             records.fill_missing();
@@ -227,10 +229,7 @@ impl Scanner<'_> {
             },
             (b'[', SqlType::Array(element)) => field.push_datum(&self.array(field, element, start)?),
             (b'{', SqlType::Array(_)) => return Err(field.fault("expected an array, not an object")),
-            (b'-' | b'0'..=b'9', SqlType::Timestamp(_) | SqlType::TimestampTz(_)) => {
-                let advice = "declare a numeric column, and a generated one that converts it with to_timestamp()";
-                return Err(field.fault(format_args!("a number is not a timestamp; {advice}")));
-            }
+            (b'-' | b'0'..=b'9', _) if !field.is_text() => field.push_number(&self.text[start..end])?,
             _ => field.push_slice(start..end)?,
         }
         Ok(end)
@@ -239,7 +238,10 @@ impl Scanner<'_> {
     /// The elements of the valid array that opens at `start`.
     fn array(&mut self, field: &Field, element: &SqlType, start: usize) -> Result<Datum, Fault> {
         let bytes = self.text.as_bytes();
-        let parse = |value: &str| text::parse(value, element, field.env).map_err(|error| field.fault(error));
+        let spelled = |spelling: Spelling, value: &str| {
+            spelling.parse(value, element, field.env).map_err(|error| field.fault(error))
+        };
+        let parse = |value: &str| spelled(field.spelling, value);
         let mut elements = Vec::new();
         let mut at = skip_spaces(bytes, start + 1);
         while bytes[at] != b']' {
@@ -250,13 +252,20 @@ impl Scanner<'_> {
                 (_, SqlType::Json | SqlType::Jsonb) => parse(written)?,
                 (b'"', _) => parse(unescape(written, &mut self.unescaped).map_err(|cause| field.fault(cause))?)?,
                 (b'[', _) => return Err(field.fault("an array has only one dimension")),
-                _ => parse(written)?,
+                _ => spelled(field.spelling.with_decimal_point(), written)?,
             });
             at = skip_spaces(bytes, end);
             at = skip_spaces(bytes, at + usize::from(bytes[at] == b','));
         }
         Ok(Datum::Array(elements))
     }
+}
+
+/// Lines that were cut from an array end with a comma.
+#[cold]
+fn line_end_after_comma(bytes: &[u8], at: usize) -> Result<usize, Fault> {
+    let end = (peek(bytes, at) == b',').then(|| skip_spaces(bytes, at + 1));
+    end.filter(|&end| peek(bytes, end) == b'\n').ok_or_else(|| expected("the end of the line", bytes, at))
 }
 
 fn reading(field: &Field) -> Reading {
