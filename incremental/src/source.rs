@@ -117,6 +117,19 @@ pub struct Extent {
     pub watermark: Option<i64>,
     /// The machine's clock, in microseconds since 1970, by which rows were too far in the future.
     pub clock: i64,
+    /// How much of a file as it is stored lies before `end`; of a compressed one, nothing until that is all of it.
+    pub stored: u64,
+    /// Only for lines of text, where neighbouring extents can be joined.
+    pub seam: Option<Seam>,
+}
+
+/// What decides whether joining an extent with a neighbour would change which rows are accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seam {
+    pub has_late: bool,
+    pub has_future: bool,
+    /// Whether other partitions raised its watermark midway, so that a replay would end with a lower one.
+    pub is_lifted: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

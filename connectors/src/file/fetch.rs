@@ -1,35 +1,33 @@
 //! Reading the next whole records of one file, and noticing when it is no longer the file that was read before.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::buffer::Buffer;
 use millrace_incremental::source::Extent;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::FileSource;
-use super::listing::{Identity, Stamp};
-use crate::file_access::io_error;
-use crate::format::{Decoded, Layout, ParquetFile};
+use super::contents::{Contents, Likeness, Packing};
+use super::{FileSource, unreadable};
+use crate::format::{Decoded, Layout, ParquetFile, ParquetInput};
 use crate::schema::Schema;
 
 /// Large enough to make a task's overhead vanish, and small enough to be decoded from the cache.
 pub(super) const CHUNK_BYTES: u64 = 1 << 20;
 pub(super) const MAX_RECORD_BYTES: u64 = 16 << 20;
-/// A fingerprint covers this much at each end of what has been read.
-const FINGERPRINT_BYTES: u64 = 4096;
 const PARQUET_MAGIC: &[u8] = b"PAR1";
 
 /// A place between two records, and what is known of the file before it.
 #[derive(Clone, Default)]
 pub(super) struct Cursor {
+    /// Counts the contents, once they are decompressed.
     pub bytes: u64,
+    /// How much of the file as it is stored is known to lie before this place.
+    pub stored: u64,
+    /// Whether the file is compressed, and ends here if it is that long.
+    pub is_final: bool,
     pub fingerprint: u64,
-    pub identity: Option<Identity>,
+    pub packing: Option<Packing>,
     pub shape: Option<Shape>,
     /// The rows of a Parquet file before this place. There, `bytes` only says what share of the file that is.
     pub rows: u64,
@@ -59,7 +57,7 @@ pub(super) enum Body {
 /// A chunk that has been found but not decoded.
 pub(super) enum Records {
     Lines { bytes: Vec<u8>, at_start: bool, layout: Arc<Layout> },
-    Rows { file: File, rows: Range<u64>, size: usize, checksum: u64, parquet: Arc<ParquetFile> },
+    Rows { file: ParquetInput, rows: Range<u64>, size: usize, checksum: u64, parquet: Arc<ParquetFile> },
 }
 
 impl Records {
@@ -70,9 +68,10 @@ impl Records {
         }
     }
 
+    /// That of two runs of lines follows from theirs.
     pub fn checksum(&self) -> u64 {
         match self {
-            Self::Lines { bytes, .. } => xxh3_64(bytes),
+            Self::Lines { bytes, .. } => crc32fast::hash(bytes).into(),
             Self::Rows { checksum, .. } => *checksum,
         }
     }
@@ -88,123 +87,121 @@ impl Records {
 }
 
 pub(super) struct OpenFile<'a> {
-    source: &'a FileSource,
-    name: &'a str,
-    file: File,
-    stamp: Stamp,
+    pub source: &'a FileSource,
+    pub contents: Contents<'a>,
 }
 
-impl<'a> OpenFile<'a> {
-    /// A file is opened for each chunk, so a folder of any size holds no descriptors and no link can be switched
-    /// to lead outside the roots.
-    pub fn new(source: &'a FileSource, name: &'a str) -> SqlResult<Self> {
-        let path = source.location.access.resolve(Path::new(name))?;
-        let failed = |error| io_error(Path::new(name), &error);
-        // Opening a pipe would block the worker.
-        if !path.is_file() {
-            return Err(changed(name, "is no longer a regular file"));
-        }
-        let file = File::open(path).map_err(failed)?;
-        let stamp = Stamp::from(&file.metadata().map_err(failed)?);
-        Ok(Self { source, name, file, stamp })
+impl OpenFile<'_> {
+    fn unreadable(&self, error: SqlError) -> SqlError {
+        unreadable(&self.contents.stored.name, error)
     }
 
-    /// Ignores what lies past the first `len` bytes.
-    pub fn limit(&mut self, len: u64) {
-        self.stamp.len = self.stamp.len.min(len);
-    }
-
-    pub fn read(&self, range: Range<u64>) -> SqlResult<Vec<u8>> {
-        let len = range.end - range.start;
-        let mut bytes = Vec::with_capacity(len as usize);
-        // Unlike `read_exact_at`, this does not have to clear the buffer first.
-        let read = (&self.file)
-            .seek(SeekFrom::Start(range.start))
-            .and_then(|_| (&self.file).take(len).read_to_end(&mut bytes));
-        match read {
-            Ok(read) if read as u64 == len => Ok(bytes),
-            Ok(_) => Err(changed(self.name, "was truncated")),
-            Err(error) => Err(io_error(Path::new(self.name), &error)),
-        }
-    }
-
-    fn fingerprint(&self, end: u64) -> SqlResult<u64> {
-        let head = xxh3_64(&self.read(0..end.min(FINGERPRINT_BYTES))?);
-        Ok(xxh3_64_with_seed(&self.read(end.saturating_sub(FINGERPRINT_BYTES)..end)?, head))
-    }
-
-    /// Checks that this is the file in which the cursor was made, as far as its two ends can tell.
-    pub fn verify(&self, cursor: &Cursor) -> SqlResult<()> {
-        if cursor.bytes == 0 {
-            Ok(())
-        } else if cursor.identity.is_some_and(|identity| identity != self.stamp.identity) {
-            Err(changed(self.name, "was replaced"))
-        } else if self.fingerprint(cursor.bytes)? != cursor.fingerprint {
-            Err(changed(self.name, "was rewritten"))
-        } else {
-            Ok(())
+    /// After a read that came short, whether no more is to come, so that the last line needs no end.
+    fn is_finished(&self) -> SqlResult<bool> {
+        let is_fixed = !self.source.follow || self.contents.stored.is_object();
+        match self.contents.is_cut_off() {
+            false => Ok(is_fixed || self.contents.is_compressed()),
+            true if !is_fixed => Ok(false),
+            true => Err(self.unreadable(SqlError::new(SqlState::BadCopyFileFormat, "its compressed data is cut off"))),
         }
     }
 
     /// `None` while too little of the file has been written.
     pub fn shape(&self) -> SqlResult<Option<Shape>> {
         let FileSource { format, schema, follow, .. } = self.source;
-        let unreadable = |error| unreadable(self.name, error);
         if format.is_parquet() {
             // A writer adds the footer last.
-            let (head, tail) = (0..self.stamp.len.min(4), self.stamp.len.saturating_sub(4)..self.stamp.len);
-            let is_unfinished = self.stamp.len < 12 || self.read(tail)? != PARQUET_MAGIC;
-            if *follow && is_unfinished && PARQUET_MAGIC.starts_with(&self.read(head)?) {
+            let (file, len) = (&self.contents.stored, self.contents.stored.stamp.len);
+            let is_unfinished = len < 12 || file.read_up_to(len - 4..len)? != PARQUET_MAGIC;
+            if *follow && is_unfinished && PARQUET_MAGIC.starts_with(&file.read_up_to(0..4)?) {
                 return Ok(None);
             }
-            return Ok(Some(Shape::Parquet(Arc::new(ParquetFile::open(&self.file, schema).map_err(unreadable)?))));
+            let parquet = ParquetFile::open(&file.parquet_footer()?, schema).map_err(|error| self.unreadable(error))?;
+            return Ok(Some(Shape::Parquet(Arc::new(parquet))));
         }
         for size in [4096, CHUNK_BYTES] {
-            let is_all = self.stamp.len <= size;
-            let head = self.read(0..self.stamp.len.min(size))?;
-            let layout = format.layout(&head, is_all && !follow, schema).map_err(unreadable)?;
+            let head = self.contents.read_up_to(0..size)?;
+            let is_all = (head.len() as u64) < size;
+            let layout = format.layout(&head, is_all && self.is_finished()?, schema);
+            let layout = layout.map_err(|error| self.unreadable(error))?;
             if layout.is_some() || is_all {
                 return Ok(layout.map(|layout| Shape::Lines(Arc::new(layout))));
             }
         }
         let message = format!("its first record does not end within {CHUNK_BYTES} bytes");
-        Err(unreadable(SqlError::new(SqlState::ProgramLimitExceeded, message)))
+        Err(self.unreadable(SqlError::new(SqlState::ProgramLimitExceeded, message)))
     }
 
-    /// About a chunk of whole records.
-    pub fn fetch(&self, cursor: &Cursor) -> SqlResult<Fetched> {
-        self.verify(cursor)?;
+    /// About a chunk of whole records. A copy made by rotation may end before the cursor.
+    pub fn fetch(&self, cursor: &Cursor, is_rotated: bool) -> SqlResult<Fetched> {
+        let (contents, len) = (&self.contents, self.contents.stored.stamp.len);
+        let is_read = cursor.is_final && cursor.stored == len;
+        if is_read && contents.starts_alike(cursor.bytes, cursor.fingerprint)? || !self.verify(cursor, is_rotated)? {
+            contents.release();
+            return Ok(Fetched {
+                body: Body::Nothing,
+                next: Cursor { stored: len, ..cursor.clone() },
+                is_exhausted: true,
+            });
+        }
         let shape = cursor.shape.clone().map_or_else(|| self.shape(), |shape| Ok(Some(shape)))?;
         let mut rows = cursor.rows;
         let (body, end, is_exhausted) = match &shape {
-            Some(Shape::Lines(layout)) if cursor.bytes < self.stamp.len => self.next_records(cursor.bytes, layout)?,
+            Some(Shape::Lines(layout)) => self.next_records(cursor.bytes, layout)?,
             Some(Shape::Parquet(parquet)) if rows < parquet.rows() => {
                 let (chunk, size) = parquet.chunk_at(rows);
                 rows = chunk.end;
-                let share = u128::from(self.stamp.len) * u128::from(rows) / u128::from(parquet.rows());
+                let share = u128::from(len) * u128::from(rows) / u128::from(parquet.rows());
                 (Body::Records(self.rows(chunk, size, parquet)?), (share as u64).max(1), rows == parquet.rows())
             }
             _ => (Body::Nothing, cursor.bytes, true),
         };
-        let (fingerprint, identity) = (self.fingerprint(end)?, Some(self.stamp.identity));
-        Ok(Fetched { body, next: Cursor { bytes: end, fingerprint, identity, shape, rows }, is_exhausted })
+        let (fingerprint, packing) = (contents.fingerprint(end)?, (end > 0).then(|| contents.packing.clone()));
+        let mut next = Cursor { bytes: end, stored: end, is_final: false, fingerprint, packing, shape, rows };
+        if !contents.is_compressed() {
+            // It may have been truncated and written again meanwhile.
+            self.verify(cursor, false)?;
+        } else if is_exhausted && !contents.is_cut_off() {
+            (next.stored, next.is_final) = (len, true);
+            contents.release();
+        } else {
+            next.stored = 0;
+        }
+        Ok(Fetched { body, next, is_exhausted })
     }
 
-    /// What now stands where a logged extent's records stood.
-    pub fn fetch_again(&self, extent: &Extent, shape: &Shape) -> SqlResult<Records> {
-        match shape {
-            Shape::Lines(layout) => {
-                let bytes = self.read(extent.start.bytes..extent.end.bytes)?;
-                Ok(Records::Lines { bytes, at_start: extent.start.bytes == 0, layout: layout.clone() })
-            }
-            Shape::Parquet(parquet) => self.rows(extent.start.lines..extent.end.lines, 0, parquet),
+    /// Checks that this is the file in which the cursor was made, and tells whether it reaches the cursor.
+    fn verify(&self, cursor: &Cursor, may_be_shorter: bool) -> SqlResult<bool> {
+        if cursor.bytes == 0 {
+            return Ok(true);
         }
+        match self.contents.compare(cursor.bytes, cursor.fingerprint)? {
+            Likeness::Same => Ok(true),
+            Likeness::Shorter if may_be_shorter => Ok(false),
+            _ => Err(self.contents.mismatch(cursor.bytes)),
+        }
+    }
+
+    /// The records of a logged extent, if they still stand where they stood.
+    pub fn fetch_again(&self, extent: &Extent, shape: &Shape) -> SqlResult<Records> {
+        let records = match shape {
+            Shape::Lines(layout) => {
+                let bytes = self.contents.read(extent.start.bytes..extent.end.bytes)?;
+                Records::Lines { bytes, at_start: extent.start.bytes == 0, layout: layout.clone() }
+            }
+            Shape::Parquet(parquet) if extent.end.lines <= parquet.rows() => {
+                self.rows(extent.start.lines..extent.end.lines, 0, parquet)?
+            }
+            Shape::Parquet(_) => return Err(self.contents.mismatch(extent.end.bytes)),
+        };
+        if records.checksum() == extent.checksum { Ok(records) } else { Err(self.contents.mismatch(extent.end.bytes)) }
     }
 
     /// Its checksum covers the file's length and its two ends, of which the footer describes every column chunk.
     fn rows(&self, rows: Range<u64>, size: usize, parquet: &Arc<ParquetFile>) -> SqlResult<Records> {
-        let checksum = self.fingerprint(self.stamp.len)? ^ self.stamp.len;
-        let file = self.file.try_clone().map_err(|error| io_error(Path::new(self.name), &error))?;
+        let len = self.contents.stored.stamp.len;
+        let checksum = self.contents.fingerprint(len)? ^ len;
+        let file = self.contents.stored.parquet_input(parquet.bytes_around(rows.start))?;
         Ok(Records::Rows { file, rows, size, checksum, parquet: parquet.clone() })
     }
 
@@ -219,12 +216,13 @@ impl<'a> OpenFile<'a> {
         };
         let mut size = CHUNK_BYTES;
         loop {
-            let end = self.stamp.len.min(start + header_len as u64 + size);
-            let (bytes, is_last) = (self.read(start..end)?, end == self.stamp.len);
-            let whole = if is_last && !self.source.follow {
-                bytes.len()
-            } else {
-                header_len + layout.whole_records(&bytes[header_len..])
+            let end = start + header_len as u64 + size;
+            let bytes = self.contents.read_up_to(start..end)?;
+            let is_last = start + (bytes.len() as u64) < end;
+            let whole = match bytes.get(header_len..) {
+                None => return Err(self.contents.mismatch(end)),
+                Some(_) if is_last && self.is_finished()? => bytes.len(),
+                Some(body) => header_len + layout.whole_records(body),
             };
             if whole > 0 || is_last {
                 return records(bytes, whole, is_last);
@@ -243,24 +241,16 @@ impl<'a> OpenFile<'a> {
         }
     }
 
-    fn line_end(&self, from: u64, layout: &Layout) -> SqlResult<Option<u64>> {
-        for start in (from..self.stamp.len).step_by(CHUNK_BYTES as usize) {
-            if let Some(len) = layout.first_line(&self.read(start..self.stamp.len.min(start + CHUNK_BYTES))?) {
+    fn line_end(&self, mut start: u64, layout: &Layout) -> SqlResult<Option<u64>> {
+        loop {
+            let bytes = self.contents.read_up_to(start..start + CHUNK_BYTES)?;
+            if let Some(len) = layout.first_line(&bytes) {
                 return Ok(Some(start + len as u64));
             }
+            start += bytes.len() as u64;
+            if (bytes.len() as u64) < CHUNK_BYTES {
+                return Ok(self.is_finished()?.then_some(start));
+            }
         }
-        Ok((!self.source.follow).then_some(self.stamp.len))
     }
-}
-
-fn unreadable(name: &str, mut error: SqlError) -> SqlError {
-    error.message = format!("cannot read file \"{name}\": {}", error.message);
-    error
-}
-
-/// `what` completes the sentence, as in "was truncated".
-pub(super) fn changed(name: &str, what: &str) -> SqlError {
-    SqlError::new(SqlState::ObjectNotInPrerequisiteState, format!("file \"{name}\" {what}"))
-        .detail("A source does not copy its rows, so a file that it has read must stay in place and may only grow.")
-        .hint("Drop the source and create it again to read the files as they are now.")
 }

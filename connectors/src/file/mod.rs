@@ -1,26 +1,76 @@
-//! The `file` source. Each file is a partition, and may only grow.
+//! The `file` source. Each file is a partition, and may only grow or be rotated.
 
+mod bucket;
+mod contents;
 mod fetch;
+mod inflate;
+mod join;
 mod listing;
+mod names;
+mod objects;
 mod partition;
+mod poll;
 mod prefetch;
 mod reader;
 mod replay;
+mod rotation;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod watch;
 
+use std::path::Path;
+
 use millrace_incremental::Pool;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
+use self::bucket::Bucket;
+use self::contents::Contents;
 use self::fetch::OpenFile;
-use self::listing::Location;
+pub use self::join::join_extents;
+use self::listing::{Files, Listed, Relevance};
+use self::objects::Objects;
 pub(crate) use self::reader::{FileReader, Until};
 pub(crate) use self::replay::Replay;
+pub(crate) use self::survey::infer_columns;
 use crate::FileAccess;
 use crate::format::Format;
 use crate::options::{Options, invalid_value};
 use crate::schema::Schema;
+
+/// What a `path` stands for.
+enum Location {
+    Disk(Files),
+    Bucket(Objects),
+}
+
+impl Location {
+    fn new(options: Options, access: &FileAccess) -> SqlResult<Self> {
+        match options.require("path", "events/*.json")? {
+            url if Bucket::is_url(url) => Objects::new(url, options).map(Self::Bucket),
+            url if url.contains("://") => Err(SqlError::unsupported("the only URLs that a path can be are s3:// ones")),
+            path => Files::new(path, access).map(Self::Disk),
+        }
+    }
+
+    fn is_bucket(&self) -> bool {
+        matches!(self, Self::Bucket(_))
+    }
+
+    /// `watch` is as for [`Files::list`].
+    fn list(&self, watch: &mut dyn FnMut(&Path)) -> SqlResult<Vec<Listed>> {
+        match self {
+            Self::Disk(files) => files.list(watch),
+            Self::Bucket(objects) => objects.list(),
+        }
+    }
+
+    fn matching(&self) -> SqlResult<Vec<Listed>> {
+        let mut files = self.list(&mut |_| {})?;
+        files.retain(|file| file.relevance == Relevance::Matched);
+        Ok(files)
+    }
+}
 
 pub(crate) struct FileSource {
     location: Location,
@@ -32,7 +82,10 @@ pub(crate) struct FileSource {
 impl FileSource {
     pub fn new(options: Options, schema: Schema, access: &FileAccess) -> SqlResult<Self> {
         let format = Format::new(options, &schema)?;
-        options.allow_only(&[&["connector", "path", "follow", "envelope", "store"], format.option_names()].concat())?;
+        let location = Location::new(options, access)?;
+        let mut known = [&["connector", "path", "follow", "envelope", "store"], format.option_names()].concat();
+        known.extend(Bucket::OPTIONS.iter().chain(&["poll_interval"]).filter(|_| location.is_bucket()));
+        options.allow_only(&known)?;
         match options.get("envelope") {
             None | Some("append") => {}
             Some(envelope @ ("retract" | "upsert" | "debezium")) => {
@@ -40,16 +93,17 @@ impl FileSource {
             }
             Some(other) => return Err(invalid_value("envelope", other)),
         }
-        let location = Location::new(options.require("path", "events/*.json")?, access)?;
         Ok(Self { location, format, schema, follow: options.flag("follow")?.unwrap_or(true) })
     }
 
     /// Reports at once the mistakes that would fail the source as soon as it was read.
     pub fn check_input(&self) -> SqlResult<()> {
-        match self.location.list(&mut |_| {})?.first() {
-            Some(first) => OpenFile::new(self, &first.name)?.shape().map(drop),
+        match self.location.matching()?.first() {
+            Some(first) => {
+                OpenFile { source: self, contents: Contents::open(&self.location, &first.name)? }.shape().map(drop)
+            }
             None if self.follow => Ok(()),
-            None => Err(SqlError::new(SqlState::UndefinedFile, format!("no file matches \"{}\"", self.location))
+            None => Err(SqlError::new(SqlState::UndefinedFile, "no file matches the source's path")
                 .hint("Leave follow on to wait for files. Names that start with a dot or an underscore are skipped.")),
         }
     }
@@ -63,4 +117,23 @@ fn slice_cost(pool: &Pool) -> usize {
 /// Stands for both the work and the memory that a chunk takes.
 fn cost(bytes: usize, records: usize) -> usize {
     4096 + bytes + 64 * records
+}
+
+fn unreadable(name: &str, mut error: SqlError) -> SqlError {
+    error.message = format!("cannot read file \"{name}\": {}", error.message);
+    error
+}
+
+/// `what` completes the sentence, as in "was truncated".
+fn changed(name: &str, what: &str) -> SqlError {
+    SqlError::new(SqlState::ObjectNotInPrerequisiteState, format!("file \"{name}\" {what}"))
+        .detail(
+            "A source does not copy its rows, so a file that it has read may only grow, or be rotated in its folder.",
+        )
+        .hint("Drop the source and create it again to read the files as they are now.")
+}
+
+/// Whether an error says that the input is not what it was, and not only that it cannot be read just now.
+pub fn is_change(error: &SqlError) -> bool {
+    matches!(error.state, SqlState::ObjectNotInPrerequisiteState | SqlState::UndefinedFile)
 }

@@ -8,7 +8,7 @@ use millrace_incremental::source::Outlook;
 use super::FileSource;
 use super::fetch::Cursor;
 use super::listing::Stamp;
-use crate::Silence;
+use crate::{Silence, machine_clock};
 
 /// Without an `idle_timeout`, a file that is read to its end stops holding the watermark back once it has not been
 /// modified for this long.
@@ -16,12 +16,20 @@ const QUIET_PERIOD: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Partition {
+    /// Its name in the history: that under which it was first read and, unless it is the first file to have had that
+    /// name, a NUL and its generation.
+    pub key: String,
+    /// Its file's name and stamp, as last seen.
     pub name: Arc<str>,
-    /// As last seen; `None` once the file has gone.
     pub stamp: Option<Stamp>,
-    pub len: u64,
-    /// Counts the changes of `stamp`.
+    pub is_gone: bool,
+    /// Counts the changes of those.
     pub version: u64,
+    /// The number of the first listing that may have held it.
+    pub listing: u64,
+    /// The machine's clock when it was last seen to have been written to, and when the history last has it read.
+    pub last_written: i64,
+    pub last_read: i64,
     /// The epoch's clock when it last gave records, or was first seen.
     pub heard: Option<i64>,
     pub delivered: Delivered,
@@ -36,7 +44,23 @@ pub(super) struct Delivered {
     pub is_exhausted: bool,
 }
 
+pub(super) fn key(name: &str, generation: u64) -> String {
+    if generation == 0 { name.to_owned() } else { format!("{name}\0{generation}") }
+}
+
+pub(super) fn first_name(key: &str) -> &str {
+    key.split_once('\0').map_or(key, |(name, _)| name)
+}
+
 impl Partition {
+    pub fn first_name(&self) -> &str {
+        first_name(&self.key)
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.key.split_once('\0').and_then(|(_, generation)| generation.parse().ok()).unwrap_or(0)
+    }
+
     pub fn is_caught_up(&self) -> bool {
         self.delivered.is_exhausted && self.delivered.version == self.version
     }
@@ -50,6 +74,7 @@ pub(super) fn assess(source: &FileSource, partitions: &mut [Partition], clock: i
         return (None, outlook);
     }
     let (mut laggard, mut last_heard): (Option<&Partition>, _) = (None, i64::MIN);
+    let now = machine_clock();
     for partition in partitions.iter_mut() {
         let heard = *partition.heard.get_or_insert(clock);
         last_heard = last_heard.max(heard);
@@ -61,8 +86,9 @@ pub(super) fn assess(source: &FileSource, partitions: &mut [Partition], clock: i
                 outlook.alarm = outlook.alarm.into_iter().chain(silent_at).min();
                 silent_at.is_some()
             }
+            None if partition.is_gone => false,
             None => {
-                let age = partition.stamp.map_or(QUIET_PERIOD, |stamp| stamp.modified.elapsed().unwrap_or_default());
+                let age = Duration::from_micros(now.saturating_sub(partition.last_written).max(0) as u64);
                 let wait = Some(QUIET_PERIOD.saturating_sub(age)).filter(|wait| !wait.is_zero());
                 outlook.wait = outlook.wait.into_iter().chain(wait).min();
                 wait.is_some()

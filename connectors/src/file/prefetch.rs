@@ -6,16 +6,24 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::thread;
 
 use arrow::buffer::Buffer;
 use millrace_incremental::Pool;
 use millrace_incremental::source::Waker;
-use millrace_scalar::{SqlResult, SqlState};
+use millrace_scalar::{SqlError, SqlResult};
 use parking_lot::Mutex;
 
-use super::fetch::{Body, Cursor, Fetched, OpenFile, changed};
-use super::{FileSource, cost, slice_cost};
+use super::contents::{Contents, Stored};
+use super::fetch::{Body, Cursor, Fetched, OpenFile};
+use super::listing::Stamp;
+use super::objects::{back_off, is_outage};
+use super::partition::Partition;
+use super::{FileSource, Location, changed, cost, slice_cost};
 use crate::chunk::{Chunk, contain_panic};
+
+/// To resume this far into a compressed file takes long enough to hold up a worker's dataflows.
+const FAR_BYTES: u64 = 32 << 20;
 
 /// The outcome of one read.
 pub(super) struct Piece {
@@ -34,13 +42,15 @@ pub(super) enum Content {
 }
 
 /// How far a partition has been read ahead.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Lane {
     name: Arc<str>,
     cursor: Cursor,
     version: u64,
-    /// The length that it was last seen to have.
-    len: u64,
+    /// As last seen. Nothing past its length is read.
+    stamp: Option<Stamp>,
+    is_gone: bool,
+    is_rotated: bool,
     /// Its greatest event time so far.
     reach: Option<i64>,
 }
@@ -62,9 +72,13 @@ struct State {
     queued_cost: usize,
     is_fetching: bool,
     built: Arc<[bool]>,
+    /// Why a read is being tried again.
+    outage: Option<SqlError>,
 }
 
 pub(super) struct Prefetch {
+    /// Whether to wait for a store that cannot be reached.
+    is_patient: bool,
     source: Arc<FileSource>,
     pool: Pool,
     waker: Waker,
@@ -97,7 +111,7 @@ impl State {
 }
 
 impl Prefetch {
-    pub fn new(source: Arc<FileSource>, built: &[bool], pool: &Pool, waker: Waker) -> Arc<Self> {
+    pub fn new(source: Arc<FileSource>, built: &[bool], is_patient: bool, pool: &Pool, waker: Waker) -> Arc<Self> {
         let state = State {
             lanes: Vec::new(),
             due: BTreeSet::new(),
@@ -106,25 +120,27 @@ impl Prefetch {
             queued_cost: 0,
             is_fetching: false,
             built: built.into(),
+            outage: None,
         };
-        Arc::new(Self { source, pool: pool.clone(), waker, state: Mutex::new(state) })
+        Arc::new(Self { is_patient, source, pool: pool.clone(), waker, state: Mutex::new(state) })
     }
 
     /// Partitions are numbered in the order of these calls.
-    pub fn add(&self, name: Arc<str>, cursor: Cursor, reach: Option<i64>) {
-        self.state.lock().lanes.push(Lane { name, len: cursor.bytes, cursor, version: 0, reach });
+    pub fn add(&self, cursor: Cursor, reach: Option<i64>) {
+        self.state.lock().lanes.push(Lane { cursor, reach, ..Lane::default() });
     }
 
-    pub fn cursor(&self, partition: usize) -> Cursor {
-        self.state.lock().lanes[partition].cursor.clone()
+    pub fn outage(&self) -> Option<SqlError> {
+        self.state.lock().outage.clone()
     }
 
-    /// Has a partition read up to `len`, once [`Self::start`] is called.
-    pub fn request(&self, partition: usize, version: u64, len: u64) {
+    /// Has a partition's file read as it was last seen, once [`Self::start`] is called.
+    pub fn request(&self, index: usize, partition: &Partition) {
         let mut state = self.state.lock();
-        let lane = &mut state.lanes[partition];
-        (lane.version, lane.len) = (version, len);
-        state.make_due(partition);
+        let lane = &mut state.lanes[index];
+        (lane.name, lane.stamp, lane.version) = (partition.name.clone(), partition.stamp, partition.version);
+        (lane.is_gone, lane.is_rotated) = (partition.is_gone, *partition.name != *partition.first_name());
+        state.make_due(index);
     }
 
     pub fn start(self: &Arc<Self>) {
@@ -144,6 +160,7 @@ impl Prefetch {
         state.queue.clear();
         state.due.clear();
         (state.queued_cost, state.is_fetching) = (0, false);
+        state.outage = None;
         state.lanes.iter_mut().zip(cursors).for_each(|(lane, cursor)| lane.cursor = cursor.clone());
     }
 
@@ -180,18 +197,26 @@ impl Prefetch {
         state.queue.push_back(Slot { cost: 0, is_last: false, piece: None });
         state.is_fetching = true;
         let (this, lane, built) = (self.clone(), state.lanes[partition].clone(), state.built.clone());
-        self.pool.spawn(move || this.finish(slot, contain_panic(|| this.read(slot, partition, &lane, &built))));
+        let is_slow =
+            self.source.location.is_bucket() || lane.cursor.packing.is_none() && lane.cursor.bytes > FAR_BYTES;
+        let read = move || {
+            let fetched = contain_panic(|| this.fetch_patiently(slot, &lane));
+            fetched.iter().for_each(|fetched| this.hand_on(slot, partition, fetched));
+            let pool = this.pool.clone();
+            let decode = move || this.finish(slot, contain_panic(|| this.decode(partition, &lane, fetched?, &built)));
+            if is_slow { pool.spawn(decode) } else { decode() }
+        };
+        if !is_slow {
+            self.pool.spawn(read);
+        } else if let Err(error) = thread::Builder::new().name("file-read".to_owned()).spawn(read) {
+            let piece = Some(Err(SqlError::internal(format!("cannot start a thread: {error}"))));
+            *state.slot(slot).expect("a new slot") = Slot { cost: 0, is_last: true, piece };
+            (self.waker)();
+        }
     }
 
-    fn read(self: &Arc<Self>, slot: u64, partition: usize, lane: &Lane, built: &[bool]) -> SqlResult<Piece> {
-        let Fetched { body, next, is_exhausted } = self.fetch(lane)?;
-        self.hand_on(
-            slot,
-            partition,
-            &next,
-            is_exhausted,
-            if let Body::Records(records) = &body { records.size() } else { 0 },
-        );
+    fn decode(&self, partition: usize, lane: &Lane, fetched: Fetched, built: &[bool]) -> SqlResult<Piece> {
+        let Fetched { body, next, is_exhausted } = fetched;
         let content = match body {
             Body::Nothing => Content::Nothing,
             Body::Oversized(excerpt) => Content::Oversized(excerpt),
@@ -204,25 +229,47 @@ impl Prefetch {
         Ok(Piece { partition, version: lane.version, content, next, is_exhausted })
     }
 
-    fn fetch(&self, lane: &Lane) -> SqlResult<Fetched> {
-        match OpenFile::new(&self.source, &lane.name) {
-            Ok(mut file) => {
-                file.limit(lane.len.max(lane.cursor.bytes));
-                file.fetch(&lane.cursor)
+    /// Waits out a store's outage, unless the slot is abandoned.
+    fn fetch_patiently(&self, slot: u64, lane: &Lane) -> SqlResult<Fetched> {
+        let Location::Bucket(objects) = &self.source.location else { return self.fetch(lane) };
+        let mut failures = 0;
+        loop {
+            let fetched = self.fetch(lane);
+            let mut state = self.state.lock();
+            if state.slot(slot).is_none() {
+                return fetched;
             }
-            Err(error) if error.state != SqlState::UndefinedFile => Err(error),
-            // A file that was read to its end, or not at all, leaves no gap when it goes.
-            Err(_) if lane.cursor.bytes == 0 || lane.cursor.bytes >= lane.len => {
-                Ok(Fetched { body: Body::Nothing, next: lane.cursor.clone(), is_exhausted: true })
+            state.outage = fetched.as_ref().err().filter(|error| self.is_patient && is_outage(error)).cloned();
+            if state.outage.is_none() {
+                if fetched.as_ref().is_ok_and(|fetched| fetched.is_exhausted) {
+                    objects.release();
+                }
+                return fetched;
             }
-            Err(_) => Err(changed(&lane.name, "was removed before it had been read")),
+            drop(state);
+            (self.waker)();
+            failures += 1;
+            thread::sleep(back_off(failures));
         }
     }
 
+    fn fetch(&self, Lane { name, cursor, stamp, is_gone, is_rotated, .. }: &Lane) -> SqlResult<Fetched> {
+        let is_read = stamp.is_none_or(|stamp| cursor.stored >= stamp.len);
+        // A file that was read to its end, or not at all, leaves no gap when it goes. An object is never read twice.
+        if *is_gone && (is_read || cursor.bytes == 0) || is_read && self.source.location.is_bucket() {
+            return Ok(Fetched { body: Body::Nothing, next: cursor.clone(), is_exhausted: true });
+        } else if *is_gone {
+            return Err(changed(name, "was removed before it had been read"));
+        }
+        let contents = Contents::new(Stored::open(&self.source.location, name, *stamp)?, cursor.packing.as_ref())?;
+        OpenFile { source: &self.source, contents }.fetch(cursor, *is_rotated)
+    }
+
     /// Lets the next task begin.
-    fn hand_on(self: &Arc<Self>, number: u64, partition: usize, next: &Cursor, is_exhausted: bool, bytes: usize) {
+    fn hand_on(self: &Arc<Self>, number: u64, partition: usize, Fetched { body, next, is_exhausted }: &Fetched) {
+        let bytes = if let Body::Records(records) = body { records.size() } else { 0 };
         let mut state = self.state.lock();
-        let is_last = is_exhausted && state.due.is_empty();
+        let is_last = *is_exhausted && state.due.is_empty();
         let Some(slot) = state.slot(number) else { return };
         (slot.cost, slot.is_last) = (cost(bytes, 0), is_last);
         state.queued_cost += cost(bytes, 0);

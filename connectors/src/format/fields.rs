@@ -130,7 +130,14 @@ enum Values<'a> {
 }
 
 impl<'a> Field<'a> {
-    fn new(position: usize, column: &'a Column, is_wanted: bool, input: Input<'a>, rows: usize, schema: &'a Schema) -> Self {
+    fn new(
+        position: usize,
+        column: &'a Column,
+        is_wanted: bool,
+        input: Input<'a>,
+        rows: usize,
+        schema: &'a Schema,
+    ) -> Self {
         let (env, spelling) = (&schema.env, schema.spelling);
         let integers = |max| Values::Integers { values: Vec::with_capacity(rows), max };
         let text = |safe_bytes| Values::Text { views: is_wanted.then(|| Views::new(input, rows)), safe_bytes };

@@ -30,7 +30,7 @@ use self::encoding::Charset;
 use self::fields::Records;
 use self::header::CsvOptions;
 use self::json::document;
-pub(crate) use self::parquet::ParquetFile;
+pub(crate) use self::parquet::{ParquetFile, ParquetInput};
 pub(crate) use self::sample::{Sample, Table};
 pub use self::spelling::{Spelling, null_advice};
 use crate::options::{Options, invalid, invalid_value};
@@ -94,7 +94,15 @@ impl Format {
     pub fn option_names(&self) -> &'static [&'static str] {
         match self.kind {
             Kind::Csv(_) => &[
-                "format", "encoding", "header", "delimiter", "null", "keep_empty_rows", "date_order", "decimal_separator", "epoch_unit",
+                "format",
+                "encoding",
+                "header",
+                "delimiter",
+                "null",
+                "keep_empty_rows",
+                "date_order",
+                "decimal_separator",
+                "epoch_unit",
             ],
             Kind::Json | Kind::Text => &["format", "encoding", "date_order", "decimal_separator", "epoch_unit"],
             Kind::Parquet => &["format"],
@@ -147,7 +155,8 @@ impl Format {
             return Err(SqlError::new(SqlState::BadCopyFileFormat, format!("it is {kind}, not text")));
         }
         let is_short = head.len() < 4 && !is_whole && !matches!(head, [0x01..=0x7f, .., b'\n'] | b"\n");
-        Ok((!head.is_empty() && !is_short).then(|| Charset::detect(head, self.encoding, matches!(self.kind, Kind::Csv(_)))))
+        Ok((!head.is_empty() && !is_short)
+            .then(|| Charset::detect(head, self.encoding, matches!(self.kind, Kind::Csv(_)))))
     }
 
     /// `body` starts after the byte-order mark.
@@ -202,7 +211,8 @@ impl Layout {
     /// The length of the whole records in `bytes`, which start with a record.
     pub fn whole_records(&self, bytes: &[u8]) -> usize {
         let units = self.charset.units(bytes);
-        let lines = memchr::memrchr(self.terminator, &units).map_or(0, |last| last + 1);
+        let other = if matches!(self.syntax, Syntax::Csv(_)) { self.terminator } else { b'\n' };
+        let lines = memchr::memrchr2(self.terminator, other, &units).map_or(0, |last| last + 1);
         let whole = match &self.syntax {
             Syntax::Csv(dialect) => dialect.separators.whole_records(&units[..lines]),
             Syntax::JsonDocument => document::whole_records(&units),
@@ -233,8 +243,14 @@ impl Layout {
             }
         };
         if let Some(lines) = self.as_lines(input.buffer()) {
+            let syntax = if matches!(self.syntax, Syntax::Text) { Syntax::Text } else { Syntax::Json };
             // Positions are the same in both, and only the text as it was written has the right lines.
-            let decoded = Self::json().decode_text(views::Input::new(&lines).expect("only ASCII changes"), false, schema, wanted);
+            let decoded = Self { syntax, ..Self::json() }.decode_text(
+                views::Input::new(&lines).expect("only ASCII changes"),
+                false,
+                schema,
+                wanted,
+            );
             let (text, terminator) = (input.buffer().clone(), self.terminator);
             let lines = memchr::memchr_iter(terminator, &text).count();
             return Decoded { origin: Origin::Lines { text, terminator }, lines, ..decoded };
@@ -252,11 +268,11 @@ impl Layout {
         records.finish()
     }
 
-    /// The same records, each at the same place, if they are JSON but not yet JSON lines.
+    /// The same records, each at the same place, if they do not yet each end with a line feed.
     fn as_lines(&self, text: &[u8]) -> Option<Buffer> {
         Some(Buffer::from_vec(match self.syntax {
             Syntax::JsonDocument => document::as_lines(text),
-            Syntax::Json if self.terminator == b'\r' => {
+            Syntax::Json | Syntax::Text if self.terminator == b'\r' => {
                 text.iter().map(|&byte| if byte == b'\r' { b'\n' } else { byte }).collect()
             }
             _ => return None,

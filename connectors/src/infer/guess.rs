@@ -81,7 +81,8 @@ impl Guess {
         if !is_dated || is_short || !self.fits(value, &SqlType::Timestamp(None), spelling) {
             return None;
         }
-        let in_zone = |offset| spelling.settled().parse(value, &SqlType::TimestampTz(None), &Env::new(Zone::fixed(offset), 0));
+        let in_zone =
+            |offset| spelling.settled().parse(value, &SqlType::TimestampTz(None), &Env::new(Zone::fixed(offset), 0));
         Some(match value.contains(':') {
             false => SqlType::Date,
             true if in_zone(0) == in_zone(3600) => SqlType::TimestampTz(None),

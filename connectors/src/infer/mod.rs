@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use millrace_scalar::{Column, SqlError, SqlResult, SqlState};
 
 pub(crate) use self::records::{Survey, named};
-use crate::FileAccess;
 use crate::options::Options;
+use crate::{FileAccess, file};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inferred {
@@ -19,9 +19,12 @@ pub struct Inferred {
 }
 
 /// Asks the input. Options that it does not need are checked later, with the statement that lists the columns.
-pub fn infer_columns(options: &BTreeMap<String, String>, _access: &FileAccess) -> SqlResult<Inferred> {
-    let connector = Options(options).require("connector", "file")?.to_ascii_lowercase();
-    Err(cannot_infer(format!("the {connector} connector has no input to look at")))
+pub fn infer_columns(options: &BTreeMap<String, String>, access: &FileAccess) -> SqlResult<Inferred> {
+    let options = Options(options);
+    match options.require("connector", "file")?.to_ascii_lowercase().as_str() {
+        "file" => Ok(Inferred { columns: file::infer_columns(options, access)?, key: Vec::new() }),
+        connector => Err(cannot_infer(format!("the {connector} connector has no input to look at"))),
+    }
 }
 
 pub(crate) fn cannot_infer(cause: impl std::fmt::Display) -> SqlError {

@@ -88,7 +88,9 @@ impl Survey {
 
 pub(crate) fn named(name: String, ty: SqlType) -> SqlResult<Column> {
     if name.len() > MAX_NAME_BYTES || name.contains('\0') {
-        return Err(cannot_infer(format!("{name:?} is longer than {MAX_NAME_BYTES} bytes, or is no name for a column")));
+        return Err(cannot_infer(format!(
+            "{name:?} is longer than {MAX_NAME_BYTES} bytes, or is no name for a column"
+        )));
     }
     Ok(Column::new(name, ty))
 }

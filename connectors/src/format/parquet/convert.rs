@@ -59,6 +59,16 @@ fn is_spoiled(stored: &dyn Array, values: &dyn Array) -> bool {
             && values.as_string_view_opt().is_some_and(|texts| texts.iter().flatten().any(|it| has_nul(it.as_bytes())))
 }
 
+pub(super) fn natural_type(stored: &DataType) -> Option<SqlType> {
+    match stored {
+        DataType::Null => Some(SqlType::Text),
+        DataType::List(field) if !field.data_type().is_nested() => {
+            natural_type(field.data_type()).map(SqlType::array_of)
+        }
+        _ => closest_type(stored, &SqlType::Bytea),
+    }
+}
+
 /// `declared` decides only what the file leaves open, such as whether bytes are text.
 fn closest_type(stored: &DataType, declared: &SqlType) -> Option<SqlType> {
     let numeric = |scale| SqlType::Numeric(Some(Decimal { precision: Decimal::MAX_PRECISION, scale }));

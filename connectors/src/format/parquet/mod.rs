@@ -1,20 +1,21 @@
 //! Parquet files. A chunk is a run of rows within one row group.
 
 mod convert;
+mod input;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, NullArray, new_null_array};
 use arrow::record_batch::RecordBatch;
-use millrace_scalar::{SqlError, SqlResult, SqlState};
+use millrace_scalar::{Column, SqlError, SqlResult, SqlState};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 
-use self::convert::Conversion;
+use self::convert::{Conversion, natural_type};
+pub(crate) use self::input::ParquetInput;
 use super::{Decoded, Origin};
 use crate::schema::Schema;
 
@@ -32,9 +33,26 @@ pub(crate) struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn open(file: &File, schema: &Schema) -> SqlResult<Self> {
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let metadata = ArrowReaderMetadata::load(file, options).map_err(damaged)?;
+    /// From a file's last eight bytes, which it counts.
+    pub fn footer_len(end: &[u8]) -> u64 {
+        8_u64
+            + end
+                .strip_suffix(b"PAR1")
+                .and_then(<[u8]>::first_chunk)
+                .map_or(0, |len| u64::from(u32::from_le_bytes(*len)))
+    }
+
+    /// Those that can be read.
+    pub fn columns(footer: &ParquetInput) -> SqlResult<Vec<Column>> {
+        let fields = metadata(footer)?.schema().fields().clone();
+        Ok(fields
+            .iter()
+            .filter_map(|field| Some(Column::new(field.name(), natural_type(field.data_type())?)))
+            .collect())
+    }
+
+    pub fn open(footer: &ParquetInput, schema: &Schema) -> SqlResult<Self> {
+        let metadata = metadata(footer)?;
         let mut boundaries = vec![0];
         for group in metadata.metadata().row_groups() {
             boundaries.push(boundaries[boundaries.len() - 1] + u64::try_from(group.num_rows()).map_err(damaged)?);
@@ -65,6 +83,13 @@ impl ParquetFile {
         self.boundaries.partition_point(|&boundary| boundary <= row) - 1
     }
 
+    /// Where in the file the group of a row is.
+    pub fn bytes_around(&self, row: u64) -> Range<u64> {
+        let columns = self.metadata.metadata().row_group(self.group_of(row)).columns();
+        let ranges = columns.iter().map(|column| column.byte_range()).map(|(start, len)| start..start + len);
+        ranges.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or_default()
+    }
+
     /// The chunk that starts at a row, and about how many bytes it takes in memory.
     pub fn chunk_at(&self, start: u64) -> (Range<u64>, usize) {
         let group = self.group_of(start);
@@ -76,7 +101,7 @@ impl ParquetFile {
     }
 
     /// `rows` came from [`Self::chunk_at`]. A column that is not wanted is read only if a value could be wrong.
-    pub fn decode(&self, file: File, rows: Range<u64>, schema: &Schema, wanted: &[bool]) -> SqlResult<Decoded> {
+    pub fn decode(&self, file: ParquetInput, rows: Range<u64>, schema: &Schema, wanted: &[bool]) -> SqlResult<Decoded> {
         let (group, len) = (self.group_of(rows.start), (rows.end - rows.start) as usize);
         let needed: Vec<_> =
             self.columns.iter().filter(|(_, position, way)| wanted[*position] || way.can_fail()).collect();
@@ -107,6 +132,10 @@ impl ParquetFile {
         let spans = (0..len as u32).map(|row| row..row).collect();
         Ok(Decoded { origin: Origin::Rows, lines: len, columns, spans, faults, malformed: Vec::new() })
     }
+}
+
+fn metadata(footer: &ParquetInput) -> SqlResult<ArrowReaderMetadata> {
+    ArrowReaderMetadata::load(footer, ArrowReaderOptions::new().with_skip_arrow_metadata(true)).map_err(damaged)
 }
 
 fn damaged(cause: impl ToString) -> SqlError {

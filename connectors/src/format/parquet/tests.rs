@@ -7,7 +7,7 @@ use arrow::datatypes::Int64Type;
 use millrace_incremental::source::{Extent, Slice};
 use millrace_scalar::{Decimal, Env, SqlType};
 
-use super::ParquetFile;
+use super::{ParquetFile, ParquetInput};
 use crate::chunk::Chunk;
 use crate::schema::Schema;
 use crate::testing::{definition, parquet_bytes, show};
@@ -40,10 +40,12 @@ fn columns_are_cast_and_a_bad_value_costs_its_row() {
     let schema = Schema::new(&source, &Env::default()).unwrap();
     let mut file = tempfile::tempfile().unwrap();
     std::io::Write::write_all(&mut file, &parquet_bytes(&RecordBatch::try_from_iter(stored).unwrap(), 6)).unwrap();
-    let parquet = ParquetFile::open(&file, &schema).unwrap();
+    let parquet = ParquetFile::open(&ParquetInput::File(file.try_clone().unwrap()), &schema).unwrap();
     let read = |wanted| {
-        let (decoded, mut slice) =
-            (parquet.decode(file.try_clone().unwrap(), 0..6, &schema, &[wanted; 7]), Slice::default());
+        let (decoded, mut slice) = (
+            parquet.decode(ParquetInput::File(file.try_clone().unwrap()), 0..6, &schema, &[wanted; 7]),
+            Slice::default(),
+        );
         Chunk::new(decoded.unwrap(), &schema).accept(&Extent::default(), &schema, &mut slice);
         slice
     };
