@@ -18,4 +18,4 @@ mod tests;
 pub use api::{Context, Description, Parameter, describe, execute_arguments, plan};
 pub use bind::parse_size;
 pub use syntax::secrets::{hide_option, hide_secrets};
-pub use syntax::{Arguments, Parsed, parse};
+pub use syntax::{Arguments, Parsed, parse, written};

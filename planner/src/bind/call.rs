@@ -143,7 +143,8 @@ impl Binder<'_> {
     pub(super) fn plain_call(&mut self, call: &Call) -> SqlResult<Expr> {
         let name = call.name.as_str();
         aggregate::refuse_unbuilt(name)?;
-        if !call.is_plain() && !resolve::is_function(name) && !table_function::exists(name) {
+        if !call.is_plain() && !resolve::is_function(name) && !table_function::exists(name) && !self.reads_catalog(name)
+        {
             return Err(undefined_function(name, &self.exprs(call.positional())?));
         }
         call.check_plain()?;
@@ -151,17 +152,15 @@ impl Binder<'_> {
             let message = format!("OVER specified, but {name} is not a window function nor an aggregate function");
             return Err(error(SqlState::WrongObjectType, message));
         }
-        if table_function::exists(name) {
-            return match self.set_function(call)?.as_slice() {
-                [(_, value)] => Ok(value.clone()),
-                _ => Err(row_value_error().hint(format!("Put {name}() in FROM."))),
-            };
+        if self.is_built_in_set(name) {
+            let mut columns = self.set_function(call)?;
+            return if columns.len() == 1 { Ok(columns.remove(0).1) } else { self.record(columns) };
         }
         if let Some(value) = self.special_call(call)? {
             return Ok(value);
         }
         let args = self.arguments(call)?;
-        let value = self.call(name, args)?;
+        let value = if self.reads_catalog(name) { self.catalog_value(name, &args) } else { self.call(name, args) }?;
         // The optimizer decides whether it can follow a use of the clock.
         if self.maintained_for.is_some() && value.volatility() == Volatility::Volatile {
             self.check_repeatable(name)?;
@@ -197,6 +196,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn table_call(&mut self, name: &str, args: Vec<Expr>) -> SqlResult<(TableCall, Vec<Column>)> {
+        if self.reads_catalog(name) && self.is_built_in_set(name) {
+            return self.catalog_rows(name, &args);
+        }
         let undefined = undefined_function(name, &args);
         let (args, columns) = table_function::resolve(name, args, &self.env)?.ok_or(undefined)?;
         Ok((
@@ -227,7 +229,7 @@ impl Binder<'_> {
     /// `(jsonb_each(x)).key`.
     pub(super) fn function_field(&mut self, function: &ast::Function, field: &Ident) -> SqlResult<Expr> {
         let call = Call::new(function)?;
-        if !table_function::exists(&call.name) || call.over.is_some() {
+        if !self.is_built_in_set(&call.name) || call.over.is_some() {
             return Err(row_value_error());
         }
         let found = self.set_function(&call)?.into_iter().find(|(name, _)| *name == field.value);

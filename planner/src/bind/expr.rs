@@ -151,6 +151,7 @@ impl Binder<'_> {
 
     fn typed_literal(&mut self, literal: &ast::TypedString) -> SqlResult<Expr> {
         let (value, ty) = (self.literal(&literal.value.value)?, resolve_type(&literal.data_type)?);
+        self.check_name_lookup(&value, &ty)?;
         self.cast(value, &ty, CastContext::Explicit)
     }
 
@@ -176,11 +177,13 @@ impl Binder<'_> {
     }
 
     fn explicit_cast(&mut self, value: &ast::Expr, ty: &ast::DataType) -> SqlResult<Expr> {
-        let ty = resolve_type(ty)?;
+        // One character needs no padding, so `'r'::char` can do without the type `character`.
+        let ty = if matches!(ty, ast::DataType::Char(None)) { SqlType::Varchar(Some(1)) } else { resolve_type(ty)? };
         let value = match (unparenthesized(value), &ty) {
             (ast::Expr::Array(array), SqlType::Array(element)) => self.array(array, Some(element))?,
             _ => self.expr(value)?,
         };
+        self.check_name_lookup(&value, &ty)?;
         self.cast(value, &ty, CastContext::Explicit)
     }
 
@@ -227,6 +230,12 @@ impl Binder<'_> {
         let fields: Vec<_> = chain.iter().map_while(field).collect();
         let mut value = match (unparenthesized(root), fields.as_slice()) {
             (root, []) => self.expr(root)?,
+            (ast::Expr::Identifier(first), [field]) if self.names_record(root, first)? => {
+                self.identifier(first).and_then(|record| self.record_field(record, &field.value))?
+            }
+            (ast::Expr::CompoundIdentifier(path), [field]) if matches!(root, ast::Expr::Nested(_)) => {
+                self.column_reference(path).and_then(|record| self.record_field(record, &field.value))?
+            }
             (ast::Expr::Identifier(first), _) => {
                 self.column_reference(&[std::slice::from_ref(first), &fields].concat())?
             }
@@ -263,6 +272,11 @@ impl Binder<'_> {
             value = self.call(name, args)?;
         }
         Ok(value)
+    }
+
+    /// Whether `(name).field` takes a field of a column, and not a column of a table.
+    fn names_record(&mut self, root: &ast::Expr, name: &ast::Ident) -> SqlResult<bool> {
+        Ok(matches!(root, ast::Expr::Nested(_)) && self.find_column(&name.value)?.is_some())
     }
 
     fn prefix(&mut self, op: &UnaryOperator, operand: &ast::Expr) -> SqlResult<Expr> {

@@ -182,7 +182,7 @@ impl Binder<'_> {
         let written: Vec<&Call> = if listed.is_empty() { vec![call] } else { listed.iter().collect() };
         let ((scalar, calls, mut named), steps) =
             self.in_clause(Clause::FromFunction, |this| match written.as_slice() {
-                [call] if !table_function::exists(&call.name) => {
+                [call] if !this.is_built_in_set(&call.name) => {
                     let value = this.plain_call(call)?;
                     let column = Column::new(&call.name, value.ty.clone());
                     Ok((Some(value), Vec::new(), vec![column]))

@@ -3,6 +3,7 @@
 mod aggregate;
 mod alter;
 mod call;
+mod catalog_calls;
 mod changelog;
 mod clock;
 mod comparison;

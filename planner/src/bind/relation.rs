@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millrace_incremental::plan::{Op, Plan};
-use millrace_scalar::{Env, SqlError, SqlResult, SqlState, Zone};
+use millrace_scalar::{SqlError, SqlResult, SqlState, Zone};
 use sqlparser::ast::Ident;
 
 use super::frontiers::frontiers;
@@ -230,7 +230,7 @@ impl<'a> Binder<'a> {
         let Some(Ast::Query(query)) = parsed.first().map(|parsed| parsed.ast()) else {
             return Err(SqlError::internal(format!("view \"{}\" holds no query", relation.name)));
         };
-        let env = Env::new(Zone::parse(&view.time_zone)?, self.env.now);
+        let env = self.env.in_zone(Zone::parse(&view.time_zone)?);
         let pins_zone = self.pins_zone || env.zone != self.env.zone;
         let outer = (
             std::mem::take(&mut self.levels),

@@ -73,16 +73,15 @@ impl Binder<'_> {
                 let schemas = implicit.then_some("pg_catalog").into_iter().chain(self.search_path());
                 Expr::literal(Datum::Array(schemas.map(Datum::text).collect()), SqlType::Text.array_of())
             }
-            ("current_setting", [setting]) => self.current_setting(setting, None)?,
-            ("current_setting", [setting, missing_ok]) => self.current_setting(setting, Some(missing_ok))?,
+            ("current_setting", [setting @ ast::Expr::Value(_)]) => self.current_setting(setting, None)?,
+            ("current_setting", [setting @ ast::Expr::Value(_), missing_ok @ ast::Expr::Value(_)]) => {
+                self.current_setting(setting, Some(missing_ok))?
+            }
             ("current_epoch", []) => int_literal(self.as_of.unwrap_or(context.epoch).cast_signed(), SqlType::Int8),
             ("pg_backend_pid", []) => int_literal(context.backend_pid.into(), SqlType::Int4),
             _ => return Ok(None),
         };
-        self.check_repeatable(name)?;
-        if self.levels.first().is_some_and(|level| level.clause == super::table::STORED_EXPRESSION) {
-            return Err(unsupported(&format!("{name}() in a column's default or a constraint")));
-        }
+        self.check_transient(name)?;
         Ok(Some(value))
     }
 

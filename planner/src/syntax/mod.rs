@@ -15,6 +15,7 @@ mod spelling;
 mod time;
 mod tokens;
 pub mod undeclared;
+pub mod written;
 
 use std::sync::Arc;
 

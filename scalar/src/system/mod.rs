@@ -109,6 +109,7 @@ pub(crate) fn required_context(from: &SqlType, to: &SqlType) -> Option<CastConte
         (System(Name), _) => return crate::cast::required_context(&Text, to),
         (_, System(Name)) => CastContext::Assignment,
         (System(Alias(_)), System(Alias(_))) => CastContext::Explicit,
+        (System(SystemType::Record(_)), Array(_)) if *to == from.held_as() => CastContext::Explicit,
         (_, Array(element)) => return crate::cast::required_context(from.vector_element()?, element),
         _ => return None,
     })
@@ -121,6 +122,7 @@ pub(crate) fn is_identity(from: &SqlType, to: &SqlType) -> bool {
     match (from, to) {
         (System(Name | Char), Text | Varchar(None) | System(Name)) | (Text | Varchar(_), System(Name)) => true,
         (System(Oid | Alias(_)), Int8 | System(Oid | Alias(_))) => true,
+        (System(SystemType::Record(_)), Array(_)) => *to == from.held_as(),
         (_, Array(element)) => from.vector_element().is_some_and(|own| crate::cast::is_identity(own, element)),
         _ => false,
     }
