@@ -37,6 +37,7 @@ impl Written {
 
 pub fn insert(transaction: &mut Transaction, insert: &Insert, context: &Context) -> SqlResult<Written> {
     let (table, env) = (&*insert.table, &context.env);
+    transaction.snapshot.check_same_shape(table)?;
     let constraints = Constraints::new(table, env)?;
     let conflict = insert.on_conflict.as_ref();
     let mut arbiter = conflict.map(|clause| Arbiter::new(table, clause, transaction)).transpose()?;
@@ -54,6 +55,7 @@ pub fn insert(transaction: &mut Transaction, insert: &Insert, context: &Context)
 }
 
 pub fn update(transaction: &mut Transaction, update: &Modify, context: &Context) -> SqlResult<Written> {
+    transaction.snapshot.check_same_shape(&update.table)?;
     let constraints = Constraints::new(&update.table, &context.env)?;
     let width = update.table.columns.len();
     let (mut written, mut old_rows, mut new_rows) = (Written::default(), Vec::new(), Vec::new());
@@ -74,6 +76,7 @@ pub fn update(transaction: &mut Transaction, update: &Modify, context: &Context)
 }
 
 pub fn delete(transaction: &mut Transaction, delete: &Modify, context: &Context) -> SqlResult<Written> {
+    transaction.snapshot.check_same_shape(&delete.table)?;
     let width = delete.table.columns.len();
     let mut written = Written::default();
     for batch in transaction.query(&delete.plan, &[], context)? {
