@@ -13,8 +13,10 @@ mod generator;
 mod infer;
 mod isolate;
 mod options;
+mod postgres;
 mod schema;
 mod sink;
+mod sole_partition;
 mod source;
 #[cfg(test)]
 mod testing;
@@ -24,4 +26,4 @@ pub use event_time::{EventTime, Refusal, Silence, Watermark, machine_clock};
 pub use file_access::FileAccess;
 pub use infer::{Inferred, infer_columns};
 pub use sink::{Position, Sink, SinkWriter};
-pub use source::{Slices, Source, SourceDefinition, stores_rows};
+pub use source::{Completion, Slices, Source, SourceDefinition, stores_rows};

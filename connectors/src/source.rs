@@ -6,12 +6,13 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, bounded};
 use millrace_incremental::Pool;
 use millrace_incremental::source::{Extent, Slice, SourceReader, Waker};
-use millrace_scalar::{Column, Env, Expr, SqlResult, Volatility};
+use millrace_scalar::{Column, Env, Expr, SqlError, SqlResult, Volatility};
 use serde::{Deserialize, Serialize};
 
 use crate::file::{FileReader, FileSource, Replay, Until};
 use crate::generator::{Generator, GeneratorReader};
 use crate::options::{Options, invalid};
+use crate::postgres::{PostgresReader, PostgresSource};
 use crate::schema::Schema;
 use crate::{FileAccess, Watermark};
 
@@ -27,6 +28,14 @@ pub struct SourceDefinition {
     pub key: Vec<usize>,
     pub watermark: Option<Watermark>,
     /// Names are in lower case, and so is the `envelope`, which is `append` if it is missing.
+    pub options: BTreeMap<String, String>,
+}
+
+/// What a peer adds to the definition of a new source or sink.
+#[derive(Default)]
+pub struct Completion {
+    /// The positions of the columns of a source's key.
+    pub key: Vec<usize>,
     pub options: BTreeMap<String, String>,
 }
 
@@ -51,6 +60,7 @@ pub struct Source(Connector);
 enum Connector {
     File(Arc<FileSource>),
     Generator(Arc<Generator>),
+    Postgres(Arc<PostgresSource>),
 }
 
 impl Source {
@@ -63,8 +73,9 @@ impl Source {
             ));
         }
         let schema = Schema::new(definition, env)?;
-        Ok(Self(match options.connector("source", &["file", "generator"])? {
+        Ok(Self(match options.connector("source", &["file", "generator", "postgres"])? {
             "file" => Connector::File(Arc::new(FileSource::new(options, schema, access)?)),
+            "postgres" => Connector::Postgres(Arc::new(PostgresSource::new(definition, schema, access)?)),
             _ => Connector::Generator(Arc::new(Generator::new(options, schema)?)),
         }))
     }
@@ -74,13 +85,28 @@ impl Source {
         match &self.0 {
             Connector::File(files) => files.check_input(),
             Connector::Generator(_) => Ok(()),
+            Connector::Postgres(postgres) => postgres.check_input(),
         }
+    }
+
+    /// As [`Self::check_input`], for a source that is about to be created with this name.
+    pub fn prepare(&self, name: &str) -> SqlResult<Completion> {
+        match &self.0 {
+            Connector::Postgres(postgres) => postgres.prepare(name),
+            _ => self.check_input().map(|()| Completion::default()),
+        }
+    }
+
+    /// Removes what the peer keeps for a source that has been dropped.
+    pub fn release(&self) -> SqlResult<()> {
+        if let Connector::Postgres(postgres) = &self.0 { postgres.release() } else { Ok(()) }
     }
 
     pub fn is_bounded(&self) -> bool {
         match &self.0 {
             Connector::File(files) => !files.follow,
             Connector::Generator(generator) => generator.rows.is_some(),
+            Connector::Postgres(_) => false,
         }
     }
 
@@ -99,6 +125,7 @@ impl Source {
                 Box::new(FileReader::open(files, history, watermark, wanted, until, pool, waker)?)
             }
             Connector::Generator(generator) => Box::new(GeneratorReader::live(generator, history, wanted, pool, waker)),
+            Connector::Postgres(postgres) => Box::new(PostgresReader::open(postgres, history, watermark, waker)?),
         })
     }
 
@@ -111,6 +138,7 @@ impl Source {
                 let open = |waker| Ok(GeneratorReader::live(generator, &[], wanted, pool, waker).repeating(extents));
                 Box::new(drain(open).map(|slice| Ok(Slice { rejected: Vec::new(), ..slice? })))
             }
+            Connector::Postgres(_) => read_once(),
         }
     }
 
@@ -123,8 +151,13 @@ impl Source {
             Connector::Generator(generator) => {
                 drain(|waker| Ok(GeneratorReader::live(generator, history, wanted, pool, waker).hurried()))
             }
+            Connector::Postgres(_) => read_once(),
         }
     }
+}
+
+fn read_once() -> Slices {
+    Box::new(std::iter::once(Err(SqlError::internal("this source's rows are stored, and cannot be read again"))))
 }
 
 /// Reads to the end, or to the first error.

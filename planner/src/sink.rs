@@ -15,7 +15,13 @@ impl Sink {
         let changelog = |envelope| {
             subject.changelog(Request { envelope: Some(envelope), key: key.as_deref(), panes: false }, catalog)
         };
-        let (framing, changelog) = match name.as_deref().unwrap_or(if append_only { "append" } else { "retract" }) {
+        let is_table = options.get("connector").is_some_and(|connector| connector.eq_ignore_ascii_case("postgres"));
+        let default = match append_only {
+            _ if is_table && (key.is_some() || !append_only && changelog("upsert").is_ok()) => "upsert",
+            true => "append",
+            false => "retract",
+        };
+        let (framing, changelog) = match name.as_deref().unwrap_or(default) {
             "append" if !append_only => {
                 return Err(SqlError::unsupported("the append envelope needs an input that never retracts")
                     .detail("This one can update or delete rows that were written already.")

@@ -13,8 +13,9 @@ pub use file::FileSink;
 use millrace_incremental::{Changes, Epoch};
 use millrace_scalar::{Column, SqlResult};
 
-use crate::FileAccess;
 use crate::options::Options;
+use crate::postgres::PostgresSink;
+use crate::{Completion, FileAccess};
 
 /// The last epoch that a target holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +25,8 @@ pub struct Position {
     pub checksum: u32,
 }
 
-/// A writer is not used again after an error. Dropping one abandons what it has not committed.
+/// A writer is not used again after an error, which is a `ConnectionFailure` if it may pass by itself.
+/// Dropping one abandons what it has not committed.
 pub trait SinkWriter: Send {
     /// What the target held when it was opened.
     fn position(&self) -> Option<Position>;
@@ -43,31 +45,52 @@ pub enum Sink {
     /// Computes every column and discards it.
     Blackhole,
     File(FileSink),
+    Postgres(PostgresSink),
 }
 
 impl Sink {
     /// Validates the options of `CREATE SINK`, other than those of its envelope.
     pub fn new(options: &BTreeMap<String, String>) -> SqlResult<Self> {
         let options = Options(options);
-        match options.connector("sink", &["file", "blackhole"])? {
+        match options.connector("sink", &["file", "postgres", "blackhole"])? {
             "file" => FileSink::new(options).map(Self::File),
+            "postgres" => PostgresSink::new(options).map(Self::Postgres),
             _ => options.allow_only(&["connector"]).map(|()| Self::Blackhole),
         }
     }
 
-    /// Checks that a new sink can have the target to itself.
-    pub fn check_target(&self, files: &FileAccess) -> SqlResult<()> {
+    /// Checks that a new sink can write to the target. The arguments after its name are those of [`Self::open`].
+    pub fn prepare(
+        &self,
+        name: &str,
+        columns: &[Column],
+        key: Option<&[usize]>,
+        files: &FileAccess,
+    ) -> SqlResult<Completion> {
         match self {
-            Self::Blackhole => Ok(()),
-            Self::File(sink) => sink.check_target(files),
+            Self::Blackhole => Ok(Completion::default()),
+            Self::File(sink) => sink.check_target(files).map(|()| Completion::default()),
+            Self::Postgres(sink) => sink.prepare(name, columns, key, files),
         }
     }
 
+    /// Removes what the peer keeps for a sink that has been dropped.
+    pub fn release(&self, files: &FileAccess) -> SqlResult<()> {
+        if let Self::Postgres(sink) = self { sink.release(files) } else { Ok(()) }
+    }
+
     /// Finishes or abandons whatever an earlier writer left under way. A blackhole has no writer.
-    pub fn open(&self, columns: &[Column], files: &FileAccess) -> SqlResult<Option<Box<dyn SinkWriter>>> {
+    /// `columns` are those of the records, and `key` counts the columns of the sink's input.
+    pub fn open(
+        &self,
+        columns: &[Column],
+        key: Option<&[usize]>,
+        files: &FileAccess,
+    ) -> SqlResult<Option<Box<dyn SinkWriter>>> {
         match self {
             Self::Blackhole => Ok(None),
             Self::File(sink) => Ok(Some(Box::new(sink.open(columns, files)?))),
+            Self::Postgres(sink) => Ok(Some(Box::new(sink.open(columns, key, files)?))),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The session's share of DDL: all that takes long is done here, before the coordinator changes the catalog.
 
-use millrace_connectors::{Inferred, Sink, infer_columns};
+mod peers;
+
+use millrace_connectors::{Inferred, infer_columns};
 use millrace_incremental::Delivery;
 use millrace_incremental::plan::Plan;
 use millrace_planner::catalog::{Definition, Kind, Options};
@@ -9,7 +11,6 @@ use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::RowSet;
 
 use super::catalog::column_types;
-use super::source::connect;
 use super::{Context, Database, Notice, Transaction, sinks};
 
 impl Database {
@@ -26,6 +27,8 @@ impl Transaction {
 
     fn run_ddl(&self, statement: Statement, context: &Context) -> SqlResult<Option<u64>> {
         let database = &self.database;
+        let earlier =
+            matches!(statement, Statement::Drop { .. } | Statement::DropSchema { .. }).then(|| database.snapshot());
         let notices = match statement {
             Statement::Create(create) => return self.create(create, context),
             Statement::Alter(alter) => {
@@ -46,15 +49,22 @@ impl Transaction {
         };
         notices.into_iter().for_each(|notice| context.notify(notice));
         database.adjust_sinks()?;
+        if let Some(earlier) = earlier {
+            database.release_dropped(&earlier)?.into_iter().for_each(|error| context.notify(Notice::warning(error)));
+        }
         Ok(None)
     }
 
-    fn create(&self, Create { definition, replaces, rows, .. }: Create, context: &Context) -> SqlResult<Option<u64>> {
+    fn create(
+        &self,
+        Create { mut definition, replaces, rows, .. }: Create,
+        context: &Context,
+    ) -> SqlResult<Option<u64>> {
         let database = &self.database;
+        database.prepare_peer(&mut definition)?;
         match (&definition.kind, rows, replaces) {
             (Kind::MaterializedView(view), ..) => self.maintain(&definition, &view.plan, Delivery::Collect, context)?,
             (Kind::Sink(sink), ..) => {
-                Sink::new(&sink.options)?.check_target(&database.files)?;
                 self.maintain(&definition, &sink.plan, sinks::delivery(&definition), context)?;
                 database.adjust_sinks()?;
             }
@@ -64,12 +74,7 @@ impl Transaction {
             (Kind::Index(index), ..) => database.create_index(definition.clone(), index, context)?,
             (_, Some(plan), _) => return self.create_table_as(definition, &plan, context).map(Some),
             (.., Some(view)) => database.ask_durably(move |coordinator| coordinator.replace_view(view, definition))?,
-            (kind, ..) => {
-                if let Kind::Source(_) = kind {
-                    connect(&definition, &database.files)?.check_input()?;
-                }
-                database.ask_durably(move |coordinator| coordinator.create(definition))?;
-            }
+            _ => database.ask_durably(move |coordinator| coordinator.create(definition))?,
         }
         Ok(None)
     }

@@ -11,6 +11,8 @@ mod file_sink;
 mod file_source;
 mod history;
 mod isolation;
+mod postgres_sink;
+mod postgres_source;
 mod protocol;
 mod random_queries;
 mod random_time;

@@ -168,6 +168,11 @@ impl History {
         self.floor
     }
 
+    /// The newest epoch whose changes are kept.
+    pub fn last_epoch(&self) -> Option<Epoch> {
+        self.steps.back().map(|step| step.last_epoch)
+    }
+
     pub fn forget_through(&mut self, epoch: Epoch) {
         if epoch <= self.floor {
             return;

@@ -41,6 +41,12 @@ pub(super) struct Progress {
     pub committed: Option<Epoch>,
     /// Why the last attempt failed, until one succeeds.
     pub error: Option<SqlError>,
+    /// The same, but kept afterwards.
+    pub last_error: Option<SqlError>,
+    /// The records committed since the thread started.
+    pub records: u64,
+    /// When, by the machine's clock, the target was first seen to lack a change, until it has them all again.
+    pub behind_since: Option<i64>,
 }
 
 #[derive(Default)]

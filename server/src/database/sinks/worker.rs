@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, at, never, select_biased, unbounded};
-use millrace_connectors::{Position, Sink, SinkWriter};
+use millrace_connectors::{Position, Sink, SinkWriter, machine_clock};
 use millrace_incremental::Epoch;
 use millrace_planner::catalog::{self, Kind, Relation};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
@@ -20,7 +20,7 @@ use crate::database::{Database, Snapshot};
 /// New epochs are looked for at most this often, so that a busy server does not wake the thread for each.
 const GATHER: Duration = Duration::from_millis(20);
 /// After a failure the wait doubles from the first of these to the second.
-const RETRY: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(30)];
+const RETRY: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(10)];
 
 pub type Reply = Sender<SqlResult<()>>;
 
@@ -51,8 +51,10 @@ impl Worker {
             target: None,
             flushes: Vec::new(),
         };
-        // The target is taken before the next statement can ask for it. The thread meets any failure again.
-        task.target = task.open(&task.database.snapshot()).ok();
+        // A folder is taken before the next statement can ask for it. The thread meets any failure again.
+        if let Ok(Sink::File(_)) = Sink::new(&task.sink().options) {
+            task.target = task.open(&task.database.snapshot()).ok();
+        }
         let thread = thread::Builder::new().name("sink".to_owned()).spawn(move || task.run());
         let failed = |error| SqlError::new(SqlState::OutOfMemory, format!("could not start a sink's thread: {error}"));
         Ok(Self { relation, commands, progress, thread: thread.map_err(failed)? })
@@ -91,6 +93,7 @@ struct Target {
     written: Epoch,
     /// The changes of that epoch and the time to commit by, unless it is committed.
     uncommitted: Option<(RowSet, Option<Instant>)>,
+    uncommitted_records: u64,
     /// The backlog as it was when last read to its end.
     drained: Option<Arc<History>>,
 }
@@ -110,7 +113,9 @@ impl Task {
                     (GATHER, epochs.clone(), deadline)
                 }
                 Err(error) => {
-                    self.flushes.drain(..).for_each(|reply| drop(reply.send(Err(error.clone()))));
+                    if error.state != SqlState::ConnectionFailure {
+                        self.flushes.drain(..).for_each(|reply| drop(reply.send(Err(error.clone()))));
+                    }
                     let pause = retry;
                     retry = (pause * 2).min(RETRY[1]);
                     (pause, never(), Some(Instant::now()))
@@ -124,7 +129,10 @@ impl Task {
                 }
             });
             match command {
-                Some(Command::Flush(reply)) => self.flushes.push(reply),
+                Some(Command::Flush(reply)) => {
+                    self.flushes.push(reply);
+                    retry = RETRY[0];
+                }
                 Some(Command::Review(reply)) => review = Some(reply),
                 Some(Command::Stop) => return drop(self.guarded(Self::commit)),
                 None => {}
@@ -140,6 +148,7 @@ impl Task {
         let earlier = std::mem::replace(&mut self.progress.lock().error, error.clone());
         let Some(mut error) = error else { return Ok(()) };
         if earlier.as_ref() != Some(&error) {
+            self.progress.lock().last_error = Some(error.clone());
             tracing::warn!(sink = %self.relation.name, %error, "a sink has failed; it will try again");
         }
         self.target = None;
@@ -156,6 +165,7 @@ impl Task {
     fn advance(&mut self) -> SqlResult<()> {
         let snapshot = self.database.snapshot();
         let Some(backlog) = snapshot.histories.get(&self.relation.id) else { return Ok(()) };
+        self.note_lag(backlog);
         if snapshot.paused.contains(&self.relation.id) {
             self.flushes.drain(..).for_each(|reply| drop(reply.send(snapshot.check_unpaused(self.relation.id))));
             return self.commit();
@@ -181,8 +191,15 @@ impl Task {
         if !self.flushes.is_empty() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             self.commit()?;
         }
+        self.note_lag(backlog);
         self.flushes.drain(..).for_each(|reply| drop(reply.send(Ok(()))));
         Ok(())
+    }
+
+    fn note_lag(&self, backlog: &History) {
+        let mut progress = self.progress.lock();
+        let is_behind = backlog.last_epoch() > progress.committed;
+        progress.behind_since = is_behind.then(|| progress.behind_since.unwrap_or_else(machine_clock));
     }
 
     fn read_after(&self, snapshot: &Snapshot, epoch: Epoch) -> SqlResult<HistoryReader> {
@@ -196,7 +213,7 @@ impl Task {
 
     fn open(&self, snapshot: &Snapshot) -> SqlResult<Target> {
         let fields = self.sink().fields(&self.relation.columns);
-        let writer = Sink::new(&self.sink().options)?.open(&fields, &self.database.files)?;
+        let writer = Sink::new(&self.sink().options)?.open(&fields, self.sink().key(), &self.database.files)?;
         let mut writer = writer.expect("a sink with a backlog has a writer");
         let forgotten = snapshot.histories.get(&self.relation.id).ok_or_else(concurrently_dropped)?.forgotten();
         if let Some(position) = writer.position().filter(|position| position.epoch > forgotten) {
@@ -212,14 +229,16 @@ impl Task {
             writer.commit(Position { epoch: written, checksum: 0 })?;
         }
         self.note_committed(written);
-        Ok(Target { writer, written, uncommitted: None, drained: None })
+        Ok(Target { writer, written, uncommitted: None, uncommitted_records: 0, drained: None })
     }
 
     fn write(&mut self, epoch: Epoch, changes: RowSet) -> SqlResult<()> {
         let batches = records::frame(self.sink(), &self.relation.columns, epoch, &changes)?;
         let target = self.target.as_mut().expect("writing follows opening");
         for batch in batches {
-            target.writer.write(epoch, &batch?)?;
+            let batch = batch?;
+            target.writer.write(epoch, &batch)?;
+            target.uncommitted_records += batch.len() as u64;
         }
         let deadline = match target.uncommitted.take() {
             Some((_, deadline)) => deadline,
@@ -234,6 +253,7 @@ impl Task {
         let Some((changes, _)) = target.uncommitted.take() else { return Ok(()) };
         let epoch = target.written;
         target.writer.commit(position_of(epoch, &changes))?;
+        self.progress.lock().records += std::mem::take(&mut target.uncommitted_records);
         self.note_committed(epoch);
         Ok(())
     }
