@@ -2,6 +2,7 @@
 
 use millrace_scalar::{Column, Datum, Env, SqlResult, SqlType};
 
+use crate::access::{Access, RoleId};
 use crate::bind::{Binder, Parameters};
 use crate::catalog::Catalog;
 use crate::statement::{SessionStatement, Statement};
@@ -14,7 +15,12 @@ pub struct Context<'a> {
     /// As it was set: `$user` and schemas that do not exist may be in it.
     pub search_path: &'a [String],
     pub env: &'a Env,
+    /// The newest roles and grants, even where the catalog is an older one.
+    pub access: &'a Access,
+    /// Whose privileges count. `user` is its name.
+    pub role: RoleId,
     pub user: &'a str,
+    pub session_user: &'a str,
     pub database: &'a str,
     /// For `current_epoch()`.
     pub epoch: u64,

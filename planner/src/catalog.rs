@@ -8,6 +8,7 @@ use millrace_incremental::plan::{Changelog, HistoryLimits, Plan, RelationId};
 use millrace_scalar::{Column, Datum, Expr};
 use serde::{Deserialize, Serialize};
 
+use crate::access::RoleId;
 use crate::routine::Routine;
 
 /// One unchanging version of the catalog.
@@ -15,6 +16,8 @@ pub trait Catalog {
     fn has_schema(&self, schema: &str) -> bool;
     fn find(&self, name: &Name) -> Option<Arc<Relation>>;
     fn get(&self, id: RelationId) -> Option<Arc<Relation>>;
+    /// Without the routines.
+    fn in_schema(&self, schema: &str) -> Vec<Arc<Relation>>;
     /// The relations of kind [`Kind::Index`] that are on `id`.
     fn indexes(&self, id: RelationId) -> Vec<Arc<Relation>>;
     /// The functions and procedures of this name, which [`Self::find`] does not see.
@@ -68,6 +71,8 @@ pub struct Definition {
     pub dependencies: Vec<RelationId>,
     /// The `CREATE` statement, as it was written and altered. Only [`Self::current_sql`] may be shown.
     pub sql: String,
+    /// Its first owner. [`crate::access::Access::owner`] tells the present one.
+    pub creator: RoleId,
 }
 
 impl Definition {

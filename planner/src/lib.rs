@@ -1,5 +1,6 @@
 //! SQL text and a catalog in, statements and plans out.
 
+pub mod access;
 mod api;
 mod bind;
 pub mod catalog;

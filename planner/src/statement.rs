@@ -11,6 +11,7 @@ use millrace_incremental::plan::{Changelog, Plan, RelationId, SortKey};
 use millrace_scalar::{Column, Expr, SqlType};
 
 use crate::Parsed;
+use crate::access::AccessCommand;
 use crate::catalog::{Definition, ObjectType, Relation};
 pub use crate::syntax::undeclared::UndeclaredSource;
 
@@ -55,6 +56,12 @@ pub enum Statement {
         if_exists: bool,
         cascade: bool,
     },
+    /// Changes roles, grants or owners.
+    Access {
+        tag: String,
+        command: AccessCommand,
+        notices: Vec<String>,
+    },
     /// `SHOW TABLES` and its like, for one schema or else for the search path.
     ShowObjects {
         object_type: ObjectType,
@@ -92,6 +99,8 @@ pub struct Query {
     pub order: Vec<SortKey>,
     pub columns: Vec<Column>,
     pub as_of: Option<Epoch>,
+    /// The relations that it names, plain views included.
+    pub dependencies: Vec<RelationId>,
 }
 
 #[derive(Clone, Debug)]

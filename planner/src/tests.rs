@@ -5,6 +5,7 @@ use std::sync::Arc;
 use millrace_incremental::plan::RelationId;
 use millrace_scalar::{Env, SqlResult, SqlType};
 
+use crate::access::{Access, RoleId};
 use crate::catalog::{Catalog, Name, Relation};
 use crate::statement::Statement;
 use crate::{Context, Description, describe, parse, plan};
@@ -25,6 +26,10 @@ impl Catalog for OneTable {
         self.0.clone()
     }
 
+    fn in_schema(&self, _: &str) -> Vec<Arc<Relation>> {
+        Vec::from_iter(self.0.clone())
+    }
+
     fn indexes(&self, _: RelationId) -> Vec<Arc<Relation>> {
         Vec::new()
     }
@@ -42,7 +47,10 @@ fn described(script: &str) -> SqlResult<Description> {
             catalog: &empty,
             search_path: &search_path,
             env: &env,
+            access: &Access::default(),
+            role: RoleId::ADMIN,
             user: "ada",
+            session_user: "ada",
             database: "millrace",
             epoch: 0,
             backend_pid: 0,

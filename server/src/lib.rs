@@ -3,5 +3,8 @@
 pub mod cli;
 mod copy;
 mod database;
+mod http;
+mod login;
+mod network;
 mod protocol;
 mod session;

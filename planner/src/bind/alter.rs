@@ -72,7 +72,7 @@ impl Binder<'_> {
         Ok(relation)
     }
 
-    fn schema(&self, name: &Ident) -> SqlResult<String> {
+    pub(super) fn schema(&self, name: &Ident) -> SqlResult<String> {
         match self.context.catalog.has_schema(&name.value) {
             true => Ok(name.value.clone()),
             false => Err(error(SqlState::InvalidSchemaName, format!("schema \"{}\" does not exist", name.value))),

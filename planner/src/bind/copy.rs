@@ -29,7 +29,7 @@ impl Binder<'_> {
         columns: &[Ident],
         options: &[Setting],
     ) -> SqlResult<Statement> {
-        let relation = self.relation(path)?;
+        let (relation, _) = self.referenced_relation(path)?;
         let columns = column_positions(&relation, columns)?;
         let mut bound = self.read_relation(&relation)?;
         (bound.names, bound.outputs) =

@@ -73,7 +73,8 @@ impl Binder<'_> {
             }
         };
         let dependencies = if matches!(kind, Kind::Table(_)) { Vec::new() } else { self.dependencies() };
-        let definition = Definition { name, columns, kind, dependencies, sql: sql.to_owned() };
+        let definition =
+            Definition { name, columns, kind, dependencies, sql: sql.to_owned(), creator: self.context.role };
         if let Some(existing) = &existing {
             self.check_replacement(existing, &definition)?;
         }

@@ -1,7 +1,9 @@
 //! Gives a statement's names and expressions their meaning, by PostgreSQL's rules.
 
+mod access;
 mod aggregate;
 mod alter;
+mod authorize;
 mod call;
 mod catalog_calls;
 mod changelog;

@@ -66,7 +66,8 @@ impl Binder<'_> {
         let context = self.context;
         let value = match (name, args) {
             ("current_database" | "current_catalog", []) => text_literal(context.database),
-            ("current_user" | "session_user" | "current_role" | "user", []) => text_literal(context.user),
+            ("session_user", []) => text_literal(context.session_user),
+            ("current_user" | "current_role" | "user", []) => text_literal(context.user),
             ("current_schema", []) => self.search_path().next().map_or(Expr::null(SqlType::Text), text_literal),
             ("current_schemas", [implicit]) => {
                 let implicit = self.constant_argument(implicit, &SqlType::Bool, name)? == Datum::Bool(true);

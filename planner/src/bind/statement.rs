@@ -30,6 +30,11 @@ pub(super) fn check_type(relation: &Relation, wanted: ObjectType) -> SqlResult<(
 impl Binder<'_> {
     /// `sql` is the statement's text.
     pub fn statement(&mut self, ast: &Ast, sql: &str) -> SqlResult<Statement> {
+        let statement = self.bind_statement(ast, sql)?;
+        self.authorize(ast, &statement).map(|()| statement)
+    }
+
+    fn bind_statement(&mut self, ast: &Ast, sql: &str) -> SqlResult<Statement> {
         match ast {
             Ast::Query(query) => self.query(query).and_then(|bound| self.query_statement(bound)),
             Ast::Insert(insert) => self.insert(insert).map(Statement::Insert),
@@ -71,6 +76,7 @@ impl Binder<'_> {
                 check_type(&relation, object_type)?;
                 Ok(Statement::SetPaused { object_type, relation: relation.id, paused })
             }
+            Ast::Access(written) => self.access_statement(written),
             Ast::Ready(statement) => Ok((**statement).clone()),
         }
     }
@@ -95,7 +101,8 @@ impl Binder<'_> {
                 query.columns.iter().position(|&column| column == key.column).map(|index| sort_key(index, key.order)),
             );
         }
-        Ok(Statement::Query(Query { plan: self.plan(query, Purpose::OneOff)?, order, columns, as_of: self.as_of }))
+        let plan = self.plan(query, Purpose::OneOff)?;
+        Ok(Statement::Query(Query { plan, order, columns, as_of: self.as_of, dependencies: self.dependencies() }))
     }
 
     fn explain(&self, statement: &Statement) -> SqlResult<Statement> {
@@ -154,6 +161,7 @@ impl Binder<'_> {
             order: Vec::new(),
             columns,
             as_of: None,
+            dependencies: Vec::new(),
         }))
     }
 

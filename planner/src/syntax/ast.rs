@@ -2,6 +2,7 @@
 
 use sqlparser::ast::{DataType, Expr, Ident, Query, SelectItem, TableWithJoins, With};
 
+use super::access::AccessSyntax;
 use crate::catalog::ObjectType;
 use crate::statement::Statement;
 
@@ -57,6 +58,7 @@ pub enum Ast {
         if_exists: bool,
         paused: bool,
     },
+    Access(Box<AccessSyntax>),
     /// Needs no binding.
     Ready(Box<Statement>),
 }
@@ -67,7 +69,7 @@ impl Ast {
         match self {
             Self::Create(create) => matches!(create.object, Object::TableAs { .. }),
             Self::Truncate { .. } | Self::Drop { .. } | Self::Refresh(_) | Self::WaitFor(_) => false,
-            Self::SetPaused { .. } | Self::Alter(_) => false,
+            Self::SetPaused { .. } | Self::Alter(_) | Self::Access(_) => false,
             _ => true,
         }
     }

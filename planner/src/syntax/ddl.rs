@@ -32,15 +32,12 @@ const OTHER_OBJECTS: &[&str] = &[
     "foreign",
     "function",
     "global",
-    "group",
     "local",
     "operator",
-    "owned",
     "policy",
     "procedure",
     "publication",
     "recursive",
-    "role",
     "rule",
     "sequence",
     "server",
@@ -52,7 +49,6 @@ const OTHER_OBJECTS: &[&str] = &[
     "trigger",
     "type",
     "unlogged",
-    "user",
 ];
 
 impl Grammar<'_> {
@@ -85,9 +81,7 @@ impl Grammar<'_> {
 
     pub fn create(&mut self) -> SqlResult<Ast> {
         self.expect("create")?;
-        if self.accept("schema") {
-            return self.create_schema();
-        } else if self.accept("savepoint") {
+        if self.accept("savepoint") {
             self.expect("to")?;
             let Token::SingleQuotedString(_) = self.peek(0) else { return Err(self.unexpected()) };
             return Ok(ready(Statement::CreateSavepoint(self.value()?)));
@@ -153,18 +147,6 @@ impl Grammar<'_> {
             ObjectType::View => Object::View { columns, query, text, or_replace },
             _ => Object::Sink(Input::Query(query, emit)),
         })
-    }
-
-    fn create_schema(&mut self) -> SqlResult<Ast> {
-        let if_not_exists = self.accept("if not exists");
-        self.refuse("authorization")?;
-        let name = self.name()?.value;
-        self.refuse("authorization")?;
-        if name.starts_with("pg_") {
-            return Err(SqlError::new(SqlState::ReservedName, format!("unacceptable schema name \"{name}\""))
-                .detail("The prefix \"pg_\" is reserved for system schemas."));
-        }
-        Ok(ready(Statement::CreateSchema { name, if_not_exists }))
     }
 
     fn create_index(&mut self, unique: bool) -> SqlResult<Ast> {

@@ -17,8 +17,8 @@ use crate::statement::Statement;
 
 /// PostgreSQL's other commands, which are refused by name.
 const UNSUPPORTED: &[&str] = &[
-    "analyze", "call", "cluster", "do", "grant", "import", "listen", "load", "lock", "merge", "notify", "reassign",
-    "reindex", "revoke", "security", "unlisten", "vacuum",
+    "analyze", "call", "cluster", "do", "import", "listen", "load", "lock", "merge", "notify", "reindex", "security",
+    "unlisten", "vacuum",
 ];
 
 pub(super) struct Grammar<'a> {
@@ -36,6 +36,9 @@ impl<'a> Grammar<'a> {
     }
 
     pub fn statement(&mut self) -> SqlResult<Ast> {
+        if let Some(statement) = self.access_statement()? {
+            return Ok(statement);
+        }
         if let Some(statement) = self.alter_time()? {
             return Ok(statement);
         }

@@ -1,5 +1,6 @@
 //! The parser. Statements are read here, on `sqlparser`'s tokens; it reads their queries and expressions.
 
+pub mod access;
 pub mod alter;
 pub mod ast;
 mod current;

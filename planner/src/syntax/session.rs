@@ -147,9 +147,12 @@ impl Grammar<'_> {
         if self.accept("session characteristics as transaction") {
             return self.transaction_modes().map(SessionStatement::SetDefaultTransaction);
         }
-        self.refuse("session authorization")?;
+        if self.accept("session authorization default") {
+            return Ok(SessionStatement::Reset(Some("role".to_owned())));
+        }
+        self.refuse("session authorization").map_err(|error| error.hint("Use SET ROLE."))?;
         let local = self.accept_one(&[("local", true), ("session", false)]) == Some(true);
-        ["role", "constraints", "transaction snapshot"].iter().try_for_each(|words| self.refuse(words))?;
+        ["constraints", "transaction snapshot"].iter().try_for_each(|words| self.refuse(words))?;
         if self.accept("transaction") {
             return self.transaction_modes().map(SessionStatement::SetTransaction);
         }
@@ -158,8 +161,8 @@ impl Grammar<'_> {
             Some(name) => name.to_owned(),
             None => {
                 let name = self.dotted_name()?.value.to_lowercase();
-                if !self.accept("to") {
-                    self.expect_token(Token::Eq)?;
+                if !self.accept("to") && !self.accept_token(Token::Eq) && name != "role" {
+                    return Err(self.unexpected());
                 }
                 name
             }

@@ -1,12 +1,12 @@
 //! The command line.
 
+mod ports;
 mod print;
 mod run;
 mod serve;
 mod signals;
 
 use std::io::IsTerminal;
-use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -42,14 +42,8 @@ struct ServeArgs {
     /// Where the data is kept; one server at a time can use it
     #[arg(long, env = "MILLRACE_DATA_DIR", value_name = "DIR", default_value = "./millrace-data")]
     data_dir: PathBuf,
-    /// The loopback address for PostgreSQL clients; port 0 takes a free one
-    #[arg(long, env = "MILLRACE_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:6470")]
-    #[arg(value_parser = loopback_address)]
-    listen: SocketAddr,
-    /// A loopback address, or `off`. Has no effect yet: nothing is served over HTTP
-    #[arg(long, env = "MILLRACE_HTTP", value_name = "HOST:PORT", default_value = "127.0.0.1:6471")]
-    #[arg(value_parser = http_address)]
-    http: String,
+    #[command(flatten)]
+    ports: ports::PortArgs,
     /// How soon after a change a checkpoint follows, such as 10s or 200ms; a restart replays what came since
     #[arg(long, env = "MILLRACE_CHECKPOINT_INTERVAL", value_name = "DURATION", default_value = "10s")]
     #[arg(value_parser = humantime::parse_duration)]
@@ -133,22 +127,6 @@ fn start_logging(default_level: &str) {
     let filter = EnvFilter::try_from_env("MILLRACE_LOG").unwrap_or_else(|_| EnvFilter::new(default_level));
     let colours = std::io::stderr().is_terminal();
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(colours).init();
-}
-
-fn loopback_address(text: &str) -> Result<SocketAddr, String> {
-    let addresses = text.to_socket_addrs().map_err(|error| format!("{error}; expected HOST:PORT"))?;
-    // Clients are told to use 127.0.0.1 more often than ::1.
-    match addresses.min_by_key(SocketAddr::is_ipv6) {
-        Some(address) if address.ip().is_loopback() => Ok(address),
-        _ => Err("the server trusts every client, so it listens only on a loopback address such as 127.0.0.1".into()),
-    }
-}
-
-fn http_address(text: &str) -> Result<String, String> {
-    if text != "off" {
-        loopback_address(text)?;
-    }
-    Ok(text.to_owned())
 }
 
 fn size(text: &str) -> Result<usize, String> {

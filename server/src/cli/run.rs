@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, Read, Stdout, Write};
 
 use bytes::Bytes;
 use millrace_planner::Parsed;
+use millrace_planner::access::{ADMIN_NAME, RoleId};
 use millrace_planner::catalog::Kind;
 use millrace_planner::statement::CopyFormat;
 use millrace_scalar::{Datum, Env, SqlError, SqlResult, SqlState, text};
@@ -14,7 +15,6 @@ use super::signals::{StopSignals, runtime};
 use crate::database::{Context, Database, Interrupt, Notice, Severity};
 use crate::session::{self, Block, Client, Company, Identity, Outcome, Session, Settings, contain_panic};
 
-const USER: &str = "millrace";
 const REJECTED: &str = "SELECT relation::text, reason::text, count(*), min(detail)::text FROM millrace.rejected \
                         GROUP BY 1, 2 ORDER BY 1, 2";
 
@@ -84,8 +84,10 @@ impl Script {
 }
 
 fn open_session(database: &Database) -> SqlResult<Session> {
-    let identity = Identity { user: USER.to_owned(), database: USER.to_owned(), process_id: 1 };
-    let mut session = Session::new(database.clone(), identity, Settings::new(USER, &[])?, Interrupt::default());
+    let identity =
+        Identity { user: ADMIN_NAME.into(), role: RoleId::ADMIN, database: "millrace".into(), process_id: 1 };
+    let settings = Settings::new(ADMIN_NAME, None, &[])?;
+    let mut session = Session::new(database.clone(), identity, settings, Interrupt::default());
     session.waits_for_sources = true;
     Ok(session)
 }

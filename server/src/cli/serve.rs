@@ -10,51 +10,65 @@ use tokio::net::TcpListener;
 use super::signals::{StopSignals, runtime};
 use super::{ServeArgs, print};
 use crate::database::{Config, Database};
+use crate::login::{Logins, Tls};
 use crate::protocol::Connections;
+use crate::{http, network};
 
 /// How long sessions get to say goodbye to their clients.
 const STOP_GRACE: Duration = Duration::from_secs(1);
-/// Accepting fails when the process is out of files, which takes a moment to pass.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) fn serve(args: ServeArgs) -> Result<(), String> {
-    let (listen, data_dir) = (args.listen, args.data_dir.clone());
-    tracing::debug!(args.http, "this flag has no effect");
+    let (ports, data_dir) = (args.ports, args.data_dir.clone());
+    let (password, tls, limits) = (ports.password()?, ports.tls()?, ports.limits());
     let (checkpoint_interval, restore) = (args.checkpoint_interval, args.restore);
     let config = Config { checkpoint_interval, restore, ..args.engine.config(args.data_dir) };
-    let workers = config.workers;
+    let (workers, runtime) = (config.workers, runtime()?);
     let database = Database::open(config).map_err(|error| print::report("error", &error))?;
-    let connections = Connections::new(database.clone());
-    let outcome = runtime()?.block_on(async {
-        let listener = TcpListener::bind(listen).await?;
-        let signals = StopSignals::listen()?;
-        let address = listener.local_addr()?;
+    let logins = Arc::new(Logins::new(database.clone(), password.as_deref()));
+    let connections = Connections::new(database.clone(), logins.clone(), tls.clone(), limits);
+    let outcome = runtime.block_on(async {
+        let (listener, address) = bind(ports.listen, "--listen").await?;
+        let web = match ports.http.0 {
+            Some(address) => Some(bind(address, "--http").await?),
+            None => None,
+        };
+        let signals = StopSignals::listen().map_err(|error| format!("error: cannot start: {error}"))?;
         tracing::info!(%address, workers, data_dir = %data_dir.display(), "ready");
-        announce(address);
+        announce(address, web.as_ref().map(|(_, address)| *address), tls.as_ref());
+        if let Some((listener, _)) = web {
+            tokio::spawn(http::serve(listener, database.clone(), logins, tls, limits));
+        }
         tokio::select! {
             () = accept(&listener, &connections) => {}
             () = signals.received() => tracing::info!("stopping"),
         }
-        io::Result::Ok(())
+        Ok(())
     });
+    runtime.shutdown_timeout(STOP_GRACE);
     connections.close_all(STOP_GRACE);
     database.shutdown();
     outcome
-        .map_err(|error| format!("error: cannot listen on {listen}: {error}\nhint: Choose an address with --listen."))
 }
 
-fn announce(address: SocketAddr) {
+/// Also gives the address, with the port that was taken.
+async fn bind(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr), String> {
+    let bound = TcpListener::bind(address).await.and_then(|listener| listener.local_addr().map(|at| (listener, at)));
+    bound.map_err(|error| format!("error: cannot listen on {address}: {error}\nhint: Choose an address with {flag}."))
+}
+
+fn announce(address: SocketAddr, web: Option<SocketAddr>, tls: Option<&Tls>) {
     let (host, port) = (address.ip(), address.port());
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let web = web.map(|address| format!("HTTP is ready: {scheme}://{address}/\n")).unwrap_or_default();
+    let lines = format!("Millrace is ready: psql -h {host} -p {port} -U millrace millrace\n{web}");
     // A closed standard output is no reason not to serve.
-    writeln!(io::stdout(), "Millrace is ready: psql -h {host} -p {port} -U millrace millrace").ok();
+    io::stdout().write_all(lines.as_bytes()).ok();
 }
 
 async fn accept(listener: &TcpListener, connections: &Arc<Connections>) {
     loop {
-        let accepted = listener.accept().await.and_then(|(stream, _)| connections.accept(stream.into_std()?));
-        if let Err(error) = accepted {
-            tracing::warn!("cannot accept a connection: {error}");
-            tokio::time::sleep(ACCEPT_PAUSE).await;
+        if let Err(error) = network::accept(listener).await.into_std().and_then(|stream| connections.accept(stream)) {
+            tracing::warn!("cannot serve a connection: {error}");
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 use millrace_incremental::plan::{Plan, RelationId};
+use millrace_planner::access::{Access, AccessChange, Object};
 use millrace_planner::catalog::{Definition, Key, Kind, Name, Relation};
 use millrace_planner::statement::Commented;
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
@@ -20,6 +21,7 @@ const CONCURRENTLY_ALTERED: &str = "could not serialize access due to a concurre
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(from = "Vec<CatalogChange>", into = "Vec<CatalogChange>")]
 pub struct Catalog {
+    pub access: Access,
     schemas: OrdSet<String>,
     relations: OrdMap<RelationId, Arc<Relation>>,
     names: OrdMap<Name, RelationId>,
@@ -42,6 +44,7 @@ pub(super) enum CatalogChange {
     /// Gives a materialized view another query.
     Replace(Arc<Relation>),
     Drop(RelationId),
+    Access(AccessChange),
     /// Its members have been altered already.
     RenameSchema(String, String),
     Comment(Commented, Option<String>),
@@ -60,13 +63,18 @@ impl CatalogChange {
             Self::CreateSchema(name) => (format!("schema/{name}"), Some(Vec::new())),
             Self::DropSchema(name) => (format!("schema/{name}"), None),
             Self::Create(relation) | Self::Alter(relation) | Self::Replace(relation) => {
-                let definition = serde_json::to_vec(relation).expect("a definition is plain data");
-                (format!("relation/{}", relation.id.0), Some(definition))
+                (format!("relation/{}", relation.id.0), Some(to_json(relation)))
             }
             Self::Drop(id) => (format!("relation/{}", id.0), None),
+            Self::Access(AccessChange::Role(id, role)) => (format!("role/{}", id.0), role.as_ref().map(to_json)),
+            Self::Access(AccessChange::Acl(object, acl)) => (format!("acl/{object:?}"), acl.as_ref().map(to_json)),
         };
         vec![entry]
     }
+}
+
+fn to_json(entry: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(entry).expect("the catalog is plain data")
 }
 
 impl From<Vec<CatalogChange>> for Catalog {
@@ -88,7 +96,7 @@ impl Catalog {
     pub(super) fn new() -> Self {
         let schemas = [DEFAULT_SCHEMA, system::SCHEMA].into_iter().collect();
         let (relations, names, routines, edges, comments) = Default::default();
-        let mut catalog = Self { schemas, relations, names, routines, edges, comments };
+        let mut catalog = Self { access: Access::default(), schemas, relations, names, routines, edges, comments };
         system::definitions().for_each(|relation| catalog.apply(&CatalogChange::Create(Arc::new(relation))));
         catalog
     }
@@ -101,6 +109,7 @@ impl Catalog {
         (schemas.cloned().map(CatalogChange::CreateSchema))
             .chain(dropped.map(|name| CatalogChange::DropSchema(name.to_owned())))
             .chain(relations.cloned().map(CatalogChange::Create))
+            .chain(self.access.creations().into_iter().map(CatalogChange::Access))
             .chain(self.comments().map(|(subject, text)| CatalogChange::Comment(subject.clone(), Some(text.clone()))))
             .collect()
     }
@@ -176,7 +185,9 @@ impl Catalog {
                 self.schemas.remove(name);
                 self.comments.remove(&Commented::Schema(name.clone()));
             }
+            CatalogChange::Access(change) => self.access.apply(change),
             CatalogChange::RenameSchema(old, new) => {
+                self.access.transfer(&Object::Schema(old.clone()), &Object::Schema(new.clone()));
                 self.schemas = self.schemas.without(old).update(new.clone());
                 let comment = self.comments.remove(&Commented::Schema(old.clone()));
                 self.comments.extend(comment.map(|text| (Commented::Schema(new.clone()), text)));

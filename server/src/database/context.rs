@@ -33,8 +33,9 @@ impl Interrupt {
         Self { state: Arc::default(), probe: Some(probe) }
     }
 
-    pub fn raise(&self, error: SqlError) {
-        self.state.lock().raised = Some(error);
+    pub fn cancel(&self) {
+        self.state.lock().raised =
+            Some(SqlError::new(SqlState::QueryCanceled, "canceling statement due to user request"));
     }
 
     pub fn clear(&self) {

@@ -20,6 +20,7 @@ mod reads;
 mod rebuild;
 mod reconcile;
 mod record;
+mod sessions;
 #[cfg(test)]
 mod simulation;
 mod sinks;
@@ -48,6 +49,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 pub use millrace_storage::Matches;
 use millrace_storage::disk::Disk;
 use parking_lot::Mutex;
+pub use sessions::{Backend, BackendState, Seat};
 pub use snapshot::Snapshot;
 pub use transaction::{Isolation, SavedWrites, Transaction};
 
@@ -76,6 +78,7 @@ pub struct Database {
     clock: Clock,
     memory: memory::MemoryLimit,
     sinks: Arc<sinks::Sinks>,
+    sessions: Arc<sessions::Sessions>,
     backfills: progress::Backfills,
     thread: Arc<Mutex<Option<JoinHandle<()>>>>,
 }

@@ -369,6 +369,10 @@ impl catalog::Catalog for Snapshot {
         self.catalog.get(id).cloned()
     }
 
+    fn in_schema(&self, schema: &str) -> Vec<Arc<Relation>> {
+        self.catalog.relations().filter(|it| it.name.schema == schema && it.routine().is_none()).cloned().collect()
+    }
+
     fn indexes(&self, id: RelationId) -> Vec<Arc<Relation>> {
         self.catalog.dependants(id).filter(|relation| matches!(relation.kind, Kind::Index(_))).cloned().collect()
     }

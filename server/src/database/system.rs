@@ -3,6 +3,7 @@
 use millrace_connectors::machine_clock;
 use millrace_incremental::Changes;
 use millrace_incremental::plan::{Op, RelationId};
+use millrace_planner::access::RoleId;
 use millrace_planner::catalog::{Definition, Kind, Name, Relation, Table};
 use millrace_scalar::SqlType::{self, Int4, Int8, Text, Timestamp};
 use millrace_scalar::{Column, Datum, Interval, SqlResult};
@@ -95,6 +96,7 @@ pub fn definitions() -> impl Iterator<Item = Relation> {
             kind: Kind::System,
             dependencies: Vec::new(),
             sql: String::new(),
+            creator: RoleId::ADMIN,
         };
         Relation { id: RelationId(id), definition }
     })

@@ -10,16 +10,17 @@ use pgwire::messages::startup::ParameterStatus;
 use super::registry::Registration;
 use super::transport::Transport;
 use super::{Request, decode, startup, violation};
+use crate::database::{BackendState, Seat};
 use crate::session::{Block, Company, Outcome, Session, Values, contain_panic};
 
 /// Runs until the client leaves or must be sent away.
 pub(super) fn serve(mut transport: Transport, registration: &Registration) {
     let outcome = startup::start(&mut transport, registration).and_then(|session| match session {
-        Some(session) => Connection::new(&mut transport, session, registration).run(),
+        Some((session, seat)) => Connection::new(&mut transport, session, seat, registration).run(),
         None => Ok(()),
     });
     if let Err(error) = outcome {
-        let error = registration.connections.check_running().err().unwrap_or(error);
+        let error = registration.line.check_open().err().unwrap_or(error);
         let process_id = registration.key.process_id;
         match error.state {
             SqlState::ConnectionFailure | SqlState::AdminShutdown => tracing::debug!(process_id, "{error}"),
@@ -33,6 +34,7 @@ pub(super) fn serve(mut transport: Transport, registration: &Registration) {
 pub(super) struct Connection<'a> {
     pub transport: &'a mut Transport,
     pub session: Session,
+    pub seat: Seat,
     registration: &'a Registration,
     /// The settings as the client last heard of them.
     reported: Option<Arc<Values>>,
@@ -49,8 +51,8 @@ enum Phase {
 }
 
 impl<'a> Connection<'a> {
-    fn new(transport: &'a mut Transport, session: Session, registration: &'a Registration) -> Self {
-        Self { transport, session, registration, reported: None, phase: Phase::Idle }
+    fn new(transport: &'a mut Transport, session: Session, seat: Seat, registration: &'a Registration) -> Self {
+        Self { transport, session, seat, registration, reported: None, phase: Phase::Idle }
     }
 
     fn run(&mut self) -> SqlResult<()> {
@@ -81,7 +83,7 @@ impl<'a> Connection<'a> {
     }
 
     fn receive(&mut self) -> SqlResult<BytesMut> {
-        self.registration.connections.check_running()?;
+        self.registration.line.check_open()?;
         let is_idle_in_block = self.phase == Phase::Idle && self.session.block() != Block::Implicit;
         let timeout = self.session.settings().idle_in_transaction_timeout.filter(|_| is_idle_in_block);
         self.transport.receive(timeout)?.ok_or_else(|| {
@@ -134,6 +136,7 @@ impl<'a> Connection<'a> {
         let company = if statements.len() == 1 { Company::Alone } else { Company::Others };
         for (index, statement) in statements.iter().enumerate() {
             self.session.start_timer();
+            self.seat.begin_statement(statement);
             let tag = match self.session.execute(statement, &[], company, self.transport)? {
                 Outcome::Done(tag) => tag,
                 Outcome::Rows(mut rows) => {
@@ -157,11 +160,13 @@ impl<'a> Connection<'a> {
     fn send_ready(&mut self) -> SqlResult<()> {
         self.report_settings()?;
         self.phase = Phase::Idle;
-        self.transport.send(&ReadyForQuery::new(match self.session.block() {
-            Block::Implicit => TransactionStatus::Idle,
-            Block::Explicit => TransactionStatus::Transaction,
-            Block::Failed => TransactionStatus::Error,
-        }))?;
+        let (status, state) = match self.session.block() {
+            Block::Implicit => (TransactionStatus::Idle, BackendState::Idle),
+            Block::Explicit => (TransactionStatus::Transaction, BackendState::InTransaction),
+            Block::Failed => (TransactionStatus::Error, BackendState::InFailedTransaction),
+        };
+        self.seat.await_client(state);
+        self.transport.send(&ReadyForQuery::new(status))?;
         self.transport.flush()
     }
 
@@ -171,6 +176,7 @@ impl<'a> Connection<'a> {
         if previous.as_ref().is_some_and(|previous| Arc::ptr_eq(previous, current)) {
             return Ok(());
         }
+        current.get("application_name")?.1.clone_into(&mut self.seat.activity.lock().application_name);
         let mut previous = previous.iter().flat_map(|previous| previous.reported());
         for (name, value) in current.reported().filter(|&setting| previous.next() != Some(setting)) {
             self.transport.send(&ParameterStatus::new(name.to_owned(), value.to_owned()))?;

@@ -109,10 +109,11 @@ impl Connection<'_> {
         };
         let Some(parsed) = &statement.parsed else { return self.transport.send(&EmptyQueryResponse::new()) };
         // The client is owed no answer before its next message, so waiting for that is safe.
-        let is_alone = self.session.is_between_transactions() && self.transport.peek_type()? == b'S';
+        let is_alone = self.session.is_between_transactions() && self.transport.peek(None)? == Some(b'S');
         let company = if is_alone { Company::Alone } else { Company::Others };
         portal.progress.replace(Progress::Done);
         self.session.start_timer();
+        self.seat.begin_statement(parsed);
         match self.session.execute(parsed, &parameters, company, self.transport)? {
             Outcome::Done(tag) => self.transport.send(&CommandComplete::new(tag)),
             Outcome::Rows(rows) => {

@@ -4,10 +4,12 @@
 //! a round trip changes threads only to commit, and a client that reads slowly holds back only its
 //! own query.
 
+mod authentication;
 mod client;
 mod connection;
 mod extended;
 mod registry;
+mod socket;
 mod startup;
 mod transport;
 

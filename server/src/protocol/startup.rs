@@ -1,8 +1,9 @@
 //! From a new socket to a session: encryption, the start-up message and authentication.
 
-use std::time::Duration;
+use std::time::Instant;
 
 use bytes::{Buf, BytesMut};
+use millrace_connectors::machine_clock;
 use millrace_scalar::{SqlError, SqlResult, SqlState, text};
 use pgwire::messages::cancel::CancelRequest;
 use pgwire::messages::startup::{
@@ -10,17 +11,22 @@ use pgwire::messages::startup::{
 };
 use pgwire::messages::{DecodeContext, Message};
 
+use super::authentication::check_password;
 use super::registry::{CancelKey, Registration};
 use super::transport::Transport;
 use super::violation;
+use crate::database::{Backend, Seat};
+use crate::login::{Login, Tls};
 use crate::session::{Identity, Session, Settings};
 
-const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
+/// The first byte of a client that begins TLS without asking.
+const TLS_HANDSHAKE: u8 = 0x16;
 
 /// `None` if the client only came to cancel a statement.
-pub(super) fn start(transport: &mut Transport, registration: &Registration) -> SqlResult<Option<Session>> {
+pub(super) fn start(transport: &mut Transport, registration: &Registration) -> SqlResult<Option<(Session, Seat)>> {
     let connections = &registration.connections;
-    let frame = negotiate_encryption(transport)?;
+    let deadline = Instant::now() + connections.limits.login_timeout;
+    let frame = negotiate_encryption(transport, connections.tls.as_ref(), deadline)?;
     if CancelRequest::is_cancel_request_packet(&frame) {
         let mut fields = &frame[8..];
         if let (Ok(process_id), Ok(secret)) = (fields.try_get_i32(), fields.try_get_i32()) {
@@ -29,7 +35,6 @@ pub(super) fn start(transport: &mut Transport, registration: &Registration) -> S
         return Ok(None);
     }
     let mut parameters = read_parameters(transport, frame)?;
-    connections.check_room()?;
     let mut take = |name| parameters.iter().position(|(key, _)| key == name).map(|index| parameters.remove(index).1);
     let user = take("user").filter(|user| !user.is_empty()).ok_or_else(|| {
         SqlError::new(SqlState::InvalidAuthorizationSpecification, "no user name specified in startup packet")
@@ -38,26 +43,70 @@ pub(super) fn start(transport: &mut Transport, registration: &Registration) -> S
     let mut requested = parse_options(&take("options").unwrap_or_default())?;
     requested.append(&mut parameters);
 
-    // The server listens only on loopback, and trusts whoever can reach it.
+    let Login { name: user, role } = log_in(transport, registration, &user, deadline)?;
+    let (CancelKey { process_id, secret }, line) = (registration.key, registration.line.clone());
+    let backend = Backend {
+        process_id,
+        role,
+        user: user.clone(),
+        database: database.clone(),
+        client: line.stream.peer_addr().ok(),
+        is_encrypted: transport.is_encrypted(),
+        started: machine_clock(),
+        interrupt: registration.interrupt.clone(),
+        hang_up: Box::new(move |reason| line.hang_up(reason)),
+        activity: Default::default(),
+    };
+    let seat = connections.database.seat(backend, connections.limits.connections)?;
     transport.send(&Authentication::Ok)?;
-    let settings = Settings::new(&user, &requested)?;
-    let CancelKey { process_id, secret } = registration.key;
-    transport.send(&BackendKeyData::new(process_id, SecretKey::I32(secret)))?;
+    let settings = Settings::new(&user, connections.database.snapshot().catalog.access.role(role), &requested)?;
     tracing::debug!(process_id, user, database, "session started");
-    let identity = Identity { user, database, process_id };
-    Ok(Some(Session::new(connections.database.clone(), identity, settings, registration.interrupt.clone())))
+    let identity = Identity { user, role, database, process_id };
+    let session = Session::new(connections.database.clone(), identity, settings, registration.interrupt.clone());
+    session.check_role()?;
+    transport.send(&BackendKeyData::new(process_id, SecretKey::I32(secret)))?;
+    Ok(Some((session, seat)))
 }
 
-/// Declines TLS and GSSAPI, and gives the first message that asks for neither.
-fn negotiate_encryption(transport: &mut Transport) -> SqlResult<BytesMut> {
-    for _ in 0..3 {
-        let frame = transport.receive_untyped(STARTUP_TIMEOUT)?.ok_or_else(|| violation("no startup packet came"))?;
-        if !SslRequest::is_ssl_request_packet(&frame) && !GssEncRequest::is_gss_enc_request_packet(&frame) {
-            return Ok(frame);
-        }
-        transport.refuse_encryption()?;
+fn log_in(transport: &mut Transport, registration: &Registration, user: &str, deadline: Instant) -> SqlResult<Login> {
+    let (logins, tls) = (&registration.connections.logins, registration.connections.tls.as_ref());
+    let is_local = registration.line.stream.peer_addr().is_ok_and(|peer| peer.ip().to_canonical().is_loopback());
+    if tls.is_some() && !transport.is_encrypted() && !is_local {
+        let message = "a connection from another machine must use TLS";
+        return Err(SqlError::new(SqlState::InvalidAuthorizationSpecification, message)
+            .hint("Connect with sslmode=verify-full or sslmode=require."));
     }
-    Err(violation("encryption was asked for again after it was declined"))
+    if !logins.trusts_everybody() {
+        let binding = tls.filter(|_| transport.is_encrypted()).and_then(|tls| tls.channel_binding.as_deref());
+        check_password(transport, logins, user, binding, deadline)?;
+    }
+    logins.admit(user)
+}
+
+pub(super) fn too_slow() -> SqlError {
+    SqlError::new(SqlState::QueryCanceled, "canceling authentication due to timeout")
+}
+
+/// Begins TLS if both sides have it, declines GSSAPI, and gives the first message that asks for neither.
+fn negotiate_encryption(transport: &mut Transport, tls: Option<&Tls>, deadline: Instant) -> SqlResult<BytesMut> {
+    if let Some(tls) = tls
+        && transport.peek(Some(deadline))? == Some(TLS_HANDSHAKE)
+    {
+        transport.start_tls(tls.postgres.clone())?;
+    }
+    for _ in 0..3 {
+        let frame = transport.receive_untyped(deadline)?.ok_or_else(too_slow)?;
+        let asks_for_tls = SslRequest::is_ssl_request_packet(&frame);
+        if !asks_for_tls && !GssEncRequest::is_gss_enc_request_packet(&frame) {
+            return Ok(frame);
+        } else if transport.is_encrypted() {
+            break;
+        }
+        let accepted = tls.filter(|_| asks_for_tls);
+        transport.answer_encryption(accepted.is_some())?;
+        accepted.map_or(Ok(()), |tls| transport.start_tls(tls.postgres.clone()))?;
+    }
+    Err(violation("encryption was asked for again after it was settled"))
 }
 
 /// Also tells a client that asks for a later protocol that this is 3.0.

@@ -1,7 +1,5 @@
-//! A client's socket: whole messages in, buffered messages out. Nothing else touches its bytes.
+//! Whole messages in, buffered messages out.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,81 +7,15 @@ use bytes::{BufMut, BytesMut};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use parking_lot::Mutex;
 use pgwire::messages::Message;
+use rustls::ServerConfig;
+
+use super::socket::{Line, Socket};
+use super::violation;
 
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
-const MAX_STARTUP_BYTES: usize = 10_000;
+const MAX_LOGIN_MESSAGE_BYTES: usize = 10_000;
 /// Output is sent when there is this much of it, which is what holds a query back for a slow client.
 const BUFFER_BYTES: usize = 64 << 10;
-/// How much input is read ahead to learn whether the client has gone.
-const READ_AHEAD_BYTES: usize = 1 << 20;
-const READ_AHEAD_INTERVAL: Duration = Duration::from_millis(250);
-
-struct Socket {
-    stream: Arc<TcpStream>,
-    input: BytesMut,
-    chunk: Box<[u8]>,
-    read_timeout: Option<Duration>,
-    last_read: Instant,
-}
-
-impl Socket {
-    /// Whether anything arrived in time.
-    fn read(&mut self) -> io::Result<bool> {
-        let outcome = self.stream.as_ref().read(&mut self.chunk);
-        self.last_read = Instant::now();
-        match outcome {
-            Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
-            Ok(len) => {
-                self.input.extend_from_slice(&self.chunk[..len]);
-                Ok(true)
-            }
-            Err(error) if error.kind() == ErrorKind::Interrupted => self.read(),
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => Ok(false),
-            Err(error) => Err(error),
-        }
-    }
-
-    /// Whether `len` bytes are there before a silence of `timeout`.
-    fn fill(&mut self, len: usize, timeout: Option<Duration>) -> SqlResult<bool> {
-        while self.input.len() < len {
-            if std::mem::replace(&mut self.read_timeout, timeout) != timeout {
-                self.stream.set_read_timeout(timeout).map_err(connection_lost)?;
-            }
-            if !self.read().map_err(connection_lost)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// The next message, whose length is at `offset`.
-    fn frame(&mut self, offset: usize, limit: usize, timeout: Option<Duration>) -> SqlResult<Option<BytesMut>> {
-        if !self.fill(offset + 4, timeout)? {
-            return Ok(None);
-        }
-        let len = self.input[offset..offset + 4].iter().fold(0, |len, &byte| len << 8 | usize::from(byte));
-        if len < 4 {
-            return Err(SqlError::new(SqlState::ProtocolViolation, "invalid message length"));
-        }
-        if len > limit {
-            let message = format!("a message of {len} bytes is longer than the limit of {limit}");
-            return Err(SqlError::new(SqlState::ProgramLimitExceeded, message));
-        }
-        Ok(self.fill(offset + len, timeout)?.then(|| self.input.split_to(offset + len)))
-    }
-
-    fn read_ahead(&mut self) -> io::Result<()> {
-        if self.last_read.elapsed() < READ_AHEAD_INTERVAL {
-            return Ok(());
-        }
-        self.stream.set_nonblocking(true)?;
-        let mut more = Ok(true);
-        while matches!(more, Ok(true)) && self.input.len() < READ_AHEAD_BYTES {
-            more = self.read();
-        }
-        self.stream.set_nonblocking(false).and(more.map(drop))
-    }
-}
 
 pub(super) struct Transport {
     socket: Arc<Mutex<Socket>>,
@@ -91,32 +23,58 @@ pub(super) struct Transport {
 }
 
 impl Transport {
-    pub fn new(stream: Arc<TcpStream>) -> Self {
-        let chunk = vec![0; BUFFER_BYTES].into();
-        let socket = Socket { stream, input: BytesMut::new(), chunk, read_timeout: None, last_read: Instant::now() };
-        Self { socket: Arc::new(Mutex::new(socket)), output: BytesMut::new() }
+    pub fn new(line: Arc<Line>) -> Self {
+        Self { socket: Arc::new(Mutex::new(Socket::new(line))), output: BytesMut::new() }
     }
 
     /// A check, for a statement that runs long, that fails once the client has gone.
     pub fn presence_check(&self) -> impl Fn() -> SqlResult<()> + Send + Sync + use<> {
-        let socket = self.socket.clone();
-        move || socket.try_lock().map_or(Ok(()), |mut socket| socket.read_ahead().map_err(connection_lost))
+        let socket = Arc::downgrade(&self.socket);
+        move || socket.upgrade().and_then(|socket| Some(socket.try_lock()?.read_ahead())).unwrap_or(Ok(()))
     }
 
-    /// One of the first messages, which have no type byte. `None` is a timeout, here and below.
-    pub fn receive_untyped(&mut self, timeout: Duration) -> SqlResult<Option<BytesMut>> {
-        self.socket.lock().frame(0, MAX_STARTUP_BYTES, Some(timeout))
+    /// The next message, whose length is at `offset`. `None` is the deadline, here and below.
+    fn frame(&mut self, offset: usize, limit: usize, deadline: Option<Instant>) -> SqlResult<Option<BytesMut>> {
+        let mut socket = self.socket.lock();
+        if !socket.fill(offset + 4, deadline)? {
+            return Ok(None);
+        }
+        let len = socket.input[offset..offset + 4].iter().fold(0, |len, &byte| len << 8 | usize::from(byte));
+        if len < 4 {
+            return Err(violation("invalid message length"));
+        }
+        if len > limit {
+            let message = format!("a message of {len} bytes is longer than the limit of {limit}");
+            return Err(SqlError::new(SqlState::ProgramLimitExceeded, message));
+        }
+        if !socket.fill(offset + len, deadline)? {
+            return Ok(None);
+        }
+        let frame = socket.input.split_to(offset + len);
+        if len > 16 * BUFFER_BYTES {
+            // What is left would keep the whole of a large message's buffer for the rest of the session.
+            socket.input = BytesMut::from(&socket.input[..]);
+        }
+        Ok(Some(frame))
+    }
+
+    /// One of the first messages, which have no type byte.
+    pub fn receive_untyped(&mut self, deadline: Instant) -> SqlResult<Option<BytesMut>> {
+        self.frame(0, MAX_LOGIN_MESSAGE_BYTES, Some(deadline))
+    }
+
+    pub fn receive_before_login(&mut self, deadline: Instant) -> SqlResult<Option<BytesMut>> {
+        self.frame(1, MAX_LOGIN_MESSAGE_BYTES, Some(deadline))
     }
 
     pub fn receive(&mut self, timeout: Option<Duration>) -> SqlResult<Option<BytesMut>> {
-        self.socket.lock().frame(1, MAX_MESSAGE_BYTES, timeout)
+        self.frame(1, MAX_MESSAGE_BYTES, timeout.map(|timeout| Instant::now() + timeout))
     }
 
-    /// Waits for the next message to begin, and gives its type.
-    pub fn peek_type(&mut self) -> SqlResult<u8> {
+    /// Waits for the next message to begin, and gives its first byte.
+    pub fn peek(&mut self, deadline: Option<Instant>) -> SqlResult<Option<u8>> {
         let mut socket = self.socket.lock();
-        while !socket.fill(1, None)? {}
-        Ok(socket.input[0])
+        Ok(socket.fill(1, deadline)?.then(|| socket.input[0]))
     }
 
     pub fn send(&mut self, message: &impl Message) -> SqlResult<()> {
@@ -139,9 +97,18 @@ impl Transport {
     }
 
     /// Answers a request for encryption with the protocol's one bare byte.
-    pub fn refuse_encryption(&mut self) -> SqlResult<()> {
-        self.output.put_u8(b'N');
+    pub fn answer_encryption(&mut self, accepted: bool) -> SqlResult<()> {
+        self.output.put_u8(if accepted { b'S' } else { b'N' });
         self.flush()
+    }
+
+    /// What has been received and not yet read must be part of the handshake, so no plain text gets past it.
+    pub fn start_tls(&mut self, config: Arc<ServerConfig>) -> SqlResult<()> {
+        self.socket.lock().start_tls(config)
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.socket.lock().is_encrypted()
     }
 
     fn flush_if_full(&mut self) -> SqlResult<()> {
@@ -149,15 +116,11 @@ impl Transport {
     }
 
     pub fn flush(&mut self) -> SqlResult<()> {
-        let written = self.socket.lock().stream.as_ref().write_all(&self.output);
+        let written = self.socket.lock().write(&self.output);
         self.output.clear();
         if self.output.capacity() > 4 * BUFFER_BYTES {
             self.output = BytesMut::new();
         }
-        written.map_err(connection_lost)
+        written
     }
-}
-
-fn connection_lost(error: io::Error) -> SqlError {
-    SqlError::new(SqlState::ConnectionFailure, format!("connection to client lost: {error}"))
 }

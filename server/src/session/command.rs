@@ -44,11 +44,11 @@ impl Session {
                     warn_outside_block("SET LOCAL");
                 }
                 let scope = if *local { Scope::Local } else { Scope::Session };
-                self.settings.set(name, join_values(name, values)?.as_deref(), scope).and(Outcome::done("SET"))
+                self.set(name, join_values(name, values)?.as_deref(), scope).and(Outcome::done("SET"))
             }
             SessionStatement::Reset(name) => {
                 match name {
-                    Some(name) => self.settings.set(name, None, Scope::Session)?,
+                    Some(name) => self.set(name, None, Scope::Session)?,
                     None => self.settings.reset_all(),
                 }
                 Outcome::done("RESET")
@@ -102,6 +102,14 @@ impl Session {
         }
     }
 
+    /// With no value, goes back to the one that the session started with.
+    pub(super) fn set(&mut self, name: &str, value: Option<&str>, scope: Scope) -> SqlResult<()> {
+        match (name, value) {
+            ("role", _) | ("session_authorization", None) => self.set_role(value, scope),
+            _ => self.settings.set(name, value, scope),
+        }
+    }
+
     fn execute_prepared(
         &mut self,
         name: &str,
@@ -137,6 +145,7 @@ impl Session {
             Discard::All => {
                 self.portals.clear();
                 self.statements.retain(|name, _| name.is_empty());
+                self.set_role(None, Scope::Session)?;
                 self.settings.reset_all();
                 "DISCARD ALL"
             }

@@ -1,7 +1,7 @@
 //! Plans a statement against the newest epoch and hands it to the database.
 
 use millrace_planner::catalog::{Catalog, Kind};
-use millrace_planner::statement::{Query, Returning, Statement};
+use millrace_planner::statement::{Query, Returning, Statement, SubscribeTarget};
 use millrace_planner::{Parameter, Parsed};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
@@ -42,6 +42,7 @@ impl Session {
             return self.check_isolation_kept().and(Ok(outcome));
         }
         context.interrupt.check()?;
+        self.check_role()?;
         let snapshot = self.open_transaction().start_statement();
         let statement =
             self.with_planner(&snapshot, &context.env, |planner| millrace_planner::plan(parsed, planner, parameters))?;
@@ -64,7 +65,10 @@ impl Session {
         }
         let (command, columns) = (command.unwrap_or_default(), statement.columns().unwrap_or_default());
         match statement {
-            Statement::Query(query) => Ok(self.query(query, context)?.into()),
+            Statement::Query(mut query) => {
+                let permit = self.permit(std::mem::take(&mut query.dependencies))?;
+                Ok(self.query(query, context)?.under(permit).into())
+            }
             Statement::Explain(lines) => {
                 Ok(Rows::text(columns, lines.into_iter().map(|line| vec![line]), "EXPLAIN", context).into())
             }
@@ -72,7 +76,13 @@ impl Session {
                 if company == Company::Alone {
                     self.transaction.open = None;
                 }
-                Ok(Rows::subscription(columns, self.database.subscribe(&subscribe, context)?, context).into())
+                let permit = self.permit(match &subscribe.target {
+                    SubscribeTarget::Stored(relation) => vec![*relation],
+                    SubscribeTarget::Plan { dependencies, .. } => dependencies.clone(),
+                })?;
+                Ok(Rows::subscription(columns, self.database.subscribe(&subscribe, context)?, context)
+                    .under(permit)
+                    .into())
             }
             Statement::Insert(insert) => {
                 let written =
@@ -111,6 +121,7 @@ impl Session {
                 Outcome::done(rows.map_or(command, |count| format!("SELECT {count}")))
             }
             Statement::InferSource(source) => self.create_inferred(&source, company, context, client),
+            Statement::Access { tag, command, notices } => self.change_access(tag, command, notices, context),
             Statement::ShowObjects { object_type, schema } => {
                 let names = self.list_objects(&self.database.snapshot(), object_type, schema.as_deref())?;
                 Ok(Rows::text(columns, names.into_iter().map(|name| vec![name]), "SHOW", context).into())
@@ -195,6 +206,7 @@ fn writing_command(statement: &Statement) -> Option<String> {
         Statement::InferSource(_) => "CREATE SOURCE",
         Statement::CreateSchema { .. } => "CREATE SCHEMA",
         Statement::DropSchema { .. } => "DROP SCHEMA",
+        Statement::Access { tag, .. } => tag,
         Statement::SetClock(_) => "ALTER SYSTEM",
         Statement::AdvanceWatermark { .. } => "ALTER TABLE",
         _ => return None,

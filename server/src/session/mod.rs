@@ -5,6 +5,7 @@ mod copy;
 mod execute;
 mod infer;
 mod portal;
+mod role;
 mod rows;
 mod savepoint;
 mod settings;
@@ -18,6 +19,7 @@ use std::{io, thread};
 
 use bytes::Bytes;
 use hashbrown::HashMap;
+use millrace_planner::access::RoleId;
 use millrace_planner::statement::CopyFormat;
 use millrace_scalar::{Env, SqlError, SqlResult};
 
@@ -85,6 +87,8 @@ pub(crate) enum Company {
 
 pub(crate) struct Identity {
     pub user: String,
+    /// The role that logged in.
+    pub role: RoleId,
     pub database: String,
     pub process_id: i32,
 }
@@ -134,12 +138,17 @@ impl Session {
     }
 
     fn with_planner<T>(&self, snapshot: &Snapshot, env: &Env, work: impl FnOnce(&millrace_planner::Context) -> T) -> T {
-        let settings = self.settings();
+        let (settings, newest) = (self.settings(), self.database.snapshot());
+        let access = &newest.catalog.access;
+        let (role, user) = self.role_in(access).unwrap_or((RoleId::NOBODY, &self.identity.user));
         work(&millrace_planner::Context {
             catalog: snapshot,
             search_path: &settings.search_path,
             env,
-            user: &self.identity.user,
+            access,
+            role,
+            user,
+            session_user: &self.identity.user,
             database: &self.identity.database,
             epoch: snapshot.epoch,
             backend_pid: self.identity.process_id,

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use millrace_incremental::Changes;
 use millrace_scalar::{Column, Datum, SqlResult, SqlType};
 
+use super::role::Permit;
 use super::{Client, Session};
 use crate::database::{Context, Subscription};
 
@@ -32,11 +33,17 @@ pub(crate) struct Rows {
     feed: Feed,
     /// Rows that were computed but not yet asked for.
     held: Option<Changes>,
+    permit: Option<Permit>,
 }
 
 impl Rows {
     fn new(columns: impl Into<Rc<[Column]>>, tag: Tag, feed: Feed, context: &Context) -> Self {
-        Self { columns: columns.into(), context: context.clone(), tag, feed, held: None }
+        Self { columns: columns.into(), context: context.clone(), tag, feed, held: None, permit: None }
+    }
+
+    /// The rows end with an error once the permit no longer holds.
+    pub(super) fn under(self, permit: Option<Permit>) -> Self {
+        Self { permit, ..self }
     }
 
     pub fn query(
@@ -93,6 +100,7 @@ impl Rows {
             (None, Feed::Live(subscription)) => subscription.next(timeout, &self.context)?,
             (None, Feed::Fetch(fetch)) => fetch.next(&self.context)?,
         };
+        self.permit.as_mut().map_or(Ok(()), Permit::check)?;
         let Some(batch) = batch else {
             if !matches!(&self.feed, Feed::Live(subscription) if !subscription.has_ended()) {
                 // Frees the query's snapshot and operators while its cursor stays open.

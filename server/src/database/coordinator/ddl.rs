@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use millrace_incremental::plan::RelationId;
+use millrace_planner::access::{AccessChange, Object, RoleId};
 use millrace_planner::catalog::{Definition, Kind, Name, Relation};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use millrace_storage::RowSet;
@@ -94,7 +95,8 @@ impl Coordinator {
             return if if_not_exists { Ok(vec![Notice::info(format!("{error}, skipping"))]) } else { Err(error) };
         }
         check_schema_name(&name)?;
-        self.change_catalog(vec![CatalogChange::CreateSchema(name)]).map(|()| Vec::new())
+        let owned = CatalogChange::Access(AccessChange::owning(Object::Schema(name.clone()), RoleId::ADMIN));
+        self.change_catalog(vec![CatalogChange::CreateSchema(name), owned]).map(|()| Vec::new())
     }
 
     pub fn drop_schemas(&mut self, names: Vec<String>, if_exists: bool, cascade: bool) -> SqlResult<Vec<Notice>> {

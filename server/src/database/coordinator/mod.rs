@@ -4,6 +4,7 @@
 //! has the workers compute the epoch, and hands the result to the publisher, which alone waits for the
 //! disk. So no answer, row or change leaves this thread but through [`Coordinator::after_publishing`].
 
+mod access;
 mod alter;
 mod checkpoint;
 mod dataflows;
@@ -111,6 +112,7 @@ impl Coordinator {
             clock: self.clock,
             memory: self.memory.clone(),
             sinks: Arc::default(),
+            sessions: Arc::default(),
             backfills: Default::default(),
             thread: Arc::default(),
         }
@@ -191,6 +193,7 @@ impl Coordinator {
     /// Opens the next epoch with this record, and starts its fsync. After an error nothing has changed.
     fn open_epoch_at(&mut self, clock: i64, mut record: Record, rows: &[Vec<u8>]) -> SqlResult<Times> {
         (record.epoch, record.clock) = (self.head.epoch + 1, clock);
+        self.add_access_changes(&mut record.catalog);
         self.publisher.sync(record.append_to(&mut self.log, rows)?);
         if let Some(store) = self.catalog_store.clone().filter(|_| !record.catalog.is_empty()) {
             let changes = record.catalog.clone();

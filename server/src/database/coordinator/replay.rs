@@ -5,6 +5,7 @@
 
 use millrace_incremental::plan::{Plan, RelationId};
 use millrace_incremental::{Delivery, Input, Times};
+use millrace_planner::access::AccessChange;
 use millrace_planner::catalog::Relation;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
@@ -35,6 +36,7 @@ impl Coordinator {
                         created.push((relation.id, self.repeat_backfill(relation)?));
                     }
                 }
+                CatalogChange::Access(AccessChange::Role(id, _)) => self.next_id = self.next_id.max(id.0 + 1),
                 CatalogChange::Drop(id) => dropped.push(*id),
                 CatalogChange::Alter(relation) => self.dataflows.resize(relation.id, column_types(relation).len()),
                 _ => {}

@@ -70,6 +70,7 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     define("lc_collate", "C", Kind::ReadOnly, "Text sorts by bytes."),
     define("lock_timeout", "0", Kind::OneOf(&["0"]), "Transactions hold no locks."),
     define("max_identifier_length", "63", Kind::ReadOnly, "The longest name that clients should use."),
+    define("role", "none", Kind::Text, "The role whose privileges count, if not the one that logged in."),
     define("row_security", "on", Kind::Bool, "No table has a row policy, so either value holds."),
     define("search_path", "\"$user\", public", Kind::SchemaList, "The schemas in which names are looked up."),
     define("server_encoding", "UTF8", Kind::ReadOnly, "The encoding of stored text."),

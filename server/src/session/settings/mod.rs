@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use millrace_planner::access::Role;
 use millrace_scalar::{SqlError, SqlResult, SqlState, Zone};
 
 use crate::database::{Isolation, Severity};
@@ -23,6 +24,7 @@ pub(crate) enum Scope {
 pub(crate) struct Values {
     text: BTreeMap<String, String>,
     pub zone: Zone,
+    pub role: Option<String>,
     pub search_path: Vec<String>,
     pub statement_timeout: Option<Duration>,
     pub idle_in_transaction_timeout: Option<Duration>,
@@ -36,6 +38,7 @@ impl Values {
         let timeout = || parse_duration(&value).filter(|duration| !duration.is_zero());
         match name {
             "TimeZone" => self.zone = Zone::parse(&value).unwrap_or_default(),
+            "role" => self.role = Some(value.clone()).filter(|name| name != "none"),
             "search_path" => self.search_path = parse_names(&value).unwrap_or_default(),
             "statement_timeout" => self.statement_timeout = timeout(),
             "idle_in_transaction_session_timeout" => self.idle_in_transaction_timeout = timeout(),
@@ -89,14 +92,16 @@ pub(super) struct SavedSettings {
 }
 
 impl Settings {
-    /// The defaults, overridden by what the client asked for when it connected.
-    pub fn new(user: &str, requested: &[(String, String)]) -> SqlResult<Self> {
+    /// The defaults, overridden by those of the role, and then by what the client asked for when it connected.
+    pub fn new(user: &str, role: Option<&Role>, requested: &[(String, String)]) -> SqlResult<Self> {
         let mut values = Values::default();
         for definition in DEFINITIONS {
             values.store(definition.name, definition.default.to_owned());
         }
         values.store("session_authorization", user.to_owned());
-        for (name, value) in requested {
+        values.store("is_superuser", on_or_off(role.is_none_or(|role| role.superuser)));
+        let of_role = role.iter().flat_map(|role| &role.settings);
+        for (name, value) in of_role.chain(requested.iter().map(|(name, value)| (name, value))) {
             let name = canonical_name(name)?;
             let value = accept(&name, value)?;
             if let Some(name) = name.strip_prefix("default_") {
@@ -128,14 +133,28 @@ impl Settings {
         Ok(())
     }
 
-    /// Leaves the mode of the transaction in progress as it is.
-    pub fn reset_all(&mut self) {
-        let mut current = Values::clone(&self.initial);
-        for name in ["transaction_isolation", "transaction_read_only"] {
-            current.store(name, self.current.text[name].clone());
+    pub(super) fn initial_role(&self) -> &str {
+        &self.initial.text["role"]
+    }
+
+    pub(super) fn set_role(&mut self, name: String, is_superuser: bool, scope: Scope) {
+        for values in [&mut self.current].into_iter().chain((scope == Scope::Session).then_some(&mut self.pending)) {
+            let values = Arc::make_mut(values);
+            values.store("role", name.clone());
+            values.store("is_superuser", on_or_off(is_superuser));
         }
-        self.current = Arc::new(current);
-        self.pending = self.initial.clone();
+    }
+
+    /// Leaves the role, and the mode of the transaction in progress, as they are.
+    pub fn reset_all(&mut self) {
+        let keeping = |from: &Values, names: &[&str]| {
+            let mut values = Values::clone(&self.initial);
+            names.iter().for_each(|&name| values.store(name, from.text[name].clone()));
+            Arc::new(values)
+        };
+        let current =
+            keeping(&self.current, &["role", "is_superuser", "transaction_isolation", "transaction_read_only"]);
+        (self.current, self.pending) = (current, keeping(&self.pending, &["role", "is_superuser"]));
     }
 
     pub(super) fn save(&self) -> SavedSettings {
@@ -155,6 +174,19 @@ impl Settings {
         self.pending = self.committed.clone();
         self.current = self.committed.clone();
     }
+}
+
+fn on_or_off(value: bool) -> String {
+    if value { "on" } else { "off" }.to_owned()
+}
+
+/// The name and value that `ALTER ROLE … SET` stores.
+pub(super) fn accept_for_role(name: &str, value: Option<&str>) -> SqlResult<(String, Option<String>)> {
+    let name = canonical_name(name)?;
+    if name == "role" || name.starts_with("transaction_") {
+        return Err(SqlError::unsupported(format!("parameter \"{name}\" cannot be set for a role")));
+    }
+    value.map(|value| accept(&name, value)).transpose().map(|value| (name, value))
 }
 
 /// A name with a dot is the application's own, and holds any text.

@@ -1,0 +1,52 @@
+//! Errors as HTTP responses: a status, and the SQL error as JSON.
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use millrace_scalar::{SqlError, SqlState};
+use serde_json::{Value, json};
+
+pub(super) struct HttpError {
+    pub status: StatusCode,
+    pub error: SqlError,
+}
+
+impl HttpError {
+    pub fn not_found(message: impl Into<String>) -> Self {
+        SqlError::new(SqlState::UndefinedObject, message).into()
+    }
+
+    pub fn body(&self) -> Value {
+        let error = &self.error;
+        json!({ "sqlstate": error.state.code(), "message": error.message, "detail": error.detail, "hint": error.hint })
+    }
+}
+
+impl From<SqlError> for HttpError {
+    fn from(error: SqlError) -> Self {
+        let status = match (error.state, &error.state.code()[..2]) {
+            (_, "28") => StatusCode::UNAUTHORIZED,
+            (SqlState::InsufficientPrivilege, _) => StatusCode::FORBIDDEN,
+            (SqlState::UndefinedTable | SqlState::UndefinedObject, _) | (_, "3F") => StatusCode::NOT_FOUND,
+            (SqlState::SnapshotTooOld, _) => StatusCode::GONE,
+            (SqlState::ProgramLimitExceeded, _) => StatusCode::PAYLOAD_TOO_LARGE,
+            (SqlState::DiskFull, _) => StatusCode::INSUFFICIENT_STORAGE,
+            (_, "23" | "40" | "55") => StatusCode::CONFLICT,
+            (_, "53" | "57") => StatusCode::SERVICE_UNAVAILABLE,
+            (_, "58" | "XX") => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self { status, error }
+    }
+}
+
+impl IntoResponse for HttpError {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(self.body())).into_response();
+        if self.status == StatusCode::UNAUTHORIZED {
+            let challenge = HeaderValue::from_static("Basic realm=\"Millrace\", charset=\"UTF-8\"");
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+        }
+        response
+    }
+}

@@ -1,0 +1,46 @@
+//! HTTP connections: how many, how slow, and TLS.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use crate::login::Tls;
+use crate::network::{self, Limits};
+
+/// A connection beyond the limit waits until another has ended.
+pub(super) async fn accept(listener: TcpListener, router: Router, tls: Option<Tls>, limits: Limits) {
+    let places = Arc::new(Semaphore::new(limits.connections));
+    let acceptor = tls.map(|tls| TlsAcceptor::from(tls.http));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let (stream, router, acceptor) = (network::accept(&listener).await, router.clone(), acceptor.clone());
+        tokio::spawn(async move {
+            let _place = place;
+            match acceptor {
+                None => converse(stream, router, limits.login_timeout).await,
+                Some(acceptor) => match timeout(limits.login_timeout, acceptor.accept(stream)).await {
+                    Ok(Ok(stream)) => converse(stream, router, limits.login_timeout).await,
+                    Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
+                    Err(_) => tracing::debug!("a TLS handshake took too long"),
+                },
+            }
+        });
+    }
+}
+
+/// `patience` is for each request's head, so it also ends an idle connection.
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, patience: Duration) {
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(patience);
+    if let Err(error) = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await {
+        tracing::debug!("an HTTP connection ended: {error}");
+    }
+}

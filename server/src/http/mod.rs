@@ -1,0 +1,33 @@
+//! The HTTP port. Every route but `/health` needs a login, which its handler takes as `Extension<Login>`.
+
+mod error;
+mod guard;
+mod listener;
+
+use std::sync::Arc;
+
+use axum::routing::get;
+use axum::{Router, middleware};
+use tokio::net::TcpListener;
+
+use crate::database::Database;
+use crate::login::{Logins, Tls};
+use crate::network::Limits;
+use error::HttpError;
+use guard::Guard;
+
+fn routes() -> Router<Database> {
+    Router::new()
+}
+
+/// Serves until it is dropped.
+pub async fn serve(listener: TcpListener, database: Database, logins: Arc<Logins>, tls: Option<Tls>, limits: Limits) {
+    let guard = Arc::new(Guard::new(logins, tls.is_some()));
+    let router = routes()
+        .fallback(async || HttpError::not_found("there is nothing at this path"))
+        .layer(middleware::from_fn_with_state(guard.clone(), guard::log_in))
+        .route("/health", get(async || "ok\n"))
+        .layer(middleware::from_fn_with_state(guard, guard::check_site))
+        .with_state(database);
+    listener::accept(listener, router, tls, limits).await;
+}

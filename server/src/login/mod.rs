@@ -1,0 +1,101 @@
+//! Who a client is. Both ports ask here, so they have the same logins.
+
+pub mod scram;
+mod tls;
+
+use hashbrown::HashSet;
+use millrace_connectors::machine_clock;
+use millrace_planner::access::{Object, Privileges, Role, RoleId, denied};
+use millrace_scalar::{SqlError, SqlResult, SqlState};
+use parking_lot::Mutex;
+use ring::hmac;
+
+use crate::database::Database;
+use scram::Verifier;
+pub use tls::Tls;
+
+/// How many passwords are remembered as right.
+const REMEMBERED_LIMIT: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub struct Login {
+    /// The role's name, unless a trusted client went by a name that is no role's.
+    pub name: String,
+    pub role: RoleId,
+}
+
+pub struct Logins {
+    database: Database,
+    /// The first superuser's. Without it, every client is trusted.
+    admin: Option<Verifier>,
+    /// Known to this process alone.
+    secret: hmac::Key,
+    /// Fingerprints of passwords that have proved right, which saves deriving their keys again.
+    remembered: Mutex<HashSet<Vec<u8>>>,
+}
+
+impl Logins {
+    pub fn new(database: Database, admin_password: Option<&str>) -> Self {
+        let secret = hmac::Key::new(hmac::HMAC_SHA256, &rand::random::<[u8; 32]>());
+        Self { database, admin: admin_password.map(Verifier::new), secret, remembered: Mutex::default() }
+    }
+
+    pub fn trusts_everybody(&self) -> bool {
+        self.admin.is_none()
+    }
+
+    /// What a password is checked against. A name without a valid password gets a verifier that nothing
+    /// matches, so that a client cannot tell which names exist.
+    pub fn verifier(&self, name: &str) -> Verifier {
+        let snapshot = self.database.snapshot();
+        let is_current = |role: &&Role| role.valid_until.is_none_or(|until| machine_clock() < until);
+        let verifier = snapshot.catalog.access.find_role(name).filter(is_current).and_then(|role| match role.id {
+            RoleId::ADMIN => self.admin.clone(),
+            _ => Verifier::parse(&role.password.as_ref()?.0),
+        });
+        verifier.unwrap_or_else(|| Verifier::unmatchable(hmac::sign(&self.secret, name.as_bytes()).as_ref()))
+    }
+
+    /// Lets in a client that is trusted, or has proved its password.
+    pub fn admit(&self, name: &str) -> SqlResult<Login> {
+        let snapshot = self.database.snapshot();
+        let access = &snapshot.catalog.access;
+        let role = match access.find_role(name) {
+            Some(role) if role.login => role.id,
+            Some(_) => {
+                let message = format!("role \"{name}\" is not permitted to log in");
+                return Err(SqlError::new(SqlState::InvalidAuthorizationSpecification, message));
+            }
+            None if self.trusts_everybody() => RoleId::ADMIN,
+            None => return Err(wrong_password(name)),
+        };
+        if !access.allows(role, Privileges::CONNECT, &Object::Database) {
+            return Err(denied("permission denied for the database".into()).detail("The role lacks CONNECT."));
+        }
+        Ok(Login { name: name.to_owned(), role })
+    }
+
+    /// Whether [`Self::check_password`] has accepted this password, and it has not been changed. It is quick.
+    pub fn remembers(&self, name: &str, password: &str) -> bool {
+        let fingerprint = self.verifier(name).fingerprint(password, &self.secret);
+        self.remembered.lock().contains(&fingerprint)
+    }
+
+    /// Takes milliseconds, by design.
+    pub fn check_password(&self, name: &str, password: &str) -> SqlResult<()> {
+        let verifier = self.verifier(name);
+        if !verifier.matches(password) {
+            return Err(wrong_password(name));
+        }
+        let mut remembered = self.remembered.lock();
+        if remembered.len() == REMEMBERED_LIMIT {
+            remembered.clear();
+        }
+        remembered.insert(verifier.fingerprint(password, &self.secret));
+        Ok(())
+    }
+}
+
+pub fn wrong_password(name: &str) -> SqlError {
+    SqlError::new(SqlState::InvalidPassword, format!("password authentication failed for user {name:?}"))
+}
