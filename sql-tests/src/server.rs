@@ -17,8 +17,10 @@ use crate::binary;
 pub struct Server {
     process: Child,
     port: u16,
+    http_port: Option<u16>,
     directory: TempDir,
     flags: Vec<String>,
+    variables: Vec<(String, String)>,
 }
 
 impl Server {
@@ -28,16 +30,27 @@ impl Server {
 
     /// `flags` are added to `millrace serve`, also at a restart.
     pub fn start_with(workers: usize, flags: &[&str]) -> Self {
+        Self::start_in(workers, flags, &[])
+    }
+
+    /// As [`Self::start_with`], with more environment variables.
+    pub fn start_in(workers: usize, flags: &[&str], variables: &[(&str, &str)]) -> Self {
         let directory = TempDir::new().expect("a temporary directory");
         fs::create_dir(directory.path().join("files")).expect("a file root");
         let flags: Vec<String> = flags.iter().map(ToString::to_string).collect();
-        let mut server = Self { process: spawn(&directory, workers, &flags), port: 0, directory, flags };
+        let variables: Vec<_> = variables.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let process = spawn(&directory, workers, &flags, &variables);
+        let mut server = Self { process, port: 0, http_port: None, directory, flags, variables };
         server.wait_until_ready();
         server
     }
 
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    pub fn http_port(&self) -> u16 {
+        self.http_port.expect("the server was started with --http")
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -78,14 +91,15 @@ impl Server {
     /// Kills the server if it is running, and starts it on the same directories and a new port.
     pub fn restart(&mut self, workers: usize) {
         self.kill();
-        self.process = spawn(&self.directory, workers, &self.flags);
+        self.process = spawn(&self.directory, workers, &self.flags, &self.variables);
         self.wait_until_ready();
     }
 
     fn wait_until_ready(&mut self) {
         let mut output = BufReader::new(self.process.stdout.take().expect("piped output"));
-        let port = (&mut output).lines().map_while(Result::ok).find_map(|line| port_in(&line));
-        self.port = port.expect("the server says where it listens before it ends");
+        let mut ports = (&mut output).lines().map_while(Result::ok).filter_map(|line| port_in(&line));
+        self.port = ports.next().expect("the server says where it listens before it ends");
+        self.http_port = self.flags.iter().any(|flag| flag == "--http").then(|| ports.next()).flatten();
         thread::spawn(move || io::copy(&mut output, &mut io::sink()));
     }
 }
@@ -101,12 +115,14 @@ impl Drop for Server {
     }
 }
 
-fn spawn(directory: &TempDir, workers: usize, flags: &[String]) -> Child {
+fn spawn(directory: &TempDir, workers: usize, flags: &[String], variables: &[(String, String)]) -> Child {
     let path = |name: &str| directory.path().join(name);
     Command::new(binary())
-        .args(["serve", "--listen", "127.0.0.1:0", "--http", "off", "--workers", &workers.to_string()])
+        .args(["serve", "--listen", "127.0.0.1:0", "--workers", &workers.to_string()])
         .args(["--data-dir".into(), path("data"), "--file-root".into(), path("files")])
         .args(flags)
+        .env("MILLRACE_HTTP", "off")
+        .envs(variables.iter().cloned())
         .current_dir(path("files"))
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
