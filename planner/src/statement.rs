@@ -189,6 +189,11 @@ pub struct CopyOptions {
     pub force_quote: Vec<usize>,
     pub force_not_null: Vec<usize>,
     pub force_null: Vec<usize>,
+    /// For `COPY FROM`: whether the data's first lines, and not these options, say how it is written.
+    pub detects: bool,
+    pub encoding: Option<String>,
+    /// The options that say how dates and numbers are written, unchecked.
+    pub spelling: crate::catalog::Options,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -53,6 +53,7 @@ sql_states! {
     InvalidParameterValue = "22023",
     InvalidEscapeSequence = "22025",
     ArraySubscriptError = "2202E",
+    InvalidTablesampleArgument = "2202H",
     SequenceGeneratorLimitExceeded = "2200H",
     InvalidTextRepresentation = "22P02",
     InvalidBinaryRepresentation = "22P03",

@@ -6,9 +6,12 @@ use sqlparser::ast::Ident;
 use super::insert::column_positions;
 use super::settings::{Settings, invalid_value, parse_flag};
 use super::{Binder, error};
+use crate::catalog::Options;
 use crate::statement::{CopyFormat, CopyFrom, CopyHeader, CopyOptions, Statement};
 use crate::syntax::ast::{Ast, Setting, SettingValue};
 use crate::syntax::position;
+
+const SPELLING_OPTIONS: [&str; 3] = ["date_order", "decimal_separator", "epoch_unit"];
 
 impl Binder<'_> {
     pub(super) fn copy_from(
@@ -77,7 +80,20 @@ fn copy_options(written: &[Setting], columns: &[Column], is_input: bool) -> SqlR
         Some(present) => Some(if present { CopyHeader::Present } else { CopyHeader::Absent }),
         None => (is_input && text.eq_ignore_ascii_case("match")).then_some(CopyHeader::Match),
     })?;
+    let (mut encoding, mut spelling) = (None, Options::new());
+    if is_input && format != CopyFormat::Binary {
+        encoding = settings.text("encoding")?.map(str::to_owned);
+        for name in SPELLING_OPTIONS {
+            spelling.extend(settings.text(name)?.map(|value| (name.to_owned(), value.to_owned())));
+        }
+    }
     settings.choice("encoding", &[("UTF8", ()), ("UTF-8", ())])?;
+    let is_general =
+        |name: &str| ["format", "header", "encoding", "freeze"].contains(&name) || spelling.contains_key(name);
+    let detects = is_input
+        && is_csv
+        && header == Some(CopyHeader::Present)
+        && written.iter().all(|setting| is_general(&setting.name.value));
     // Rows are as good as frozen from the start.
     settings.flag("freeze")?;
     settings.refuse(&["default"])?;
@@ -103,6 +119,9 @@ fn copy_options(written: &[Setting], columns: &[Column], is_input: bool) -> SqlR
             force_quote,
             force_not_null,
             force_null,
+            detects,
+            encoding,
+            spelling,
         });
     };
     Err(error(SqlState::InvalidParameterValue, fault))

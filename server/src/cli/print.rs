@@ -153,5 +153,8 @@ fn csv_options() -> CopyOptions {
         force_quote: Vec::new(),
         force_not_null: Vec::new(),
         force_null: Vec::new(),
+        detects: false,
+        encoding: None,
+        spelling: Default::default(),
     }
 }

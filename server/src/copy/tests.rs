@@ -17,6 +17,9 @@ fn options(format: CopyFormat) -> CopyOptions {
         force_quote: Vec::new(),
         force_not_null: Vec::new(),
         force_null: Vec::new(),
+        detects: false,
+        encoding: None,
+        spelling: Default::default(),
     }
 }
 
