@@ -8,6 +8,7 @@ use millrace_scalar::{SqlError, SqlResult};
 const ALTERABLE: &[&str] = &[
     "access_key_id",
     "brokers",
+    "commit_interval",
     "endpoint",
     "password",
     "region",
@@ -16,6 +17,7 @@ const ALTERABLE: &[&str] = &[
     "rows_per_second",
     "secret_access_key",
     "session_token",
+    "transactions",
     "url",
 ];
 const ALTERABLE_PREFIXES: [&str; 2] = ["properties.", "schema_registry"];

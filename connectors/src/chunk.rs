@@ -6,10 +6,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::array::{BooleanArray, BooleanBufferBuilder};
+use hashbrown::HashSet;
 use millrace_incremental::source::{Extent, Reason, Rejected, Slice};
 use millrace_incremental::{BATCH_ROWS, Changes};
 use millrace_scalar::{SqlError, SqlResult};
 
+use crate::envelope::Opened;
 use crate::event_time::Times;
 use crate::format::{Decoded, Origin, Span};
 use crate::schema::Schema;
@@ -21,20 +23,40 @@ pub(crate) struct Chunk {
     decoded: Decoded,
     rows: Changes,
     times: Option<Times>,
+    truncates: bool,
 }
 
 impl Chunk {
-    pub fn new(mut decoded: Decoded, schema: &Schema) -> Self {
-        let faults = schema.complete(&mut decoded);
-        let mut rows = Changes::inserts(std::mem::take(&mut decoded.columns), decoded.spans.len());
-        if !faults.is_empty() {
-            let keep = all_but(faults.iter().map(|fault| fault.0), rows.len());
+    pub fn new(decoded: Decoded, schema: &Schema) -> Self {
+        Self::of_rows(schema.open(decoded), schema.of_rows())
+    }
+
+    pub fn of_rows(Opened { mut decoded, weights, truncates }: Opened, schema: &Schema) -> Self {
+        let is_key_only =
+            |row: usize| schema.deletes_by_key() && weights.as_ref().is_some_and(|weights| weights[row] < 0);
+        let faults = schema.complete(&mut decoded, is_key_only);
+        let (columns, Decoded { spans, malformed, .. }) = (std::mem::take(&mut decoded.columns), &mut decoded);
+        let mut dropped: Vec<usize> = faults.iter().map(|fault| fault.0).collect();
+        malformed.extend(faults.into_iter().map(|(row, detail)| (spans[row].clone(), detail)));
+        let mut rows = match weights {
+            None => Changes::inserts(columns, spans.len()),
+            Some(weights) => {
+                // An update is two rows, which count together or not at all.
+                let mut bad_records = HashSet::new();
+                malformed.retain(|(span, _)| bad_records.insert(span.start));
+                dropped.extend(
+                    (0..spans.len()).filter(|&row| weights[row] == 0 || bad_records.contains(&spans[row].start)),
+                );
+                Changes::new(columns, weights)
+            }
+        };
+        if !dropped.is_empty() {
+            let keep = all_but(dropped.into_iter(), rows.len());
             rows = rows.filter(&keep);
-            decoded.malformed.extend(faults.into_iter().map(|(row, detail)| (decoded.spans[row].clone(), detail)));
-            decoded.spans = keep.values().set_indices().map(|row| decoded.spans[row].clone()).collect();
+            *spans = keep.values().set_indices().map(|row| spans[row].clone()).collect();
         }
         let times = schema.event_time.as_ref().map(|rule| rule.times(rows.columns(), rows.len()));
-        Self { decoded, rows, times }
+        Self { decoded, rows, times, truncates }
     }
 
     pub fn records(&self) -> usize {
@@ -52,7 +74,10 @@ impl Chunk {
 
     /// Judges the rows by the extent's floor and clock, adds them to the slice, and gives the watermark after them.
     pub fn accept(self, extent: &Extent, schema: &Schema, slice: &mut Slice) -> Option<i64> {
-        let Self { decoded, mut rows, times } = self;
+        let Self { decoded, mut rows, times, truncates } = self;
+        if truncates {
+            (slice.changes, slice.truncates) = (Vec::new(), true);
+        }
         let mut watermark = extent.floor;
         let mut faults: Vec<(Span, Reason, String)> =
             decoded.malformed.into_iter().map(|(span, detail)| (span, Reason::Malformed, detail)).collect();
@@ -80,6 +105,12 @@ impl Chunk {
                 Origin::Lines { text, terminator } => {
                     lines += memchr::memchr_iter(*terminator, &text[counted..span.start]).count() as u64;
                     &text[span.clone()]
+                }
+                Origin::Messages(batch) => {
+                    let (offset, raw) = batch.quote(span.start);
+                    let position = format!("{}:{offset}", extent.partition);
+                    slice.rejected.push(Rejected { position, ..rejected("", 0, reason, &detail, raw) });
+                    continue;
                 }
                 Origin::Rows => {
                     lines += (span.start - counted) as u64;

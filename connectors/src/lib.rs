@@ -5,6 +5,7 @@
 
 mod alterable;
 mod chunk;
+mod envelope;
 mod event_time;
 mod file;
 mod file_access;
@@ -12,6 +13,7 @@ mod format;
 mod generator;
 mod infer;
 mod isolate;
+mod kafka;
 mod options;
 mod postgres;
 mod schema;
@@ -25,5 +27,6 @@ pub use alterable::check_alterable;
 pub use event_time::{EventTime, Refusal, Silence, Watermark, machine_clock};
 pub use file_access::FileAccess;
 pub use infer::{Inferred, infer_columns};
-pub use sink::{Position, Sink, SinkWriter};
+pub use kafka::join_offsets;
+pub use sink::{Layout, Position, RecordEnvelope, Sink, SinkWriter};
 pub use source::{Completion, Slices, Source, SourceDefinition, stores_rows};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 /// Connectors that have a name in SQL but no implementation.
-const UNBUILT_CONNECTORS: [&str; 2] = ["kafka", "webhook"];
+const UNBUILT_CONNECTORS: [&str; 1] = ["webhook"];
 
 #[derive(Clone, Copy)]
 pub(crate) struct Options<'a>(pub &'a BTreeMap<String, String>);

@@ -11,13 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::file::{FileReader, FileSource, Replay, Until};
 use crate::generator::{Generator, GeneratorReader};
+use crate::kafka::{self, KafkaReader, KafkaSource};
 use crate::options::{Options, invalid};
 use crate::postgres::{PostgresReader, PostgresSource};
 use crate::schema::Schema;
 use crate::{FileAccess, Watermark};
 
 /// What `CREATE SOURCE` says.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceDefinition {
     pub columns: Vec<Column>,
     /// The position of each generated column, with its expression over the source's columns.
@@ -26,6 +27,8 @@ pub struct SourceDefinition {
     pub not_null: Vec<usize>,
     /// The positions of the primary key's columns, if there is one. They are among `not_null`.
     pub key: Vec<usize>,
+    /// The position of each `METADATA` column, with the name of what it holds.
+    pub metadata: Vec<(usize, String)>,
     pub watermark: Option<Watermark>,
     /// Names are in lower case, and so is the `envelope`, which is `append` if it is missing.
     pub options: BTreeMap<String, String>,
@@ -60,6 +63,7 @@ pub struct Source(Connector);
 enum Connector {
     File(Arc<FileSource>),
     Generator(Arc<Generator>),
+    Kafka(Arc<KafkaSource>),
     Postgres(Arc<PostgresSource>),
 }
 
@@ -73,7 +77,11 @@ impl Source {
             ));
         }
         let schema = Schema::new(definition, env)?;
-        Ok(Self(match options.connector("source", &["file", "generator", "postgres"])? {
+        Ok(Self(match options.connector("source", &["file", "generator", "kafka", "postgres"])? {
+            "kafka" => Connector::Kafka(Arc::new(KafkaSource::new(definition, schema, access)?)),
+            _ if !definition.metadata.is_empty() => {
+                return Err(SqlError::unsupported("only a source with the kafka connector has METADATA columns"));
+            }
             "file" => Connector::File(Arc::new(FileSource::new(options, schema, access)?)),
             "postgres" => Connector::Postgres(Arc::new(PostgresSource::new(definition, schema, access)?)),
             _ => Connector::Generator(Arc::new(Generator::new(options, schema)?)),
@@ -85,6 +93,7 @@ impl Source {
         match &self.0 {
             Connector::File(files) => files.check_input(),
             Connector::Generator(_) => Ok(()),
+            Connector::Kafka(kafka) => kafka.check_input(),
             Connector::Postgres(postgres) => postgres.check_input(),
         }
     }
@@ -92,6 +101,7 @@ impl Source {
     /// As [`Self::check_input`], for a source that is about to be created with this name.
     pub fn prepare(&self, name: &str) -> SqlResult<Completion> {
         match &self.0 {
+            Connector::Kafka(kafka) => kafka.prepare(name),
             Connector::Postgres(postgres) => postgres.prepare(name),
             _ => self.check_input().map(|()| Completion::default()),
         }
@@ -106,7 +116,7 @@ impl Source {
         match &self.0 {
             Connector::File(files) => !files.follow,
             Connector::Generator(generator) => generator.rows.is_some(),
-            Connector::Postgres(_) => false,
+            Connector::Kafka(_) | Connector::Postgres(_) => false,
         }
     }
 
@@ -125,6 +135,7 @@ impl Source {
                 Box::new(FileReader::open(files, history, watermark, wanted, until, pool, waker)?)
             }
             Connector::Generator(generator) => Box::new(GeneratorReader::live(generator, history, wanted, pool, waker)),
+            Connector::Kafka(kafka) => Box::new(KafkaReader::open(kafka, history, watermark, wanted, pool, waker)?),
             Connector::Postgres(postgres) => Box::new(PostgresReader::open(postgres, history, watermark, waker)?),
         })
     }
@@ -138,7 +149,23 @@ impl Source {
                 let open = |waker| Ok(GeneratorReader::live(generator, &[], wanted, pool, waker).repeating(extents));
                 Box::new(drain(open).map(|slice| Ok(Slice { rejected: Vec::new(), ..slice? })))
             }
+            Connector::Kafka(kafka) => started(kafka::Replay::new(kafka, extents, wanted, pool)),
             Connector::Postgres(_) => read_once(),
+        }
+    }
+
+    /// Whether reading again depends on a peer that may be away, and that forgets old records by itself.
+    pub fn is_remote_log(&self) -> bool {
+        matches!(self.0, Connector::Kafka(_))
+    }
+
+    /// For each partition of such a log, the last of `history` that has expired: a whole extent, or the start of one
+    /// with the checksum of just that part.
+    pub fn expired(&self, history: &[Extent], pool: &Pool) -> SqlResult<Vec<Extent>> {
+        if let Connector::Kafka(kafka) = &self.0 {
+            kafka::Replay::expired(kafka, history, pool)
+        } else {
+            Ok(Vec::new())
         }
     }
 
@@ -151,9 +178,14 @@ impl Source {
             Connector::Generator(generator) => {
                 drain(|waker| Ok(GeneratorReader::live(generator, history, wanted, pool, waker).hurried()))
             }
+            Connector::Kafka(kafka) => started(kafka::Replay::rest(kafka, history, watermark, wanted, pool)),
             Connector::Postgres(_) => read_once(),
         }
     }
+}
+
+fn started(replay: SqlResult<kafka::Replay>) -> Slices {
+    replay.map_or_else(|error| Box::new(std::iter::once(Err(error))) as Slices, |replay| Box::new(replay))
 }
 
 fn read_once() -> Slices {

@@ -16,6 +16,7 @@ pub fn definition(columns: &[(&str, SqlType)], options: &[(&str, &str)]) -> Sour
         generated: Vec::new(),
         not_null: Vec::new(),
         key: Vec::new(),
+        metadata: Vec::new(),
         watermark: None,
         options: options.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect(),
     }

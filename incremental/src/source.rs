@@ -85,6 +85,8 @@ pub struct Slice {
     pub rejected: Vec<Rejected>,
     /// What the log keeps in place of the rows.
     pub extents: Vec<Extent>,
+    /// Whether the log is to keep the rows too, so that a restart does not need the source's peer for them.
+    pub wants_copy: bool,
 }
 
 /// A value that an update did not send, because it stays as it was. Rows are counted through the whole slice.
@@ -119,7 +121,7 @@ pub struct Extent {
     pub clock: i64,
     /// How much of a file as it is stored lies before `end`; of a compressed one, nothing until that is all of it.
     pub stored: u64,
-    /// Only for lines of text, where neighbouring extents can be joined.
+    /// Only for lines of text and messages, where neighbouring extents can be joined.
     pub seam: Option<Seam>,
 }
 
@@ -132,6 +134,17 @@ pub struct Seam {
     pub is_lifted: bool,
 }
 
+impl Seam {
+    /// That of two neighbouring extents as one, if a replay of it would accept the same rows.
+    pub fn joined(first: &Extent, second: &Extent) -> Option<Self> {
+        let (before, after) = first.seam.zip(second.seam)?;
+        let is_lifted = before.is_lifted || second.floor != first.watermark;
+        // A lower watermark and a later clock accept all that was accepted, and matter only to what was not.
+        let keeps_verdicts = !(after.has_late && is_lifted) && !before.has_future && first.clock <= second.clock;
+        keeps_verdicts.then_some(Self { has_late: before.has_late || after.has_late, is_lifted, ..after })
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ExtentKind {
     #[default]
@@ -140,6 +153,8 @@ pub enum ExtentKind {
     Oversized,
     /// Records that can be made again from their numbers, so that neighbouring extents can be merged.
     Generated,
+    /// Messages, whose offsets are in `lines`. The checksum is a sum over them.
+    Messages,
     /// The end of a bounded source. It names no partition.
     End,
 }

@@ -208,6 +208,8 @@ pub struct Source {
     pub primary_key: Option<Key>,
     /// Columns that are computed, by position. Each expression reads only columns that are decoded.
     pub generated: Vec<(usize, Expr)>,
+    /// Columns that hold something of a record other than its value, by position, each with the name of that.
+    pub metadata: Vec<(usize, String)>,
     /// The columns in which a NULL makes the record malformed.
     pub not_null: Vec<usize>,
     pub watermark: Option<Watermark>,

@@ -10,7 +10,11 @@ impl Sink {
     /// Takes the options `envelope` and `key`, and leaves the rest to the connector.
     pub(crate) fn new(plan: Plan, columns: &[Column], mut options: Options, catalog: &dyn Catalog) -> SqlResult<Self> {
         let append_only = plan.result().facts.append_only;
-        let (name, key) = (options.remove("envelope").map(|name| name.to_lowercase()), options.remove("key"));
+        let name = options.remove("envelope").map(|name| name.to_lowercase());
+        // A Kafka record has a key in any envelope, though only in these does it stand for a row.
+        let is_topic = options.get("connector").is_some_and(|connector| connector.eq_ignore_ascii_case("kafka"));
+        let names_rows = !is_topic || matches!(name.as_deref(), Some("upsert" | "debezium"));
+        let key = names_rows.then(|| options.remove("key")).flatten();
         let subject = Subject::query(&plan, columns);
         let changelog = |envelope| {
             subject.changelog(Request { envelope: Some(envelope), key: key.as_deref(), panes: false }, catalog)

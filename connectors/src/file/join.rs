@@ -8,18 +8,14 @@ use super::fetch::CHUNK_BYTES;
 
 /// One extent whose replay gives the rows of both, if there is one.
 pub fn join_extents(first: &Extent, second: &Extent) -> Option<Extent> {
-    let (before, after) = first.seam.zip(second.seam)?;
-    let is_lifted = before.is_lifted || second.floor != first.watermark;
-    // A lower watermark and a later clock accept all that was accepted, and matter only to what was not.
-    let keeps_verdicts = !(after.has_late && is_lifted) && !before.has_future && first.clock <= second.clock;
+    let seam = Some(Seam::joined(first, second)?);
     let is_next = first.partition == second.partition && first.end == second.start;
-    if !is_next || !keeps_verdicts || second.end.bytes - first.start.bytes > CHUNK_BYTES {
+    if !is_next || second.end.bytes - first.start.bytes > CHUNK_BYTES {
         return None;
     }
     let checksum =
         |extent: &Extent| Hasher::new_with_initial_len(extent.checksum as u32, extent.end.bytes - extent.start.bytes);
     let mut joined = checksum(first);
     joined.combine(&checksum(second));
-    let seam = Some(Seam { has_late: before.has_late || after.has_late, is_lifted, ..after });
     Some(Extent { start: first.start, floor: first.floor, checksum: joined.finalize().into(), seam, ..second.clone() })
 }

@@ -34,8 +34,9 @@ pub(crate) use self::reader::{FileReader, Until};
 pub(crate) use self::replay::Replay;
 pub(crate) use self::survey::infer_columns;
 use crate::FileAccess;
+use crate::envelope::Deletion;
 use crate::format::Format;
-use crate::options::{Options, invalid_value};
+use crate::options::Options;
 use crate::schema::Schema;
 
 /// What a `path` stands for.
@@ -81,18 +82,12 @@ pub(crate) struct FileSource {
 
 impl FileSource {
     pub fn new(options: Options, schema: Schema, access: &FileAccess) -> SqlResult<Self> {
+        let schema = schema.enveloped(options, Deletion::Field)?;
         let format = Format::new(options, &schema)?;
         let location = Location::new(options, access)?;
         let mut known = [&["connector", "path", "follow", "envelope", "store"], format.option_names()].concat();
         known.extend(Bucket::OPTIONS.iter().chain(&["poll_interval"]).filter(|_| location.is_bucket()));
         options.allow_only(&known)?;
-        match options.get("envelope") {
-            None | Some("append") => {}
-            Some(envelope @ ("retract" | "upsert" | "debezium")) => {
-                return Err(SqlError::unsupported(format!("the {envelope} envelope is not supported for a source")));
-            }
-            Some(other) => return Err(invalid_value("envelope", other)),
-        }
         Ok(Self { location, format, schema, follow: options.flag("follow")?.unwrap_or(true) })
     }
 

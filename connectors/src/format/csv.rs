@@ -169,6 +169,25 @@ impl Dialect {
         }
     }
 
+    /// Each range holds one record, which may end with a line break.
+    pub fn decode_messages(&self, records: &mut Records, ranges: impl Iterator<Item = Range<usize>>) {
+        let (bytes, mut cells) = (records.input.text().as_bytes(), Vec::new());
+        for field in &mut records.fields {
+            field.spelling = field.spelling.with_delimiter(self.separators.delimiter);
+        }
+        for range in ranges {
+            let outcome = match self.separators.split(&bytes[..range.end], range.start, &mut cells) {
+                Ok(end) if end + 1 < range.end => Err(Fault::new("the message holds more than one line")),
+                Ok(_) => records.require_valid_text(range.clone()).and_then(|()| self.push_cells(records, &cells)),
+                Err(_) => Err(Fault::new("a quoted field does not end with its quote")),
+            };
+            match outcome {
+                Ok(()) => records.accept(range),
+                Err(fault) => records.reject(range, fault),
+            }
+        }
+    }
+
     #[inline(always)]
     fn is_blank(&self, cells: &[Cell], bytes: &[u8]) -> bool {
         let is_empty = |cell: &Cell| !cell.is_quoted && bytes[cell.range.clone()].trim_ascii().is_empty();

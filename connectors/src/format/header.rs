@@ -44,6 +44,13 @@ impl CsvOptions {
         Ok(Self { has_header: options.flag("header")?.unwrap_or(true), delimiters, null, keeps_empty_rows })
     }
 
+    /// For records that have the fields in order, and no header to tell the delimiter by.
+    pub fn positional(self, schema: &Schema) -> Dialect {
+        let separators = Separators { delimiter: self.delimiters[0], terminator: b'\n' };
+        let (fields, null) = ((0..schema.fields().count()).map(Some).collect(), self.null);
+        Dialect { separators, fields, title_lines: 0, header_lines: 0, null, is_spaced: false, keeps_empty_rows: true }
+    }
+
     /// `head` starts after the byte-order mark.
     pub fn layout(&self, head: &[u8], is_whole: bool, charset: Charset, schema: &Schema) -> SqlResult<Option<Layout>> {
         let units = charset.units(head);

@@ -10,6 +10,7 @@ mod fields;
 mod header;
 mod json;
 mod lines;
+mod messages;
 mod numbers;
 mod parquet;
 mod sample;
@@ -30,6 +31,7 @@ use self::encoding::Charset;
 use self::fields::Records;
 use self::header::CsvOptions;
 use self::json::document;
+pub(crate) use self::messages::{MessageSyntax, Texts};
 pub(crate) use self::parquet::{ParquetFile, ParquetInput};
 pub(crate) use self::sample::{Sample, Table};
 pub use self::spelling::{Spelling, null_advice};
@@ -87,6 +89,8 @@ pub(crate) enum Origin {
     Lines { text: Buffer, terminator: u8 },
     /// A span starts at its row's number.
     Rows,
+    /// A span starts at its message's index.
+    Messages(std::sync::Arc<crate::kafka::Batch>),
 }
 
 impl Format {
@@ -131,7 +135,9 @@ impl Format {
             "text" => Kind::Text,
             "parquet" => Kind::Parquet,
             "avro" | "protobuf" => {
-                return Err(SqlError::unsupported(format!("the {name} format is not supported")).hint(FORMATS));
+                return Err(
+                    SqlError::unsupported(format!("the {name} format is supported only for Kafka")).hint(FORMATS)
+                );
             }
             _ => return Err(invalid_value("format", name).hint(FORMATS)),
         };

@@ -36,7 +36,7 @@ impl PostgresSource {
         let rows = self.flatten(transactions, &mut slice)?;
         let mut decoded = self.parse(&rows, &mut slice.unchanged)?;
         let mut weights: Vec<Weight> = rows.iter().map(|row| row.weight).collect();
-        for (row, detail) in self.schema.complete(&mut decoded) {
+        for (row, detail) in self.schema.complete(&mut decoded, |_| false) {
             if weights[row] > 0 {
                 slice.rejected.push(self.reject(&rows[row].cells, rows[row].position, Reason::Malformed, &detail));
             }

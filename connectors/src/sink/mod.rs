@@ -10,9 +10,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use file::FileSink;
+pub(crate) use file::{Csv, parse_duration};
 use millrace_incremental::{Changes, Epoch};
 use millrace_scalar::{Column, SqlResult};
 
+use crate::kafka::KafkaSink;
 use crate::options::Options;
 use crate::postgres::PostgresSink;
 use crate::{Completion, FileAccess};
@@ -25,11 +27,41 @@ pub struct Position {
     pub checksum: u32,
 }
 
+/// What a sink's records hold.
+pub struct Layout<'a> {
+    pub envelope: RecordEnvelope,
+    pub fields: Vec<Column>,
+    /// Those of the sink's input, and the positions among them by which two rows are one update.
+    pub columns: &'a [Column],
+    pub key: Option<&'a [usize]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecordEnvelope {
+    Append,
+    Retract,
+    Upsert,
+    Debezium,
+}
+
 /// A writer is not used again after an error, which is a `ConnectionFailure` if it may pass by itself.
 /// Dropping one abandons what it has not committed.
 pub trait SinkWriter: Send {
     /// What the target held when it was opened.
     fn position(&self) -> Option<Position>;
+    /// For a target that can hold part of an epoch: the last that it is known to hold whole. Its writer is given the
+    /// later ones again, and leaves out what is there.
+    fn repeats_after(&self) -> Option<Epoch> {
+        None
+    }
+    /// Whether the fields of a change event are to be followed by the columns of its row before, and then after.
+    fn takes_images(&self) -> bool {
+        false
+    }
+    /// Comes before the rows of each epoch.
+    fn begin(&mut self, _position: &dyn Fn() -> Position) -> SqlResult<()> {
+        Ok(())
+    }
     /// Takes rows of an epoch, with the columns that the writer was opened for. Weights do not count.
     fn write(&mut self, epoch: Epoch, rows: &Changes) -> SqlResult<()>;
     /// How long written rows may wait for a commit.
@@ -45,6 +77,7 @@ pub enum Sink {
     /// Computes every column and discards it.
     Blackhole,
     File(FileSink),
+    Kafka(KafkaSink),
     Postgres(PostgresSink),
 }
 
@@ -52,25 +85,21 @@ impl Sink {
     /// Validates the options of `CREATE SINK`, other than those of its envelope.
     pub fn new(options: &BTreeMap<String, String>) -> SqlResult<Self> {
         let options = Options(options);
-        match options.connector("sink", &["file", "postgres", "blackhole"])? {
+        match options.connector("sink", &["file", "kafka", "postgres", "blackhole"])? {
             "file" => FileSink::new(options).map(Self::File),
+            "kafka" => KafkaSink::new(options).map(Self::Kafka),
             "postgres" => PostgresSink::new(options).map(Self::Postgres),
             _ => options.allow_only(&["connector"]).map(|()| Self::Blackhole),
         }
     }
 
-    /// Checks that a new sink can write to the target. The arguments after its name are those of [`Self::open`].
-    pub fn prepare(
-        &self,
-        name: &str,
-        columns: &[Column],
-        key: Option<&[usize]>,
-        files: &FileAccess,
-    ) -> SqlResult<Completion> {
+    /// Checks that a new sink can write to the target.
+    pub fn prepare(&self, name: &str, layout: &Layout, files: &FileAccess) -> SqlResult<Completion> {
         match self {
             Self::Blackhole => Ok(Completion::default()),
             Self::File(sink) => sink.check_target(files).map(|()| Completion::default()),
-            Self::Postgres(sink) => sink.prepare(name, columns, key, files),
+            Self::Kafka(sink) => sink.prepare(layout, files),
+            Self::Postgres(sink) => sink.prepare(name, &layout.fields, layout.key, files),
         }
     }
 
@@ -80,17 +109,12 @@ impl Sink {
     }
 
     /// Finishes or abandons whatever an earlier writer left under way. A blackhole has no writer.
-    /// `columns` are those of the records, and `key` counts the columns of the sink's input.
-    pub fn open(
-        &self,
-        columns: &[Column],
-        key: Option<&[usize]>,
-        files: &FileAccess,
-    ) -> SqlResult<Option<Box<dyn SinkWriter>>> {
+    pub fn open(&self, layout: &Layout, files: &FileAccess) -> SqlResult<Option<Box<dyn SinkWriter>>> {
         match self {
             Self::Blackhole => Ok(None),
-            Self::File(sink) => Ok(Some(Box::new(sink.open(columns, files)?))),
-            Self::Postgres(sink) => Ok(Some(Box::new(sink.open(columns, key, files)?))),
+            Self::File(sink) => Ok(Some(Box::new(sink.open(&layout.fields, files)?))),
+            Self::Kafka(sink) => sink.open(layout, files).map(Some),
+            Self::Postgres(sink) => Ok(Some(Box::new(sink.open(&layout.fields, layout.key, files)?))),
         }
     }
 }

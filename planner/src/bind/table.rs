@@ -160,6 +160,8 @@ impl Binder<'_> {
         let serial = written.identity || serial_type(&written.ty).is_some();
         if written.generated.as_ref().is_some_and(is_proctime) {
             return Ok(ColumnRules { not_null: true, default: Some(self.proctime_stand_in()?), ..Default::default() });
+        } else if written.metadata.is_some() {
+            return Err(unsupported("a METADATA column outside CREATE SOURCE"));
         } else if written.generated.is_some() {
             return Err(unsupported("a generated column in a table").hint("Compute it in a view."));
         } else if serial && written.default.is_some() {
@@ -252,7 +254,10 @@ impl Binder<'_> {
             generated.push((index, value));
         }
         let watermark = self.watermark(name, columns, elements, &mut settings)?;
+        let metadata =
+            elements.columns.iter().enumerate().filter_map(|(index, it)| Some((index, it.metadata.clone()?)));
         settle_envelope(Source {
+            metadata: metadata.collect(),
             primary_key,
             generated,
             not_null,

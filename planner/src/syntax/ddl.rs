@@ -249,22 +249,30 @@ impl Grammar<'_> {
 
     pub fn column(&mut self, constraints: &mut Vec<Constraint>) -> SqlResult<ColumnDefinition> {
         let (name, ty) = (self.name()?, self.library(Parser::parse_data_type)?);
-        let mut column =
-            ColumnDefinition { name, ty, not_null: false, default: None, generated: None, identity: false };
+        let mut column = ColumnDefinition {
+            name,
+            ty,
+            not_null: false,
+            default: None,
+            generated: None,
+            metadata: None,
+            identity: false,
+        };
         let mut nullable = false;
         loop {
             let position = self.position();
             let name = self.accept("constraint").then(|| self.name()).transpose()?;
             let conflict =
                 |what: &str| syntax_error(format!("{what} for column \"{}\"", column.name.value)).at(position);
-            let has_value = column.default.is_some() || column.generated.is_some() || column.identity;
-            ["generated always as identity", "metadata"].iter().try_for_each(|words| self.refuse(words))?;
+            let has_value =
+                column.default.is_some() || column.generated.is_some() || column.identity || column.metadata.is_some();
+            self.refuse("generated always as identity")?;
             if let Some(not_null) = self.accept_one(&[("not null", true), ("null", false)]) {
                 (column.not_null, nullable) = (column.not_null || not_null, nullable || !not_null);
                 if column.not_null && nullable {
                     return Err(conflict("conflicting NULL/NOT NULL declarations"));
                 }
-            } else if has_value && matches!(self.peek_word(), "default" | "generated" | "as") {
+            } else if has_value && matches!(self.peek_word(), "default" | "generated" | "as" | "metadata") {
                 return Err(conflict("multiple default values specified"));
             } else if self.accept("default") {
                 column.default = Some(self.expr()?);
@@ -273,6 +281,9 @@ impl Grammar<'_> {
             } else if self.accept("generated always as") || self.accept("as") {
                 column.generated = Some(self.expr()?);
                 self.accept("stored");
+            } else if self.accept("metadata") {
+                column.metadata = Some(if self.accept("from") { self.value()? } else { column.name.value.clone() });
+                self.accept("virtual");
             } else if self.accept("collate") {
                 crate::bind::check_collation(&self.path()?)?;
             } else if let Some(rule) = self.rule(Some(&column.name))? {

@@ -63,13 +63,16 @@ pub struct SourceRead {
     /// The length of the source's part of what follows the header, if it stores its rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub row_bytes: Option<usize>,
+    /// The same, if it does not store them, but this record has a copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy_bytes: Option<usize>,
 }
 
 impl Record {
     /// The relations whose packed changes follow the header, in order, each with their length.
     pub fn row_parts(&self) -> impl Iterator<Item = (RelationId, usize)> {
         let sources = self.sources.iter().filter_map(|source| match source {
-            SourceRecord::Read(read) => Some((read.source, read.row_bytes?)),
+            SourceRecord::Read(read) => Some((read.source, read.row_bytes.or(read.copy_bytes)?)),
             _ => None,
         });
         self.tables.iter().map(|write| (write.table, write.row_bytes)).chain(sources)

@@ -1,9 +1,11 @@
 //! What the database remembers of a source, and how it reaches the source's connector.
 
+pub(super) mod remote_log;
+
 use std::sync::Arc;
 
 use imbl::Vector;
-use millrace_connectors::{FileAccess, Slices, Source, SourceDefinition, Watermark};
+use millrace_connectors::{FileAccess, Slices, Source, SourceDefinition, Watermark, join_offsets};
 use millrace_incremental::Pool;
 use millrace_incremental::source::{Extent, ExtentKind, Slice};
 use millrace_planner::catalog::{self, Definition, Kind};
@@ -63,6 +65,9 @@ impl SourceState {
             if is_stored && let Some(earlier) = self.history.iter().rposition(|it| it.partition == extent.partition) {
                 self.history.remove(earlier);
             }
+            if !is_stored && self.join_messages(&extent) {
+                continue;
+            }
             let is_merged =
                 extent.kind == ExtentKind::Generated && self.widths.last().is_none_or(|it| it.0 < self.history.len());
             match self.history.back_mut().filter(|last| is_merged && last.kind == extent.kind) {
@@ -70,6 +75,15 @@ impl SourceState {
                 None => self.history.push_back(Arc::new(extent)),
             }
         }
+    }
+
+    /// Adds the extent to the last of its partition, if that can be done and has the same columns.
+    fn join_messages(&mut self, extent: &Extent) -> bool {
+        let is_messages = extent.kind == ExtentKind::Messages;
+        let last = is_messages.then(|| self.history.iter().rposition(|it| it.partition == extent.partition)).flatten();
+        let last = last.filter(|&last| self.widths.last().is_none_or(|it| it.0 <= last));
+        let joined = last.and_then(|last| Some((last, join_offsets(&self.history[last], extent)?)));
+        joined.map(|(last, joined)| self.history.set(last, Arc::new(joined))).is_some()
     }
 
     pub fn note_width(&mut self, width: usize) {
@@ -126,6 +140,7 @@ pub fn connect(definition: &Definition, files: &FileAccess) -> SqlResult<Source>
         generated: source.generated.clone(),
         not_null: source.not_null.clone(),
         key: source.primary_key.as_ref().map(|key| key.columns.clone()).unwrap_or_default(),
+        metadata: source.metadata.clone(),
         watermark: source.watermark.as_ref().map(lateness_rule),
         options: source.options.clone(),
     };

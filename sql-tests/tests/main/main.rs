@@ -11,6 +11,7 @@ mod file_sink;
 mod file_source;
 mod history;
 mod isolation;
+mod kafka;
 mod postgres_sink;
 mod postgres_source;
 mod protocol;

@@ -16,7 +16,7 @@ use commit::Marker;
 use millrace_incremental::{Changes, Epoch};
 use millrace_scalar::{Column, Datum, Env, SqlError, SqlResult, SqlState, SqlType};
 use millrace_storage::disk::{Disk, DiskFile, Folder, io_error};
-use text::Csv;
+pub(crate) use text::Csv;
 
 use super::{Position, SinkWriter};
 use crate::FileAccess;
@@ -135,7 +135,7 @@ fn parse_size(text: &str) -> Option<u64> {
     number.parse::<u64>().ok()?.checked_mul(1 << (10 * power.or(unit.is_empty().then_some(0))?))
 }
 
-fn parse_duration(text: &str) -> Option<Duration> {
+pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     match millrace_scalar::text::parse(text, &SqlType::Interval, &Env::default()) {
         Ok(Datum::Interval(interval)) => u64::try_from(interval.span()).ok().map(Duration::from_micros),
         _ => None,

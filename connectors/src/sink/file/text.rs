@@ -52,7 +52,7 @@ pub(super) fn json_encoder(columns: &[Column], out: Appender) -> Box<dyn Encoder
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Csv {
+pub(crate) struct Csv {
     header: bool,
     delimiter: u8,
     null: String,
@@ -76,7 +76,7 @@ impl Csv {
         Ok(Self { header: options.flag("header")?.unwrap_or(true), delimiter, null: null.to_owned() })
     }
 
-    pub fn encoder(&self, columns: &[Column], out: Appender) -> Box<dyn Encoder> {
+    pub(super) fn encoder(&self, columns: &[Column], out: Appender) -> Box<dyn Encoder> {
         let mut buffer = Vec::new();
         if self.header {
             for (index, column) in columns.iter().enumerate() {
@@ -87,17 +87,20 @@ impl Csv {
         }
         let (csv, env) = (self.clone(), Env::default());
         let types: Vec<SqlType> = columns.iter().map(|column| column.ty.clone()).collect();
-        let format = move |arrays: &[ArrayRef], row, buffer: &mut Vec<u8>| {
-            for (index, (array, ty)) in arrays.iter().zip(&types).enumerate() {
-                buffer.extend((index > 0).then_some(csv.delimiter));
-                if array.is_null(row) {
-                    buffer.extend_from_slice(csv.null.as_bytes());
-                } else {
-                    csv.field(buffer, |buffer| text::format(array, row, ty, &env, buffer));
-                }
-            }
-        };
+        let format =
+            move |arrays: &[ArrayRef], row, buffer: &mut Vec<u8>| csv.write_row(arrays, &types, row, &env, buffer);
         Box::new(Lines { format, buffer, out })
+    }
+
+    pub fn write_row(&self, arrays: &[ArrayRef], types: &[SqlType], row: usize, env: &Env, buffer: &mut Vec<u8>) {
+        for (index, (array, ty)) in arrays.iter().zip(types).enumerate() {
+            buffer.extend((index > 0).then_some(self.delimiter));
+            if array.is_null(row) {
+                buffer.extend_from_slice(self.null.as_bytes());
+            } else {
+                self.field(buffer, |buffer| text::format(array, row, ty, env, buffer));
+            }
+        }
     }
 
     /// Quotes what `write` appends if it would otherwise be read as something else.

@@ -14,6 +14,7 @@ use crate::database::backfill::{Contents, history, in_portions, reads};
 use crate::database::catalog::{CatalogChange, column_types, describe, maintained_plan};
 use crate::database::record::{Record, SourceRead, SourceRecord};
 use crate::database::source::connect;
+use crate::database::source::remote_log::{await_peer, unpack_copy, until_reached};
 use crate::database::{shutting_down, sinks};
 
 impl Coordinator {
@@ -46,8 +47,12 @@ impl Coordinator {
             SourceRecord::Read(read) => Some(read),
             SourceRecord::Rewind(_) => None,
         });
-        let mut inputs: Vec<Input> = reads.filter_map(|read| self.repeat_read(read)).collect();
-        let tables: Vec<RelationId> = record.row_parts().map(|(relation, _)| relation).collect();
+        let mut parts: Vec<(RelationId, &[u8])> = record.row_parts().map(|(relation, _)| relation).zip(rows).collect();
+        let mut inputs = Vec::new();
+        for read in reads {
+            let copy = parts.extract_if(.., |part| read.copy_bytes.is_some() && part.0 == read.source).next();
+            inputs.extend(self.repeat_read(read, copy.map(|(_, packed)| packed)));
+        }
         let is_rewind = record.sources.iter().any(|source| matches!(source, SourceRecord::Rewind(_)));
         let is_ddl = !record.catalog.is_empty() || record.pause.is_some() || is_rewind;
         let moved = self.head.apply(record);
@@ -57,7 +62,7 @@ impl Coordinator {
             self.adopt(id, contents);
             failure.into_iter().for_each(|error| self.fail(id, error));
         }
-        for (table, packed) in tables.into_iter().zip(rows) {
+        for (table, packed) in parts {
             let mut rows = self.head.stored(table)?.clone();
             let mut changes = rows.emptied();
             changes.add_packed(packed);
@@ -79,7 +84,9 @@ impl Coordinator {
         let mut contents = Contents::new(plan);
         let mut catch_up = || {
             if !self.head.depends_on_arrival(plan) {
-                let history = history(&self.head, &reads(plan, &self.head)?, &self.files, &self.engine.pool())?;
+                let reads = reads(plan, &self.head)?;
+                reads.keys().try_for_each(|&id| await_peer(&self.head, id, &self.files))?;
+                let history = history(&self.head, &reads, &self.files, &self.engine.pool())?;
                 in_portions(history, |inputs| {
                     self.relieve_memory();
                     self.memory.relieve_rows(&mut contents.rows);
@@ -92,17 +99,20 @@ impl Coordinator {
         Ok((contents, failure))
     }
 
-    fn repeat_read(&mut self, read: &SourceRead) -> Option<Input> {
+    fn repeat_read(&mut self, read: &SourceRead, copy: Option<&[u8]>) -> Option<Input> {
         let source = Some(read.source).filter(|_| read.row_bytes.is_none())?;
         let wanted = self.dataflows.wanted(source).filter(|_| !self.head.failures.contains_key(&source))?;
-        let slices = self.head.catalog.require(source).and_then(|relation| {
-            let slices = connect(relation, &self.files)?.replay(&read.extents, wanted, &self.engine.pool());
-            slices.collect::<SqlResult<Vec<_>>>()
-        });
-        match slices {
-            Ok(slices) => {
-                Some(Input { relation: source, changes: slices.into_iter().flat_map(|it| it.changes).collect() })
+        let changes = self.head.catalog.require(source).and_then(|relation| {
+            if let Some(packed) = copy {
+                return Ok(unpack_copy(relation, packed));
             }
+            let input = connect(relation, &self.files)?;
+            let slices: Vec<_> =
+                until_reached(&input, || input.replay(&read.extents, wanted, &self.engine.pool()).collect())?;
+            Ok(slices.into_iter().flat_map(|slice| slice.changes).collect())
+        });
+        match changes {
+            Ok(changes) => Some(Input { relation: source, changes }),
             Err(error) => {
                 self.fail_source(source, error.clone());
                 // They have missed rows, so they stay failed even if the source recovers.

@@ -14,6 +14,7 @@ use super::pacing::Pacing;
 use super::{Coordinator, Reply, Request};
 use crate::database::reconcile::reconcile;
 use crate::database::record::{Record, SourceRead, SourceRecord, keep_newest};
+use crate::database::source::remote_log::pack_copy;
 use crate::database::source::{SourceStatus, connect};
 
 /// How long sources rest after the log has refused a record.
@@ -181,14 +182,16 @@ impl Coordinator {
         let Some(mut slice) = reader.read(clock)? else { return Ok(None) };
         let (relation, records) = (self.head.catalog.require(source)?, slice.rows() + slice.rejected.len());
         let stored = self.head.rows.get(&source).map(|rows| reconcile(relation, rows, &mut slice)).transpose()?;
-        let Slice { changes, mut rejected, extents, .. } = slice;
+        let Slice { changes, mut rejected, extents, wants_copy, .. } = slice;
         let (rows_read, rows_rejected) = ((records - rejected.len()) as u64, rejected.len() as u64);
         keep_newest(&mut rejected);
         let watermark = reader.watermark();
         let bytes = stored.as_ref().map(RowSet::pack);
         let row_bytes = bytes.as_ref().map(Vec::len);
-        packed.extend(bytes);
-        let read = SourceRead { source, extents, watermark, rows_read, rows_rejected, rejected, row_bytes };
+        let copy = (wants_copy && stored.is_none()).then(|| pack_copy(relation, &changes));
+        let copy_bytes = copy.as_ref().map(Vec::len);
+        packed.extend(bytes.or(copy));
+        let read = SourceRead { source, extents, watermark, rows_read, rows_rejected, rejected, row_bytes, copy_bytes };
         Ok(Some((read, stored.map_or(Arrival::Passing(changes), Arrival::Stored))))
     }
 

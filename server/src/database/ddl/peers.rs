@@ -4,6 +4,7 @@ use millrace_connectors::{Completion, Sink};
 use millrace_planner::catalog::{Definition, Key, Kind};
 use millrace_scalar::{SqlError, SqlResult};
 
+use crate::database::sinks::layout;
 use crate::database::source::connect;
 use crate::database::{Database, Snapshot};
 
@@ -14,7 +15,7 @@ impl Database {
         let Completion { key, options } = match &definition.kind {
             Kind::Source(_) => connect(definition, &self.files)?.prepare(name)?,
             Kind::Sink(sink) => {
-                Sink::new(&sink.options)?.prepare(name, &sink.fields(&definition.columns), sink.key(), &self.files)?
+                Sink::new(&sink.options)?.prepare(name, &layout(sink, &definition.columns), &self.files)?
             }
             _ => return Ok(()),
         };

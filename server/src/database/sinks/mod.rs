@@ -16,6 +16,7 @@ use millrace_incremental::{Delivery, Epoch};
 use millrace_planner::catalog::{Definition, Kind};
 use millrace_scalar::{SqlError, SqlResult};
 use parking_lot::Mutex;
+pub(super) use records::layout;
 use worker::{Command, Worker};
 
 use super::catalog::concurrently_dropped;

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, StringViewArray, StringViewBuilder};
+use arrow::array::{ArrayRef, AsArray, StringViewArray, StringViewBuilder, UInt32Array};
+use arrow::compute::take;
 use arrow::datatypes::Int64Type;
 use millrace_batch::Batches;
+use millrace_connectors::{Layout, RecordEnvelope};
 use millrace_incremental::plan::{Changelog, Envelope};
 use millrace_incremental::{Changes, Epoch};
 use millrace_planner::catalog::{Framing, Sink};
@@ -16,8 +18,19 @@ use crate::database::changelog::envelope::{Replacement, replacements, wrap};
 
 const BATCH_ROWS: usize = 4096;
 
-/// Rows with the sink's fields, given the `columns` of its input.
-pub fn frame(sink: &Sink, columns: &[Column], epoch: Epoch, changes: &RowSet) -> SqlResult<Batches> {
+/// `columns` are those of the sink's input.
+pub fn layout<'a>(sink: &'a Sink, columns: &'a [Column]) -> Layout<'a> {
+    let envelope = match (sink.framing, sink.key()) {
+        (Framing::Append, _) => RecordEnvelope::Append,
+        (Framing::Changelog, None) => RecordEnvelope::Retract,
+        (Framing::Changelog, Some(_)) => RecordEnvelope::Upsert,
+        (Framing::Debezium, _) => RecordEnvelope::Debezium,
+    };
+    Layout { envelope, fields: sink.fields(columns), columns, key: sink.key() }
+}
+
+/// Rows with the sink's fields, given the `columns` of its input. `with_images` is as a writer's `takes_images`.
+pub fn frame(sink: &Sink, columns: &[Column], epoch: Epoch, changes: &RowSet, with_images: bool) -> SqlResult<Batches> {
     if sink.framing == Framing::Changelog {
         return wrap(&sink.changelog, epoch, changes);
     }
@@ -34,7 +47,8 @@ pub fn frame(sink: &Sink, columns: &[Column], epoch: Epoch, changes: &RowSet) ->
         Some(key) if !weighted.is_empty() => {
             let rows = Changes::concat(&weighted);
             let events = replacements(&rows, key)?;
-            let batches = events.chunks(BATCH_ROWS).map(|events| Ok(debezium(&object, epoch, &rows, events)));
+            let batches =
+                events.chunks(BATCH_ROWS).map(|events| Ok(debezium(&object, epoch, &rows, events, with_images)));
             Ok(Box::new(batches.collect::<Vec<_>>().into_iter()))
         }
         _ => Ok(Box::new(weighted.into_iter().flat_map(copies).map(move |rows| {
@@ -42,7 +56,7 @@ pub fn frame(sink: &Sink, columns: &[Column], epoch: Epoch, changes: &RowSet) ->
                 old: (weight < 0).then_some(row),
                 new: (weight > 0).then_some(row),
             };
-            Ok(debezium(&object, epoch, &rows, &(0..).zip(rows.weights()).map(event).collect::<Vec<_>>()))
+            Ok(debezium(&object, epoch, &rows, &(0..).zip(rows.weights()).map(event).collect::<Vec<_>>(), with_images))
         }))),
     }
 }
@@ -62,7 +76,7 @@ fn copies(rows: Changes) -> impl Iterator<Item = Changes> + Send {
     })
 }
 
-fn debezium(object: &RowWriter, epoch: Epoch, rows: &Changes, events: &[Replacement]) -> Changes {
+fn debezium(object: &RowWriter, epoch: Epoch, rows: &Changes, events: &[Replacement], with_images: bool) -> Changes {
     let images = |side: fn(&Replacement) -> Option<u32>| -> ArrayRef {
         let (mut images, mut text) = (StringViewBuilder::with_capacity(events.len()), String::new());
         for row in events.iter().map(side) {
@@ -78,11 +92,17 @@ fn debezium(object: &RowWriter, epoch: Epoch, rows: &Changes, events: &[Replacem
         _ => "u",
     });
     let source = format!("{{\"epoch\":{epoch}}}");
-    let columns = vec![
+    let mut columns = vec![
         images(|event| event.old),
         images(|event| event.new),
         Arc::new(StringViewArray::from_iter_values(operations)),
         Arc::new(StringViewArray::from_iter_values(std::iter::repeat_n(&source, events.len()))),
     ];
+    if with_images {
+        let sides: [UInt32Array; 2] =
+            [events.iter().map(|it| it.old).collect(), events.iter().map(|it| it.new).collect()];
+        let images = sides.iter().flat_map(|side| rows.columns().iter().map(move |column| take(column, side, None)));
+        columns.extend(images.map(|image| image.expect("an event's rows are among these")));
+    }
     Changes::inserts(columns, events.len())
 }

@@ -212,8 +212,8 @@ impl Task {
     }
 
     fn open(&self, snapshot: &Snapshot) -> SqlResult<Target> {
-        let fields = self.sink().fields(&self.relation.columns);
-        let writer = Sink::new(&self.sink().options)?.open(&fields, self.sink().key(), &self.database.files)?;
+        let layout = records::layout(self.sink(), &self.relation.columns);
+        let writer = Sink::new(&self.sink().options)?.open(&layout, &self.database.files)?;
         let mut writer = writer.expect("a sink with a backlog has a writer");
         let forgotten = snapshot.histories.get(&self.relation.id).ok_or_else(concurrently_dropped)?.forgotten();
         if let Some(position) = writer.position().filter(|position| position.epoch > forgotten) {
@@ -224,7 +224,8 @@ impl Task {
                 return Err(cannot_go_on(message).detail(detail));
             }
         }
-        let written = writer.position().map_or(forgotten, |position| position.epoch);
+        let whole = writer.repeats_after().map(|whole| whole.max(forgotten));
+        let written = whole.or(writer.position().map(|position| position.epoch)).unwrap_or(forgotten);
         if writer.position().is_none() {
             writer.commit(Position { epoch: written, checksum: 0 })?;
         }
@@ -233,8 +234,10 @@ impl Task {
     }
 
     fn write(&mut self, epoch: Epoch, changes: RowSet) -> SqlResult<()> {
-        let batches = records::frame(self.sink(), &self.relation.columns, epoch, &changes)?;
+        let with_images = self.target.as_ref().is_some_and(|target| target.writer.takes_images());
+        let batches = records::frame(self.sink(), &self.relation.columns, epoch, &changes, with_images)?;
         let target = self.target.as_mut().expect("writing follows opening");
+        target.writer.begin(&|| position_of(epoch, &changes))?;
         for batch in batches {
             let batch = batch?;
             target.writer.write(epoch, &batch)?;
