@@ -48,8 +48,9 @@ type Emit<'e, 'a> = &'e dyn Fn(&mut Binder<'a>, AggregateFunction, Vec<Expr>, Sq
 
 const ORDERED_SET: &[&str] = &["percentile_cont", "percentile_disc", "mode"];
 
-const PLAIN: &str = "any_value array_agg avg bool_and bool_or count every json_agg json_object_agg jsonb_agg \
-    jsonb_object_agg max min stddev stddev_pop stddev_samp string_agg sum var_pop var_samp variance";
+const PLAIN: &str = "any_value approx_count_distinct approx_percentile array_agg avg bool_and bool_or count every \
+    json_agg json_object_agg jsonb_agg jsonb_object_agg max min stddev stddev_pop stddev_samp string_agg sum var_pop \
+    var_samp variance";
 
 pub(super) fn is_aggregate(name: &str) -> bool {
     PLAIN.split(' ').any(|known| known == name) || ORDERED_SET.contains(&name)
@@ -96,7 +97,7 @@ impl<'a> Binder<'a> {
         self.compose_aggregate(call, inputs, &|this, function, args, ty| {
             let lists_input = matches!(function, F::StringAgg | F::ArrayAgg | F::JsonObjectAgg);
             let order = if lists_input { order.clone() } else { Vec::new() };
-            let distinct = call.distinct && !matches!(function, F::Min | F::Max);
+            let distinct = function == F::CountCells || call.distinct && !matches!(function, F::Min | F::Max);
             let aggregate = Aggregate { function, args, distinct, filter: filter.clone(), order };
             let calls = &mut this.levels[owner].aggregation.calls;
             let column = calls.iter().find(|(_, known)| *known == aggregate).map(|(column, _)| *column);
@@ -160,6 +161,7 @@ impl<'a> Binder<'a> {
         let args = match (call.name.as_str(), written.as_slice()) {
             (name, _) if ORDERED_SET.contains(&name) => order.iter().map(|(key, _)| key.clone()).collect(),
             ("count", [arg]) => vec![self.counted(arg, call.distinct)?],
+            ("approx_count_distinct", [arg]) => vec![self.counted(arg, true)?],
             ("json_agg" | "jsonb_agg", [arg]) => {
                 let (json, value) = self.json_of(arg, json_type)?;
                 originals = Some(value.into_iter().collect());
@@ -258,12 +260,27 @@ impl<'a> Binder<'a> {
                 return self.cast(closed, &json.ty, CastContext::Explicit);
             }
             ("json_object_agg" | "jsonb_object_agg", [_, _]) => (F::JsonObjectAgg, inputs.args),
+            ("approx_count_distinct", [arg]) => {
+                check_comparable(&arg.ty, "equality")?;
+                let cell = self.call("approx_cell", vec![arg.clone()])?;
+                let cells = apply(self, F::CountCells, vec![cell])?;
+                return self.call("approx_estimate", vec![cells]);
+            }
+            ("approx_percentile", [_, _]) if call.distinct => return Err(unsupported("DISTINCT in approx_percentile")),
+            ("approx_percentile", [arg, fractions]) => {
+                let arg = convert(self, arg, T::Float8)?;
+                let rounded = self.call("approx_round", vec![arg])?;
+                return self.percentiles(name, fractions.clone(), &|this, fraction| {
+                    apply(this, F::PercentileDisc { fraction, descending: false }, vec![rounded.clone()])
+                });
+            }
             ("mode", [arg]) if call.args.is_empty() => (F::Mode { descending }, vec![arg.clone()]),
             ("percentile_cont" | "percentile_disc", [arg]) if call.args.len() == 1 => {
                 let continuous = name == "percentile_cont";
                 let arg =
                     if continuous && arg.ty != T::Interval { convert(self, arg, T::Float8)? } else { arg.clone() };
-                return self.percentiles(call, &|this, fraction| {
+                let fractions = self.expr(call.args[0])?;
+                return self.percentiles(name, fractions, &|this, fraction| {
                     let function = match continuous {
                         true => F::PercentileCont { fraction, descending },
                         false => F::PercentileDisc { fraction, descending },
@@ -279,13 +296,13 @@ impl<'a> Binder<'a> {
     /// One percentile, or an array of them.
     fn percentiles(
         &mut self,
-        call: &Call,
+        name: &str,
+        fractions: Expr,
         percentile: &dyn Fn(&mut Self, Float) -> SqlResult<Expr>,
     ) -> SqlResult<Expr> {
-        let fractions = self.expr(call.args[0])?;
         let is_array = matches!(fractions.ty, SqlType::Array(_));
         let fractions =
-            self.coerce(fractions, &if is_array { SqlType::Float8.array_of() } else { SqlType::Float8 }, &call.name)?;
+            self.coerce(fractions, &if is_array { SqlType::Float8.array_of() } else { SqlType::Float8 }, name)?;
         let fractions =
             self.constant(&fractions, Datum::Null)?.ok_or_else(|| unsupported("a percentile that varies by group"))?;
         let one = |this: &mut Self, fraction: &Datum| match fraction {

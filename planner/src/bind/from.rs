@@ -1,7 +1,7 @@
 //! The `FROM` clause: tables, subqueries, functions and joins.
 
 use millrace_incremental::plan::{JoinKind, SortKey, TableCall};
-use millrace_scalar::{Column, Expr, SqlError, SqlResult, SqlState, SqlType, resolve, table_function};
+use millrace_scalar::{Column, Datum, Expr, SqlError, SqlResult, SqlState, SqlType, resolve, table_function};
 use sqlparser::ast::{self, BinaryOperator, Ident, JoinConstraint, JoinOperator, TableAlias, TableFactor};
 
 use super::call::Call;
@@ -93,14 +93,50 @@ impl Binder<'_> {
     }
 
     fn factor(&mut self, factor: &TableFactor) -> SqlResult<Input> {
-        self.count_relation().and_then(|()| self.nested(|this| this.dispatch_factor(factor))).located(|| start(factor))
+        let input = self.count_relation().and_then(|()| self.nested(|this| this.dispatch_factor(factor)));
+        match factor {
+            TableFactor::Table { sample: Some(sample), .. } | TableFactor::Derived { sample: Some(sample), .. } => {
+                input.and_then(|input| self.sampled(input, sample))
+            }
+            _ => input,
+        }
+        .located(|| start(factor))
+    }
+
+    /// A row's hash picks it, so its retraction is picked too, and a view agrees with its query.
+    fn sampled(&mut self, input: Input, sample: &ast::TableSampleKind) -> SqlResult<Input> {
+        let (ast::TableSampleKind::BeforeTableAlias(sample) | ast::TableSampleKind::AfterTableAlias(sample)) = sample;
+        let ast::TableSample {
+            modifier: ast::TableSampleModifier::TableSample,
+            name: Some(ast::TableSampleMethod::Bernoulli | ast::TableSampleMethod::System),
+            quantity: Some(ast::TableSampleQuantity { parenthesized: true, value, unit: None }),
+            seed,
+            bucket: None,
+            offset: None,
+        } = &**sample
+        else {
+            return Err(syntax_error("invalid TABLESAMPLE clause").hint("Write TABLESAMPLE BERNOULLI (percent)."));
+        };
+        let percent = self.sample_argument(value)?;
+        if !matches!(percent, Datum::Float(percent) if (0.0..=100.0).contains(&percent.get())) {
+            return Err(error(SqlState::InvalidTablesampleArgument, "sample percentage must be between 0 and 100"));
+        }
+        let seed = seed.as_ref().map(|seed| self.sample_argument(&ast::Expr::Value(seed.value.clone()))).transpose()?;
+        let columns = input.items.iter().flat_map(|item| &item.columns).map(|(_, column)| self.builder.read(*column));
+        let hashed = [Expr::literal(seed.unwrap_or(Datum::float(0.0)), SqlType::Float8)].into_iter().chain(columns);
+        let place = self.call("sample_percent", hashed.collect())?;
+        let is_picked = self.operator("<", vec![place, Expr::literal(percent, SqlType::Float8)])?;
+        Ok(Input { rel: input.rel.filter(is_picked), ..input })
+    }
+
+    fn sample_argument(&mut self, written: &ast::Expr) -> SqlResult<Datum> {
+        let value = self.in_level(Vec::new(), Clause::Row("TABLESAMPLE"), |this| this.expr(written))?;
+        let value = self.coerce(value, &SqlType::Float8, "TABLESAMPLE")?;
+        self.constant(&value, Datum::float(0.0))?.ok_or_else(|| unsupported("a sample whose size is not constant"))
     }
 
     fn dispatch_factor(&mut self, factor: &TableFactor) -> SqlResult<Input> {
         match factor {
-            TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
-                Err(unsupported("TABLESAMPLE"))
-            }
             TableFactor::Table { version: Some(_), .. } => Err(misplaced_system_time()),
             TableFactor::TableFunction { expr: ast::Expr::Function(function), alias } if function.over.is_none() => {
                 self.function_input(&Call::new(function)?, false, alias.as_ref())

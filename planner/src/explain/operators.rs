@@ -250,7 +250,7 @@ fn aggregate(function: &AggregateFunction, arguments: &str) -> String {
     let within = |descending| format!("WITHIN GROUP (ORDER BY {arguments}{})", if descending { " DESC" } else { "" });
     let name = match *function {
         AggregateFunction::Count if arguments.is_empty() => return "count(*)".into(),
-        AggregateFunction::Count => "count",
+        AggregateFunction::Count | AggregateFunction::CountCells => "count",
         AggregateFunction::Sum => "sum",
         AggregateFunction::Min => "min",
         AggregateFunction::Max => "max",

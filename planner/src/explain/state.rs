@@ -70,9 +70,10 @@ pub(super) fn timing(timing: &Timing, inputs: &[(&Node, &[String])]) -> Vec<Stri
 }
 
 fn group_state(aggregate: &Aggregate, input: &Node, names: &[String]) -> String {
-    use AggregateFunction::{ArrayAgg, Count, JsonObjectAgg, Max, Min, Spread, StringAgg, Sum};
+    use AggregateFunction::{ArrayAgg, Count, CountCells, JsonObjectAgg, Max, Min, Spread, StringAgg, Sum};
     let values_kept = |call: &AggregateCall| match call.function {
         Min | Max if input.facts.append_only => None,
+        CountCells if input.facts.append_only => Some("a sketch of at most 32 KiB".into()),
         Count | Sum | Spread(_) if !call.distinct => None,
         StringAgg | ArrayAgg | JsonObjectAgg => Some(format!("every {}", list(&call.args[..1], names))),
         _ => Some(format!("each distinct {}", list(&call.args, names))),

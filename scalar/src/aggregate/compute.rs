@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, ArrayRef, AsArray};
 
-use super::{AggregateFunction, Moments, Sum};
+use super::{AggregateFunction, Cells, Moments, Sum};
 use crate::datetime::arithmetic::{add_intervals, multiply_interval, subtract_intervals};
 use crate::row::Rows;
 use crate::{Datum, Env, SqlError, SqlResult, SqlState, SqlType, json};
@@ -23,6 +23,7 @@ pub fn compute(
     let present = || (0..len).filter(|&row| args[0].is_valid(row));
     match function {
         AggregateFunction::Count => Ok(Datum::Int((len - args.first().map_or(0, |arg| arg.null_count())) as i64)),
+        AggregateFunction::CountCells => Ok(Datum::Int(Cells::of(&args[0]).count())),
         _ if len == 0 => Ok(Datum::Null),
         AggregateFunction::ArrayAgg => Ok(Datum::Array((0..len).map(value).collect())),
         AggregateFunction::JsonObjectAgg => json_object(args, &arg_types[0], &result, env),

@@ -3,6 +3,7 @@
 mod compute;
 mod exact;
 mod moments;
+pub(crate) mod sketch;
 mod sum;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use compute::{compute, interpolate};
 pub use moments::Moments;
+pub use sketch::Cells;
 pub use sum::{FloatSum, Sum};
 
 use crate::{Decimal, Float, SqlType};
@@ -43,6 +45,8 @@ pub enum AggregateFunction {
     Mode {
         descending: bool,
     },
+    /// The number of distinct results of `approx_cell`. Outside a window, the call is `DISTINCT`.
+    CountCells,
 }
 
 impl AggregateFunction {
@@ -51,7 +55,7 @@ impl AggregateFunction {
         use SqlType::*;
         let widest = |scale| Numeric(Some(Decimal { precision: Decimal::MAX_PRECISION, scale }));
         Some(match (self, args) {
-            (Self::Count, [] | [_]) => Int8,
+            (Self::Count, [] | [_]) | (Self::CountCells, [Int4]) => Int8,
             (Self::Sum, [Int2 | Int4]) => Int8,
             (Self::Sum, [Int8]) => widest(0),
             (Self::Sum, [Numeric(Some(decimal))]) => widest(decimal.scale),

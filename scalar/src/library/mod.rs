@@ -21,6 +21,7 @@ use crate::{Datum, Expr, SqlError, SqlResult, SqlState};
 const MAX_VALUE_BYTES: usize = 256 << 20;
 
 pub(crate) fn register(registry: &mut Registry) {
+    crate::aggregate::sketch::register(registry);
     arrays::register(registry);
     bytes::register(registry);
     json::register(registry);

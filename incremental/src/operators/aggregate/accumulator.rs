@@ -11,6 +11,7 @@ use millrace_scalar::{Datum, Env, SqlError, SqlResult, SqlType};
 use super::linear::{Count, Extreme, Folded, Sum};
 use super::ordered::{Listing, Mode, Quantile};
 use super::partial::Fold;
+use super::sketch::Sketch;
 use crate::Weight;
 use crate::plan::{AggregateCall, Node};
 use crate::state::{Bag, Image, Size, Slot};
@@ -91,7 +92,8 @@ pub(super) fn build(call: &AggregateCall, input: &Node, result: &SqlType, env: &
         Box::new(Folded::new(arg, fold))
     };
     match (&call.function, ty.arrow_type()) {
-        (Function::Count, _) => Box::new(Count::new(Some(arg))),
+        (Function::CountCells, _) if input.facts.append_only => Box::new(Sketch::new(arg)),
+        (Function::Count | Function::CountCells, _) => Box::new(Count::new(Some(arg))),
         // Equal intervals add up differently, so it matters which of them stands for the others.
         (Function::Sum, DataType::Interval(_)) if call.distinct => Box::new(Listing::new(call, input, result, env)),
         (Function::Sum, DataType::Int16) => Box::new(Sum::<Int16Type>::new(arg, result)),

@@ -10,6 +10,7 @@ mod distinct;
 mod linear;
 mod ordered;
 pub(super) mod partial;
+mod sketch;
 #[cfg(test)]
 mod tests;
 mod totals;
