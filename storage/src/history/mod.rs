@@ -82,9 +82,12 @@ impl History {
     /// Adds the changes of a later epoch, whose clock is `now`. If the disk refuses them for long, the
     /// history is lost, and never the write.
     pub fn append(&mut self, epoch: Epoch, changes: &RowSet, now: i64, limits: HistoryLimits, disk: &dyn Disk) {
-        // A reader holds a whole epoch, so one that did not fit in memory is of no use.
-        if limits.micros == 0 || limits.bytes == 0 || changes.spilled_bytes() > 0 {
+        if limits.micros == 0 || limits.bytes == 0 {
             return self.forget_through(epoch);
+        }
+        // If the disk refuses changes that have not fitted in memory, the tail is still better than their loss.
+        if changes.spilled_bytes() > 0 && self.append_to_file(epoch, changes, now, limits, disk).is_ok() {
+            return;
         }
         let packed = changes.pack();
         let bytes = (block::ENTRY_BYTES + packed.len()) as u64;
@@ -109,6 +112,26 @@ impl History {
             tracing::warn!(%error, epoch, "could not keep a relation's history");
             self.forget_through(epoch);
         }
+    }
+
+    /// Gives the epoch a file of its own, which is written a piece at a time.
+    fn append_to_file(
+        &mut self,
+        epoch: Epoch,
+        changes: &RowSet,
+        now: i64,
+        limits: HistoryLimits,
+        disk: &dyn Disk,
+    ) -> SqlResult<()> {
+        self.settle(now, limits, disk)?;
+        let segment = Segment { first_epoch: epoch, last_epoch: epoch, first_time: now, bytes: 0 };
+        let name = self.file_name(&segment);
+        let written = disk.open(&name).and_then(|file| block::write_alone(&*file, epoch, changes));
+        let bytes = written.map_err(|error| io_error("write", &disk.path(&name), &error))?;
+        self.segments.push_back(Segment { bytes: block::HEADER_BYTES as u64 + bytes, ..segment });
+        self.steps.push_back(Step { last_epoch: epoch, first_time: now, last_time: now, bytes });
+        self.forget_through(self.floor(now, limits));
+        Ok(())
     }
 
     /// The oldest epoch whose successors' changes are all kept at the time `now`.

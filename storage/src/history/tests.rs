@@ -1,4 +1,5 @@
 use millrace_incremental::Changes;
+use millrace_incremental::spill::{InMemory, Scratch};
 use millrace_scalar::{Datum, SqlState, SqlType};
 use tempfile::TempDir;
 
@@ -7,6 +8,8 @@ use crate::Sign;
 use crate::disk::Folder;
 
 const AMPLE: HistoryLimits = HistoryLimits { micros: 1_000_000, bytes: 1 << 30 };
+/// The changes of this epoch have not fitted in memory.
+const SPILLED: Epoch = 600;
 
 struct Fixture {
     folder: TempDir,
@@ -23,7 +26,10 @@ impl Fixture {
     /// Each epoch adds a row of a kilobyte, and its number is also its time.
     fn append(&mut self, epochs: impl Iterator<Item = Epoch>, limits: HistoryLimits) {
         for epoch in epochs {
-            let changes = RowSet::new([SqlType::Text]).encode(&[Changes::from_rows(&row(epoch), &[SqlType::Text])]);
+            let mut changes = RowSet::new([SqlType::Text]).encode(&[Changes::from_rows(&row(epoch), &[SqlType::Text])]);
+            if epoch == SPILLED {
+                changes.spill(&(Arc::new(InMemory) as Arc<dyn Scratch>));
+            }
             self.history.append(epoch, &changes, epoch as i64, limits, &*self.disk);
         }
     }
