@@ -4,6 +4,7 @@ pub mod cli;
 mod copy;
 mod database;
 mod http;
+mod json;
 mod login;
 mod network;
 mod protocol;

@@ -17,8 +17,7 @@ use crate::statement::Statement;
 
 /// PostgreSQL's other commands, which are refused by name.
 const UNSUPPORTED: &[&str] = &[
-    "analyze", "call", "cluster", "do", "import", "listen", "load", "lock", "merge", "notify", "reindex", "security",
-    "unlisten", "vacuum",
+    "analyze", "call", "cluster", "do", "import", "listen", "load", "lock", "merge", "notify", "reindex", "security", "vacuum",
 ];
 
 pub(super) struct Grammar<'a> {
@@ -64,6 +63,12 @@ impl<'a> Grammar<'a> {
             "comment" => self.comment(),
             "wait" => self.expect("wait for").and_then(|()| self.path()).map(Ast::WaitFor),
             "checkpoint" => self.expect("checkpoint").map(|()| ready(Statement::Checkpoint)),
+            // Connection pools send it to clean a session, and none can be listening.
+            "unlisten" => {
+                self.expect("unlisten")?;
+                (!self.accept_token(Token::Mul)).then(|| self.name()).transpose()?;
+                Ok(ready(Statement::Done { tag: "UNLISTEN".to_owned(), notice: None }))
+            }
             word if UNSUPPORTED.contains(&word) => Err(self.unsupported(&word.to_uppercase())),
             _ => match self.session_statement()? {
                 Some(statement) => Ok(ready(statement)),

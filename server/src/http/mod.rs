@@ -3,6 +3,9 @@
 mod error;
 mod guard;
 mod listener;
+mod metrics;
+mod sql;
+mod subscribe;
 
 use std::sync::Arc;
 
@@ -17,7 +20,7 @@ use error::HttpError;
 use guard::Guard;
 
 fn routes() -> Router<Database> {
-    Router::new()
+    Router::new().route("/metrics", get(metrics::metrics)).route("/subscribe/{name}", get(subscribe::subscribe))
 }
 
 /// Serves until it is dropped.
