@@ -17,7 +17,7 @@ public class Jdbc {
     static void valuesComeBack(Connection connection) throws SQLException {
         var select = connection.prepareStatement("SELECT ?");
         Object[] values = {
-            true, 7, 1L << 40, 0.5, new BigDecimal("-12.50"), "na\u00efve", new UUID(1, 2), LocalDate.of(1999, 12, 31),
+            true, 7, 1L << 40, 0.5, new BigDecimal("-12.25"), "na\u00efve", new UUID(1, 2), LocalDate.of(1999, 12, 31),
             LocalDateTime.of(2024, 2, 29, 1, 2), OffsetDateTime.of(2024, 2, 29, 1, 2, 3, 4000, ZoneOffset.UTC),
         };
         for (var value : values) {

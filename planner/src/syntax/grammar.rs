@@ -17,7 +17,8 @@ use crate::statement::Statement;
 
 /// PostgreSQL's other commands, which are refused by name.
 const UNSUPPORTED: &[&str] = &[
-    "analyze", "call", "cluster", "do", "import", "listen", "load", "lock", "merge", "notify", "reindex", "security", "vacuum",
+    "analyze", "call", "cluster", "do", "import", "listen", "load", "lock", "merge", "notify", "reindex", "security",
+    "vacuum",
 ];
 
 pub(super) struct Grammar<'a> {

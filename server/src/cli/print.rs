@@ -10,6 +10,7 @@ use millrace_planner::statement::{CopyFormat, CopyHeader, CopyOptions};
 use millrace_scalar::{Column, Datum, Env, SqlError, SqlType, text};
 
 use crate::copy::Encoder;
+use crate::json::{self, is_number};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(super) enum Format {
@@ -60,12 +61,7 @@ impl Printer {
             let values = self.columns.iter().zip(batch.columns());
             match self.format {
                 Format::Csv => encoder.row(batch, row, &mut bytes),
-                Format::Json => {
-                    let members = values.map(|(Column { name, ty }, array)| {
-                        format!("{}:{}", json_string(name), json(&Datum::from_array(array, row), ty, &self.env))
-                    });
-                    writeln!(bytes, "{{{}}}", members.collect::<Vec<_>>().join(","))?;
-                }
+                Format::Json => writeln!(bytes, "{}", json::object(batch, row, &self.columns, &self.env))?,
                 Format::Table => {
                     self.cells.push(values.map(|(column, array)| cell(array, row, &column.ty, &self.env)).collect());
                 }
@@ -112,34 +108,6 @@ fn line(cells: &[String], widths: &[usize], aligns_right: impl Fn(usize) -> bool
 
 fn cell(array: &dyn Array, row: usize, ty: &SqlType, env: &Env) -> String {
     text::format_datum(&Datum::from_array(array, row), ty, env).unwrap_or_default().replace('\n', "\\n")
-}
-
-fn is_number(ty: &SqlType) -> bool {
-    matches!(
-        ty,
-        SqlType::Int2 | SqlType::Int4 | SqlType::Int8 | SqlType::Float4 | SqlType::Float8 | SqlType::Numeric(_)
-    )
-}
-
-fn json(value: &Datum, ty: &SqlType, env: &Env) -> String {
-    match (value, ty) {
-        (Datum::Bool(value), _) => value.to_string(),
-        (Datum::Array(values), SqlType::Array(ty)) => {
-            format!("[{}]", values.iter().map(|value| json(value, ty, env)).collect::<Vec<_>>().join(","))
-        }
-        // JSON has line breaks only between its tokens.
-        (Datum::Text(document), SqlType::Json | SqlType::Jsonb) => document.replace(['\n', '\r'], " "),
-        _ => match text::format_datum(value, ty, env) {
-            None => "null".to_owned(),
-            // NaN and the infinities are not JSON numbers.
-            Some(text) if is_number(ty) && text.ends_with(|c: char| c.is_ascii_digit()) => text,
-            Some(text) => json_string(&text),
-        },
-    }
-}
-
-fn json_string(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
 }
 
 fn csv_options() -> CopyOptions {

@@ -60,9 +60,11 @@ fn format_metric(session: &mut Session, [name, help, query]: &[&str; 3]) -> SqlR
     let (columns, env) = (rows.columns.clone(), session.env());
     session.deliver(&mut rows, None, &mut Unattended, |_, batch| {
         for (row, _) in batch.to_rows() {
-            let mut fields = row.iter().zip(&*columns).map(|(it, column)| (column, text::format_datum(it, &column.ty, &env)));
+            let mut fields =
+                row.iter().zip(&*columns).map(|(it, column)| (column, text::format_datum(it, &column.ty, &env)));
             let Some((_, Some(value))) = fields.next_back() else { continue };
-            let labels = fields.map(|(column, text)| format!("{}=\"{}\"", column.name, escape(&text.unwrap_or_default())));
+            let labels =
+                fields.map(|(column, text)| format!("{}=\"{}\"", column.name, escape(&text.unwrap_or_default())));
             let labels = labels.collect::<Vec<_>>().join(",");
             let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
             lines.push_str(&format!("millrace_{name}{labels} {value}\n"));

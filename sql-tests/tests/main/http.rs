@@ -60,9 +60,9 @@ fn a_subscription_that_cannot_start_or_go_on_says_why() {
 #[test]
 fn metrics_follow_the_system_relations_and_their_privileges() {
     let server = server_with_table();
-    server.connect().run(
-        r#"CREATE MATERIALIZED VIEW "a""b" AS SELECT 1 / (id - 1) FROM t; CREATE USER ann; CHECKPOINT"#,
-    );
+    server
+        .connect()
+        .run(r#"CREATE MATERIALIZED VIEW "a""b" AS SELECT 1 / (id - 1) FROM t; CREATE USER ann; CHECKPOINT"#);
     let page = get(&server, "/metrics").send().unwrap().text().unwrap();
     assert!(page.contains("\nmillrace_failed_rows{relation=\"a\\\"b\"} 1\n"), "{page}");
     assert!(page.contains("# TYPE millrace_checkpoint_epoch gauge\nmillrace_checkpoint_epoch "), "{page}");

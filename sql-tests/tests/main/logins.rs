@@ -40,7 +40,8 @@ fn only_the_right_password_of_a_role_that_may_log_in_is_let_in() {
         "CREATE USER ann PASSWORD 'first-secret'; CREATE USER blank; CREATE ROLE team PASSWORD 'team-secret';
          CREATE USER past PASSWORD 'past-secret' VALID UNTIL '2001-01-01'",
     );
-    for (user, password) in [("millrace", "x"), ("ann", "x"), ("nobody", "x"), ("blank", "x"), ("past", "past-secret")] {
+    for (user, password) in [("millrace", "x"), ("ann", "x"), ("nobody", "x"), ("blank", "x"), ("past", "past-secret")]
+    {
         assert_eq!(refusal(&server, user, password), "28P01", "{user}");
     }
     assert_eq!(refusal(&server, "team", "team-secret"), "28000");
@@ -81,7 +82,9 @@ fn roles_and_grants_last_through_the_log_a_checkpoint_and_a_savepoint() {
 #[test]
 fn a_revoke_ends_a_subscription_and_reaches_into_a_transaction() {
     let (server, mut admin) = guarded(&[]);
-    admin.run("CREATE TABLE t (a int); CREATE USER ann PASSWORD 'pw'; GRANT SELECT ON t TO ann; INSERT INTO t VALUES (1)");
+    admin.run(
+        "CREATE TABLE t (a int); CREATE USER ann PASSWORD 'pw'; GRANT SELECT ON t TO ann; INSERT INTO t VALUES (1)",
+    );
     let [mut follower, mut reader] = [(); 2].map(|()| log_in(&server, "ann", "pw").unwrap());
     assert_eq!(follower.lines("BEGIN; DECLARE c CURSOR FOR SUBSCRIBE t; FETCH ALL c").len(), 1);
     reader.run("BEGIN ISOLATION LEVEL SERIALIZABLE");
