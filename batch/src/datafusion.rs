@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::io::ErrorKind;
 use std::sync::{Arc, LazyLock};
 use std::task::{self, Poll, Wake, Waker};
 use std::thread::{self, Thread};
@@ -10,7 +11,6 @@ use std::thread::{self, Thread};
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::DataFusionError;
-use datafusion_execution::config::SessionConfig;
 use datafusion_execution::{SendableRecordBatchStream, TaskContext};
 use datafusion_expr::ColumnarValue;
 use datafusion_physical_expr::PhysicalExpr;
@@ -19,17 +19,19 @@ use datafusion_physical_plan::ExecutionPlan;
 use datafusion_physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion_physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::StreamExt;
-use millrace_incremental::{BATCH_ROWS, Changes};
-use millrace_scalar::{Evaluator, Expr, SqlError, SqlResult};
+use millrace_incremental::Changes;
+use millrace_scalar::{Evaluator, Expr, SqlError, SqlResult, SqlState};
 use parking_lot::Mutex;
+use tokio::runtime::{Builder, Runtime};
 
-use crate::{Batches, Context, Interrupt};
+use crate::budget::out_of_memory;
+use crate::{Batches, Budget, Context, Interrupt};
 
 pub(crate) type Operator = Arc<dyn ExecutionPlan>;
 
-static TASK: LazyLock<Arc<TaskContext>> = LazyLock::new(|| {
-    Arc::new(TaskContext::default().with_session_config(SessionConfig::new().with_batch_size(BATCH_ROWS)))
-});
+/// Lends the threads on which a sort reads its runs back. Nothing else runs on it.
+static FILE_READERS: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_current_thread().build().expect("a runtime without drivers needs nothing"));
 
 pub(crate) fn schema(types: impl IntoIterator<Item = DataType>) -> SchemaRef {
     let fields = types.into_iter().enumerate().map(|(index, ty)| Field::new(index.to_string(), ty, true));
@@ -48,8 +50,8 @@ pub(crate) fn input(rows: Batches, types: impl IntoIterator<Item = DataType>) ->
 }
 
 /// The given columns of the operator's output.
-pub(crate) fn run(operator: Operator, columns: Vec<usize>) -> SqlResult<Batches> {
-    let mut output = operator.execute(0, TASK.clone()).map_err(sql_error)?;
+pub(crate) fn run(operator: Operator, columns: Vec<usize>, budget: &Budget) -> SqlResult<Batches> {
+    let mut output = operator.execute(0, budget.task.clone()).map_err(sql_error)?;
     Ok(Box::new(std::iter::from_fn(move || {
         Some(wait_for_next(&mut output)?.map_err(sql_error).map(|batch| {
             Changes::inserts(columns.iter().map(|&index| batch.column(index).clone()).collect(), batch.num_rows())
@@ -67,6 +69,7 @@ fn wait_for_next(output: &mut SendableRecordBatchStream) -> Option<Result<Record
         }
     }
 
+    let _entered = FILE_READERS.enter();
     let waker = Waker::from(Arc::new(Unpark(thread::current())));
     loop {
         match output.poll_next_unpin(&mut task::Context::from_waker(&waker)) {
@@ -80,7 +83,14 @@ fn wait_for_next(output: &mut SendableRecordBatchStream) -> Option<Result<Record
 pub(crate) fn sql_error(error: DataFusionError) -> SqlError {
     let ours = std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
         .find_map(|cause| cause.downcast_ref::<SqlError>());
-    ours.cloned().unwrap_or_else(|| SqlError::internal(error.to_string()))
+    ours.cloned().unwrap_or_else(|| match error.find_root() {
+        DataFusionError::ResourcesExhausted(_) => out_of_memory("a join or a sort"),
+        DataFusionError::IoError(cause) => {
+            let state = if cause.kind() == ErrorKind::StorageFull { SqlState::DiskFull } else { SqlState::IoError };
+            SqlError::new(state, format!("could not use a temporary file: {cause}"))
+        }
+        _ => SqlError::internal(error.to_string()),
+    })
 }
 
 fn external(error: SqlError) -> DataFusionError {

@@ -13,22 +13,23 @@ use datafusion_physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, Partitio
 use millrace_incremental::plan::{Join, JoinKey, JoinKind};
 use millrace_scalar::{Expr, SqlResult, SqlType};
 
+use crate::budget::bytes_of;
 use crate::datafusion::{self, Operator, Predicate, sql_error};
-use crate::{Batches, Context, keys, stream};
+use crate::{Batches, Budget, Context, keys, stream};
 
 pub(crate) fn join(inputs: [Batches; 2], types: [&[SqlType]; 2], spec: &Join, context: &Context) -> SqlResult<Batches> {
     let [left, mut right] = inputs;
     let tests_existence = matches!(spec.kind, JoinKind::Semi | JoinKind::Anti);
     if tests_existence && spec.residual.is_none() {
-        right = one_per_key(right, types[1], spec.keys.iter().map(|key| key.right).collect())?;
+        right = one_per_key(right, types[1], spec.keys.iter().map(|key| key.right).collect(), context)?;
     }
     let left = Side::new(left, types[0], &spec.keys, |key| key.left);
     let right = Side::new(right, types[1], &spec.keys, |key| key.right);
     let filter = spec.residual.as_ref().map(|residual| join_filter(residual, types, context)).transpose()?;
-    let kind = spec.kind;
+    let (kind, budget) = (spec.kind, context.budget.clone());
     Ok(stream::deferred(move || {
         let (mut left, mut right) = (left, right);
-        let (left_is_smaller, smaller_rows) = find_smaller([&mut left.rows, &mut right.rows])?;
+        let (left_is_smaller, smaller_rows) = find_smaller([&mut left.rows, &mut right.rows], &budget)?;
         let keeps_unmatched = match left_is_smaller {
             true => matches!(kind, JoinKind::Right | JoinKind::Full),
             false => matches!(kind, JoinKind::Left | JoinKind::Full | JoinKind::Anti),
@@ -45,7 +46,7 @@ pub(crate) fn join(inputs: [Batches; 2], types: [&[SqlType]; 2], spec: &Join, co
             true => operator(left, right, filter, join_type(kind)),
             false => operator(right, left, filter.map(|filter| filter.swap()), join_type(kind).swap()),
         };
-        datafusion::run(operator?, output)
+        datafusion::run(operator?, output, &budget)
     }))
 }
 
@@ -122,11 +123,14 @@ fn join_filter(residual: &Expr, [left, right]: [&[SqlType]; 2], context: &Contex
 }
 
 /// Whether the left side is the smaller, and the smaller's rows. What was read is put back.
-fn find_smaller(sides: [&mut Batches; 2]) -> SqlResult<(bool, usize)> {
+fn find_smaller(sides: [&mut Batches; 2], budget: &Budget) -> SqlResult<(bool, usize)> {
     let (mut read, mut rows) = ([Vec::new(), Vec::new()], [0, 0]);
+    // The join claims what it keeps of these rows for itself.
+    let claim = budget.claim("the smaller side of a join");
     let smaller = loop {
         let side = usize::from(rows[1] < rows[0]);
         let Some(batch) = sides[side].next().transpose()? else { break side };
+        claim.add(bytes_of(&batch))?;
         rows[side] += batch.len();
         read[side].push(batch);
     };
@@ -138,10 +142,11 @@ fn find_smaller(sides: [&mut Batches; 2]) -> SqlResult<(bool, usize)> {
 }
 
 /// Spares a test of existence from visiting every match.
-fn one_per_key(input: Batches, types: &[SqlType], key: Vec<usize>) -> SqlResult<Batches> {
+fn one_per_key(input: Batches, types: &[SqlType], key: Vec<usize>, context: &Context) -> SqlResult<Batches> {
     if key.is_empty() {
         return Ok(stream::map(Box::new(input.take(1)), |batch| Ok(batch.slice(0, 1))));
     }
-    let mut seen = keys::Groups::new(&key.iter().map(|&column| types[column].clone()).collect::<Vec<_>>())?;
+    let mut seen =
+        keys::Groups::new(&key.iter().map(|&column| types[column].clone()).collect::<Vec<_>>(), &context.budget)?;
     Ok(stream::map(input, move |batch| Ok(batch.filter(&seen.first_seen(&batch.project(&key))?))))
 }

@@ -13,6 +13,7 @@ use millrace_incremental::plan::SortKey;
 use millrace_scalar::row::{Form, Order, Rows, key_is_exact};
 use millrace_scalar::{SqlResult, SqlType};
 
+use crate::budget::{Budget, Claim};
 use crate::datafusion::{schema, sql_error};
 
 /// The Arrow type of [`encoded`] rows.
@@ -51,13 +52,18 @@ pub(crate) fn partitioned(partition: &[usize], order: &[SortKey]) -> Vec<SortKey
 pub(crate) struct Groups {
     values: Box<dyn GroupValues>,
     plain: bool,
+    claim: Claim,
 }
 
 impl Groups {
-    pub fn new(types: &[SqlType]) -> SqlResult<Self> {
+    pub fn new(types: &[SqlType], budget: &Budget) -> SqlResult<Self> {
         let plain = !types.is_empty() && types.iter().all(is_plain);
         let schema = if plain { schema(types.iter().map(SqlType::arrow_type)) } else { schema([ENCODED]) };
-        Ok(Self { values: new_group_values(schema, &GroupOrdering::None).map_err(sql_error)?, plain })
+        Ok(Self {
+            values: new_group_values(schema, &GroupOrdering::None).map_err(sql_error)?,
+            plain,
+            claim: budget.claim("the distinct keys"),
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -70,6 +76,7 @@ impl Groups {
         let columns =
             if self.plain { keys.columns() } else { &[encoded(&Rows::keys(keys.columns(), keys.len()), None)] };
         self.values.intern(columns, &mut groups).map_err(sql_error)?;
+        self.claim.set(self.values.size())?;
         Ok(groups)
     }
 

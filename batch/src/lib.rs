@@ -5,6 +5,7 @@
 //! is shared with the incremental operators, so each engine is a test of the other.
 
 mod aggregate;
+mod budget;
 mod datafusion;
 mod expand;
 mod join;
@@ -21,6 +22,7 @@ mod window;
 
 use std::sync::Arc;
 
+pub use budget::Budget;
 use millrace_incremental::plan::{Op, Plan, Scan, SortKey};
 use millrace_incremental::{BATCH_ROWS, Changes};
 use millrace_scalar::{Env, SqlError, SqlResult};
@@ -42,6 +44,7 @@ pub trait Relations {
 struct Context {
     env: Env,
     interrupt: Interrupt,
+    budget: Budget,
 }
 
 impl Context {
@@ -58,8 +61,9 @@ pub fn execute(
     env: &Env,
     relations: &dyn Relations,
     interrupt: Interrupt,
+    budget: &Budget,
 ) -> SqlResult<Batches> {
-    let context = Context { env: env.clone(), interrupt };
+    let context = Context { env: env.clone(), interrupt, budget: budget.clone() };
     let rows = lower::lower(plan, &context, &|leaf| match leaf {
         Op::Scan(scan) => relations.scan(scan).map(expand::copies_by_weight),
         _ => Err(SqlError::internal("a step's input is read outside its recursion")),
@@ -67,5 +71,5 @@ pub fn execute(
     if order.is_empty() {
         return Ok(rows);
     }
-    Ok(stream::guarded(sort::sort(rows, &plan.result().types, order.to_vec(), None), &context))
+    Ok(stream::guarded(sort::sort(rows, &plan.result().types, order.to_vec(), None, &context), &context))
 }

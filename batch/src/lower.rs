@@ -29,9 +29,9 @@ pub(crate) fn lower(
         let mut rows = stream::guarded(lower_node(plan, node, inputs, context, open_leaf)?, context);
         let mut depth = 1 + node.inputs.iter().map(|&input| depths[input]).max().unwrap_or(0);
         if depth > MAX_DEPTH {
-            (rows, depth) = (stream::buffered(rows), 0);
+            (rows, depth) = (stream::buffered(rows, context), 0);
         }
-        outputs.push(stream::share(rows, readers));
+        outputs.push(stream::share(rows, readers, context));
         depths.push(depth);
     }
     Ok(outputs.pop().and_then(|mut copies| copies.pop()).expect("the last node is the result"))
@@ -70,7 +70,7 @@ fn lower_node(
         Op::Union => Ok(Box::new(inputs.into_iter().flatten())),
         Op::Join(spec) => join::join([next_input(), next_input()], [input_types(0), input_types(1)], spec, context),
         Op::Aggregate(spec) => aggregate::aggregate(next_input(), input_types(0), spec, &node.types, context),
-        Op::TopN(spec) => Ok(top_n::top_n(next_input(), input_types(0), spec)),
+        Op::TopN(spec) => Ok(top_n::top_n(next_input(), input_types(0), spec, context)),
         Op::Window(spec) => Ok(window::window(next_input(), spec, &node.types, context)),
         Op::Sessions(spec) => time::sessions(next_input(), input_types(0), spec, &node.types, context),
         Op::AsOfJoin(spec) => Ok(time::as_of_join([next_input(), next_input()], input_types(1), spec, context)),

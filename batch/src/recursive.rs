@@ -8,6 +8,7 @@ use millrace_incremental::plan::{Op, Recursive};
 use millrace_scalar::row::Rows;
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
 
+use crate::budget::{Claim, bytes_of};
 use crate::keys::Groups;
 use crate::{Batches, Context, lower, stream};
 
@@ -28,8 +29,10 @@ pub(crate) fn recursive(
         working: Vec::new(),
         unread_inputs: inputs,
         inputs: Vec::new(),
-        seen: spec.distinct.then(|| Groups::new(types)).transpose()?,
+        seen: spec.distinct.then(|| Groups::new(types, &context.budget)).transpose()?,
         columns: (0..types.len()).collect(),
+        claim: context.budget.claim("a recursive query"),
+        input_bytes: 0,
         spec: spec.clone(),
         context: context.clone(),
     };
@@ -49,6 +52,9 @@ struct Recursion {
     inputs: Vec<Vec<Changes>>,
     seen: Option<Groups>,
     columns: Vec<usize>,
+    /// For the inputs and the working table.
+    claim: Claim,
+    input_bytes: usize,
     spec: Recursive,
     context: Context,
 }
@@ -73,6 +79,7 @@ impl Recursion {
             return Err(unfinished(format!("{} GiB of rows", MAX_BYTES >> 30)));
         }
         if !batch.is_empty() {
+            self.claim.add(bytes_of(&batch))?;
             let round = Arc::new(Int64Array::from_value(self.round, batch.len()));
             self.working.push(batch.with_columns([batch.columns(), &[round]].concat()));
         }
@@ -85,9 +92,17 @@ impl Recursion {
             return Err(unfinished(format!("{MAX_ROUNDS} rounds")));
         }
         for input in self.unread_inputs.drain(..) {
-            self.inputs.push(input.collect::<SqlResult<_>>()?);
+            let mut batches = Vec::new();
+            for batch in input {
+                let batch = batch?;
+                self.input_bytes += bytes_of(&batch);
+                self.claim.add(bytes_of(&batch))?;
+                batches.push(batch);
+            }
+            self.inputs.push(batches);
         }
         let working = Changes::concat(&std::mem::take(&mut self.working));
+        self.claim.set(self.input_bytes + bytes_of(&working))?;
         self.rows = lower::lower(&self.spec.step, &self.context, &|leaf| match leaf {
             Op::StepInput(0) => Ok(stream::chunked(working.clone())),
             Op::StepInput(index) => Ok(stream::of(self.inputs[index - 1].clone())),

@@ -8,6 +8,7 @@ use millrace_incremental::{BATCH_ROWS, Changes};
 use millrace_scalar::{SqlResult, SqlType};
 use parking_lot::Mutex;
 
+use crate::budget::{Claim, bytes_of};
 use crate::{Batches, Context};
 
 /// Calls `next` until it gives `None`.
@@ -45,8 +46,15 @@ pub(crate) fn chunked(rows: Changes) -> Batches {
 }
 
 /// Reads everything now. An error still waits for a reader that gets as far as it.
-pub(crate) fn buffered(input: Batches) -> Batches {
-    Box::new(input.collect::<Vec<_>>().into_iter())
+pub(crate) fn buffered(input: Batches, context: &Context) -> Batches {
+    let (claim, mut read) = (context.budget.claim("a deeply nested query"), Vec::new());
+    for batch in input {
+        read.push(batch.and_then(|batch| claim.add(bytes_of(&batch)).map(|()| batch)));
+        if read.last().is_some_and(Result::is_err) {
+            break;
+        }
+    }
+    claim.lasting(Box::new(read.into_iter()))
 }
 
 pub(crate) fn concat(batches: &[Changes], types: &[SqlType]) -> Changes {
@@ -72,18 +80,25 @@ pub(crate) fn guarded(input: Batches, context: &Context) -> Batches {
 }
 
 /// The same rows for each of several readers, computed once and kept until the slowest has them.
-pub(crate) fn share(input: Batches, readers: usize) -> Vec<Batches> {
+pub(crate) fn share(input: Batches, readers: usize, context: &Context) -> Vec<Batches> {
     if readers == 1 {
         return vec![input];
     }
-    let shared = Arc::new(Mutex::new(Shared { input, unread: vec![Some(VecDeque::new()); readers] }));
+    let claim = context.budget.claim("rows that the query reads more than once");
+    let shared = Arc::new(Mutex::new(Shared { input, claim, unread: vec![Some(VecDeque::new()); readers] }));
     (0..readers).map(|index| Box::new(Reader { shared: shared.clone(), index }) as Batches).collect()
 }
 
 struct Shared {
     input: Batches,
-    /// For each reader that has not been dropped.
-    unread: Vec<Option<VecDeque<SqlResult<Changes>>>>,
+    claim: Claim,
+    /// For each reader that has not been dropped. The last to take a batch gives back its bytes.
+    unread: Vec<Option<VecDeque<Arc<Unread>>>>,
+}
+
+struct Unread {
+    batch: SqlResult<Changes>,
+    bytes: usize,
 }
 
 struct Reader {
@@ -98,9 +113,18 @@ impl Iterator for Reader {
         let mut shared = self.shared.lock();
         if shared.unread[self.index].as_ref()?.is_empty() {
             let batch = shared.input.next()?;
-            shared.unread.iter_mut().flatten().for_each(|queue| queue.push_back(batch.clone()));
+            let bytes = batch.as_ref().map_or(0, bytes_of);
+            let unread = Arc::new(match shared.claim.add(bytes) {
+                Ok(()) => Unread { batch, bytes },
+                Err(error) => Unread { batch: Err(error), bytes: 0 },
+            });
+            shared.unread.iter_mut().flatten().for_each(|queue| queue.push_back(unread.clone()));
         }
-        shared.unread[self.index].as_mut()?.pop_front()
+        let unread = shared.unread[self.index].as_mut()?.pop_front()?;
+        if Arc::strong_count(&unread) == 1 {
+            shared.claim.release(unread.bytes);
+        }
+        Some(unread.batch.clone())
     }
 }
 

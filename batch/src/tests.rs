@@ -34,7 +34,9 @@ impl Numbers {
             true => Ok(()),
             false => Err(SqlError::new(SqlState::QueryCanceled, "canceled")),
         });
-        execute(&Plan::new(nodes, "UTC"), &[], &Env::default(), self, interrupt)?.map(|batch| Ok(batch?.len())).sum()
+        execute(&Plan::new(nodes, "UTC"), &[], &Env::default(), self, interrupt, &crate::Budget::default())?
+            .map(|batch| Ok(batch?.len()))
+            .sum()
     }
 
     fn batches_read(&self) -> usize {

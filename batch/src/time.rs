@@ -21,12 +21,14 @@ pub(crate) fn sessions(
 ) -> SqlResult<Batches> {
     let (time, width) = (spec.time, input_types.len());
     let timed = stream::map(input, move |batch| Ok(batch.filter(&is_not_null(&batch.columns()[time])?)));
-    let sorted = stream::guarded(sort::sort(timed, input_types, by_time(&spec.partition, time), None), context);
+    let sorted =
+        stream::guarded(sort::sort(timed, input_types, by_time(&spec.partition, time), None, context), context);
     let (partition, gap, row_types) = (spec.partition.clone(), spec.gap, input_types.to_vec());
+    let claim = context.budget.claim("the rows of sessions");
     let rows = stream::deferred(move || {
-        let rows = stream::concat(&sorted.collect::<SqlResult<Vec<_>>>()?, &row_types);
+        let rows = claim.gather(sorted, &row_types)?;
         let bounds = session_bounds(&rows, &partition, time, gap)?;
-        Ok(stream::chunked(rows.with_columns([rows.columns(), &bounds].concat())))
+        Ok(claim.lasting(stream::chunked(rows.with_columns([rows.columns(), &bounds].concat()))))
     });
     let Some(calls) = spec.calls.clone() else { return Ok(rows) };
     let bounded_types = [input_types, &[input_types[time].clone(), input_types[time].clone()]].concat();
@@ -54,14 +56,16 @@ fn session_bounds(rows: &Changes, partition: &[usize], time: usize, gap: i64) ->
 pub(crate) fn as_of_join(inputs: [Batches; 2], right_types: &[SqlType], spec: &AsOfJoin, context: &Context) -> Batches {
     let [left, right] = inputs;
     let right_keys: Vec<usize> = spec.keys.iter().map(|key| key.right).collect();
-    let right = stream::guarded(sort::sort(right, right_types, by_time(&right_keys, spec.times[1]), None), context);
+    let right =
+        stream::guarded(sort::sort(right, right_types, by_time(&right_keys, spec.times[1]), None, context), context);
     let (spec, right_types) = (spec.clone(), right_types.to_vec());
+    let claim = context.budget.claim("the versions of a temporal join");
     stream::deferred(move || {
-        let versions = stream::concat(&right.collect::<SqlResult<Vec<_>>>()?, &right_types);
+        let versions = claim.gather(right, &right_types)?;
         let version_keys = keys::equality(&versions, right_keys.iter().copied());
         let version_times = keys::equality(&versions, [spec.times[1]]);
         let positions: Vec<usize> = (0..versions.len()).collect();
-        Ok(stream::map(left, move |batch| {
+        Ok(claim.lasting(stream::map(left, move |batch| {
             let keys = keys::equality(&batch, spec.keys.iter().map(|key| key.left));
             let times = keys::equality(&batch, [spec.times[0]]);
             let strict = spec.keys.iter().filter(|key| !key.nulls_match).map(|key| key.left).chain([spec.times[0]]);
@@ -79,7 +83,7 @@ pub(crate) fn as_of_join(inputs: [Batches; 2], right_types: &[SqlType], spec: &A
                 columns.push(take(column, &found, None)?);
             }
             Ok(batch.with_columns(columns))
-        }))
+        })))
     })
 }
 

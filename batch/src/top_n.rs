@@ -7,12 +7,12 @@ use millrace_incremental::Changes;
 use millrace_incremental::plan::{Ranking, TopN};
 use millrace_scalar::SqlType;
 
-use crate::{Batches, keys, sort, stream};
+use crate::{Batches, Context, keys, sort, stream};
 
 /// Above this many rows, a full sort is cheaper than a heap.
 const MAX_HEAP_ROWS: u64 = 100_000;
 
-pub(crate) fn top_n(input: Batches, types: &[SqlType], spec: &TopN) -> Batches {
+pub(crate) fn top_n(input: Batches, types: &[SqlType], spec: &TopN, context: &Context) -> Batches {
     if spec.limit == Some(0) {
         return stream::of(Vec::new());
     }
@@ -23,7 +23,7 @@ pub(crate) fn top_n(input: Batches, types: &[SqlType], spec: &TopN) -> Batches {
         input
     } else {
         let fetch = (counts_rows && last_rank <= MAX_HEAP_ROWS).then_some(last_rank as usize);
-        sort::sort(input, types, keys::partitioned(&spec.partition, &spec.order), fetch)
+        sort::sort(input, types, keys::partitioned(&spec.partition, &spec.order), fetch, context)
     };
     let mut ranker = Ranker { spec: spec.clone(), last_rank, partition: Vec::new(), peers: None, row: 0, rank: 0 };
     stream::from_fn(move || {

@@ -9,6 +9,7 @@ use millrace_scalar::aggregate::{AggregateFunction, compute};
 use millrace_scalar::{Datum, SqlResult, SqlType};
 
 use super::Accumulator;
+use crate::budget::working_bytes;
 use crate::{Context, keys, stream};
 
 pub(super) struct Listed {
@@ -24,6 +25,7 @@ pub(super) struct Listed {
     /// Each group's positions among the kept rows.
     members: Vec<Vec<u32>>,
     row_count: u32,
+    row_bytes: usize,
 }
 
 impl Listed {
@@ -41,6 +43,7 @@ impl Listed {
             batches: Vec::new(),
             members: Vec::new(),
             row_count: 0,
+            row_bytes: 0,
         }
     }
 }
@@ -48,11 +51,17 @@ impl Listed {
 impl Accumulator for Listed {
     fn update(&mut self, rows: &Changes, groups: &[usize], group_count: usize) {
         self.members.resize(group_count, Vec::new());
-        self.batches.push(rows.project(&self.columns));
+        let kept = rows.project(&self.columns);
+        self.row_bytes += working_bytes(&kept);
+        self.batches.push(kept);
         for &group in groups {
             self.members[group].push(self.row_count);
             self.row_count += 1;
         }
+    }
+
+    fn bytes(&self) -> usize {
+        self.row_bytes + size_of_val(&self.members[..])
     }
 
     fn finish(mut self: Box<Self>, group_count: usize, context: &Context) -> SqlResult<ArrayRef> {

@@ -9,6 +9,7 @@ use millrace_incremental::plan::{Aggregate, AggregateCall};
 use millrace_scalar::aggregate::AggregateFunction;
 use millrace_scalar::{SqlResult, SqlType};
 
+use crate::budget::bytes_of;
 use crate::keys::Groups;
 use crate::{Batches, Context, stream};
 
@@ -16,6 +17,9 @@ use crate::{Batches, Context, stream};
 trait Accumulator: Send {
     /// Row `n` of `rows` belongs to `groups[n]`, which is less than `group_count`.
     fn update(&mut self, rows: &Changes, groups: &[usize], group_count: usize);
+
+    /// About how much memory it holds, and needs to finish.
+    fn bytes(&self) -> usize;
 
     fn finish(self: Box<Self>, group_count: usize, context: &Context) -> SqlResult<ArrayRef>;
 }
@@ -33,7 +37,7 @@ pub(crate) fn aggregate(
     context: &Context,
 ) -> SqlResult<Batches> {
     let keys = spec.keys.clone();
-    let mut groups = Groups::new(&types[..keys.len()])?;
+    let mut groups = Groups::new(&types[..keys.len()], &context.budget)?;
     // Keys that are held encoded are shown as the least of their forms.
     let shown_keys = keys.iter().filter(|_| !groups.keeps_values()).map(|&key| AggregateCall {
         function: AggregateFunction::Min,
@@ -48,10 +52,12 @@ pub(crate) fn aggregate(
     let context = context.clone();
     Ok(stream::deferred(move || {
         let count = |groups: &Groups| if keys.is_empty() { 1 } else { groups.len() };
+        let claim = context.budget.claim("the aggregates of the groups");
         for batch in input {
             let batch = batch?;
             let ids = if keys.is_empty() { vec![0; batch.len()] } else { groups.intern(&batch.project(&keys))? };
             calls.iter_mut().for_each(|call| call.update(&batch, &ids, count(&groups)));
+            claim.set(calls.iter().map(|call| call.accumulator.bytes()).sum())?;
         }
         let count = count(&groups);
         if count == 0 {
@@ -61,7 +67,9 @@ pub(crate) fn aggregate(
         for call in calls {
             columns.push(call.accumulator.finish(count, &context)?);
         }
-        Ok(stream::chunked(Changes::inserts(columns, count)))
+        let rows = Changes::inserts(columns, count);
+        claim.set(bytes_of(&rows))?;
+        Ok(claim.lasting(stream::chunked(rows)))
     }))
 }
 

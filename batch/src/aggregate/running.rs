@@ -20,9 +20,13 @@ pub(super) fn accumulator(
 ) -> Option<Box<dyn Accumulator>> {
     let result = result.clone();
     Some(match (&call.function, call.args.first().copied()) {
-        (function @ (AggregateFunction::Min | AggregateFunction::Max), Some(arg)) => {
-            Box::new(Extreme { arg, least: *function == AggregateFunction::Min, result, best: Vec::new() })
-        }
+        (function @ (AggregateFunction::Min | AggregateFunction::Max), Some(arg)) => Box::new(Extreme {
+            arg,
+            least: *function == AggregateFunction::Min,
+            result,
+            best: Vec::new(),
+            value_bytes: 0,
+        }),
         _ if call.distinct => return None,
         (AggregateFunction::Count, arg) => Box::new(Count { arg, counts: Vec::new() }),
         (AggregateFunction::Sum, Some(arg)) => Box::new(Fold {
@@ -60,6 +64,10 @@ impl Accumulator for Count {
         }
     }
 
+    fn bytes(&self) -> usize {
+        size_of_val(&self.counts[..])
+    }
+
     fn finish(mut self: Box<Self>, group_count: usize, _: &Context) -> SqlResult<ArrayRef> {
         self.counts.resize(group_count, 0);
         Ok(Arc::new(Int64Array::from(self.counts)))
@@ -89,6 +97,10 @@ where
         }
     }
 
+    fn bytes(&self) -> usize {
+        self.states.len() * (size_of::<State>() + size_of::<Datum>())
+    }
+
     fn finish(mut self: Box<Self>, group_count: usize, context: &Context) -> SqlResult<ArrayRef> {
         self.states.resize_with(group_count, State::default);
         let values = self.states.iter().enumerate().map(|(group, state)| {
@@ -105,6 +117,7 @@ struct Extreme {
     result: SqlType,
     /// Encoded, and empty for a group that has had no value.
     best: Vec<Vec<u8>>,
+    value_bytes: usize,
 }
 
 impl Accumulator for Extreme {
@@ -117,9 +130,14 @@ impl Accumulator for Extreme {
             if nulls.is_none_or(|nulls| nulls.is_valid(row))
                 && (best.is_empty() || (value < best.as_slice()) == self.least)
             {
+                self.value_bytes = self.value_bytes + value.len() - best.len();
                 value.clone_into(best);
             }
         }
+    }
+
+    fn bytes(&self) -> usize {
+        size_of_val(&self.best[..]) + self.value_bytes
     }
 
     fn finish(mut self: Box<Self>, group_count: usize, _: &Context) -> SqlResult<ArrayRef> {

@@ -21,8 +21,9 @@ pub(crate) fn window(input: Batches, spec: &Window, types: &[SqlType], context: 
     stream::deferred(move || {
         let (input_types, results) = types.split_at(types.len() - spec.calls.len());
         let order = keys::partitioned(&spec.partition, &spec.order);
-        let batches = stream::guarded(sort::sort(input, input_types, order.clone(), None), &context);
-        let rows = stream::concat(&batches.collect::<SqlResult<Vec<_>>>()?, input_types);
+        let batches = stream::guarded(sort::sort(input, input_types, order.clone(), None, &context), &context);
+        let claim = context.budget.claim("the rows of window functions");
+        let rows = claim.gather(batches, input_types)?;
         if rows.is_empty() {
             return Ok(stream::of(Vec::new()));
         }
@@ -39,7 +40,7 @@ pub(crate) fn window(input: Batches, spec: &Window, types: &[SqlType], context: 
             (context.interrupt)()?;
             columns.push(sorted.evaluate(call, result)?);
         }
-        Ok(stream::chunked(rows.with_columns(columns)))
+        Ok(claim.lasting(stream::chunked(rows.with_columns(columns))))
     })
 }
 

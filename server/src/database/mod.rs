@@ -77,6 +77,7 @@ pub struct Database {
     disk: Arc<dyn Disk>,
     clock: Clock,
     memory: memory::MemoryLimit,
+    budget: millrace_batch::Budget,
     sinks: Arc<sinks::Sinks>,
     sessions: Arc<sessions::Sessions>,
     backfills: progress::Backfills,
@@ -86,7 +87,9 @@ pub struct Database {
 impl Database {
     /// Locks the data directory, loads its checkpoint and replays its log.
     pub fn open(config: Config) -> SqlResult<Self> {
-        let database = Coordinator::start(config, None)?;
+        let (memory_limit, data_dir) = (config.memory_limit, config.data_dir.clone());
+        let mut database = Coordinator::start(config, None)?;
+        database.budget = query::budget(memory_limit, &data_dir)?;
         database.adjust_sinks().map(|()| database)
     }
 

@@ -1,8 +1,9 @@
 //! One-off queries: what each scan of a plan reads.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use millrace_batch::{Batches, Relations};
+use millrace_batch::{Batches, Budget, Relations};
 use millrace_incremental::Changes;
 use millrace_incremental::plan::{Plan, Scan, SortKey};
 use millrace_incremental::source::{Rejected, Slice};
@@ -14,6 +15,18 @@ use super::source::connect;
 use super::staged::lost_row;
 use super::{Context, Database, Notice, Transaction, system};
 
+/// Queries may use this much under any limit.
+const LEAST_BUDGET_BYTES: usize = 32 << 20;
+
+/// One-off queries share half of the memory limit. The data directory must be locked.
+pub(super) fn budget(memory_limit: Option<usize>, data_dir: &Path) -> SqlResult<Budget> {
+    let folder = data_dir.join("sorts");
+    // It holds what a crash has left behind, and what cannot be removed does no harm.
+    let _ = std::fs::remove_dir_all(&folder);
+    memory_limit
+        .map_or_else(|| Ok(Budget::default()), |limit| Budget::limited(LEAST_BUDGET_BYTES.max(limit / 2), &folder))
+}
+
 impl Transaction {
     /// Reads the statement's epoch, with this transaction's writes as they are now.
     pub fn query(&self, plan: &Plan, order: &[SortKey], context: &Context) -> SqlResult<Batches> {
@@ -24,8 +37,9 @@ impl Transaction {
         }
         self.note_reads(|reads| reads.add_plan(plan, &self.snapshot, &context.env));
         let interrupt = context.interrupt.clone();
+        let interrupt = Arc::new(move || interrupt.check());
         let relations = Reader { transaction: self, context };
-        millrace_batch::execute(plan, order, &context.env, &relations, Arc::new(move || interrupt.check()))
+        millrace_batch::execute(plan, order, &context.env, &relations, interrupt, &self.database.budget)
     }
 }
 

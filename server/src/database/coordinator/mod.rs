@@ -46,7 +46,7 @@ use super::record::Record;
 use super::{Clock, Config, Database, Snapshot, shutting_down};
 
 /// Plans and expressions are walked recursively, as on a session's thread.
-const STACK_BYTES: usize = 64 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 /// How long the coordinator is idle before it seals the log.
 const SEAL_DELAY: Duration = Duration::from_millis(100);
 
@@ -111,6 +111,7 @@ impl Coordinator {
             disk: self.disk.clone(),
             clock: self.clock,
             memory: self.memory.clone(),
+            budget: Default::default(),
             sinks: Arc::default(),
             sessions: Arc::default(),
             backfills: Default::default(),

@@ -9,10 +9,9 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::constraints::Constraints;
 use super::defaults;
+use crate::database::coordinator::STACK_BYTES;
 use crate::database::{Context, Transaction};
 
-/// Checks and defaults are walked recursively, as on a session's thread.
-const STACK_BYTES: usize = 64 << 20;
 /// Bounds the copies that staging a group makes.
 const MAX_GROUP_BATCHES: usize = 64;
 
