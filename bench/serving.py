@@ -25,6 +25,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reference import pgbench, serve_postgres
+
 from server import Connection, Server, serve
 
 CLIENTS = 32

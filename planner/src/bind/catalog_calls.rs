@@ -26,6 +26,7 @@ impl Binder<'_> {
     /// Refuses what depends on the session or the catalog where it would outlive them.
     pub(super) fn check_transient(&self, name: &str) -> SqlResult<()> {
         self.check_repeatable(name)?;
+        self.note_specific();
         if self.levels.first().is_some_and(|level| level.clause == super::table::STORED_EXPRESSION) {
             return Err(unsupported(&format!("{name}() in a column's default or a constraint")));
         }

@@ -13,7 +13,7 @@ use super::naming::{is_default, start};
 use super::query::{ValuesRow, bare_body};
 use super::relation::relation_item;
 use super::scope::{Clause, Item};
-use super::{Binder, Located, error};
+use super::{Binder, Located, Parameters, error};
 use crate::catalog::{Kind, Relation, Table};
 use crate::logical::ColumnId;
 use crate::optimize::Purpose;
@@ -176,6 +176,10 @@ impl Binder<'_> {
         if self.describing() || rows.iter().any(|(_, steps)| !steps.is_empty()) {
             let query = self.values_query(types, rows);
             return self.plan(query, Purpose::OneOff);
+        }
+        if let Parameters::Open(open) = &mut self.parameters {
+            open.rows = Some(rows.into_iter().map(|(row, _)| row).collect());
+            return Ok(self.constant_plan(types, Vec::new()));
         }
         let evaluate = |value: Expr| match value.kind {
             ExprKind::Literal(value) => Ok(value),

@@ -19,6 +19,7 @@ mod grouping;
 mod insert;
 mod modify;
 mod naming;
+mod open;
 mod query;
 mod relation;
 mod scope;
@@ -51,6 +52,7 @@ use cte::{Cte, Shared};
 use scope::{Level, Read};
 
 pub use changelog::parse_size;
+pub use open::Open;
 pub use settings::Settings;
 pub use types::{check_collation, resolve_type};
 
@@ -58,6 +60,7 @@ pub enum Parameters<'a> {
     Values(&'a [Parameter]),
     /// The statement is only being described. `Unknown` stands for a type that is still to be inferred.
     Types(Vec<SqlType>),
+    Open(Open),
 }
 
 /// Binds one statement.
@@ -194,6 +197,9 @@ impl<'a> Binder<'a> {
                 let (value, ty) = values.get(index).ok_or_else(missing)?;
                 Ok(Expr::literal(value.clone(), ty.clone()))
             }
+            Parameters::Open(open) => {
+                Ok(Expr { kind: ExprKind::Parameter(index), ty: open.types.get(index).ok_or_else(missing)?.clone() })
+            }
             Parameters::Types(types) => {
                 if types.len() <= index {
                     types.resize(index + 1, SqlType::Unknown);
@@ -258,7 +264,10 @@ impl<'a> Binder<'a> {
             Some(value) => Ok(Some(value.clone())),
             None if !expr.columns().is_empty() => Ok(None),
             None if self.describing() => Ok(Some(stand_in)),
-            None => evaluate_constant(expr, &self.env).map(Some),
+            None => {
+                self.note_evaluated(expr);
+                evaluate_constant(expr, &self.env).map(Some)
+            }
         }
     }
 }

@@ -39,6 +39,15 @@ fn forgets_keys(plan: &Plan) -> bool {
     })
 }
 
+impl Relation {
+    /// The columns that tell a materialized view's rows apart, such as its `GROUP BY`. Its rows are stored by them.
+    pub fn own_key(&self) -> Option<Vec<usize>> {
+        let Kind::MaterializedView(view) = &self.kind else { return None };
+        let is_usable = |key: &&Vec<usize>| !key.is_empty() && key.iter().all(|&column| column < self.columns.len());
+        view.plan.result().facts.unique_keys.iter().find(is_usable).cloned()
+    }
+}
+
 /// The item for a relation whose first columns have these numbers.
 pub(super) fn relation_item(relation: &Relation, columns: &[ColumnId]) -> Item {
     let key = if let Kind::Table(table) = &relation.kind { table.primary_key.as_ref() } else { None };
@@ -171,6 +180,7 @@ impl<'a> Binder<'a> {
                 if !forgets_keys(&view.plan) {
                     unique_keys.clone_from(&view.plan.result().facts.unique_keys);
                 }
+                indexes.extend(relation.own_key());
                 view.plan.result().facts.append_only
             }
             Kind::System => match self.maintained_for {

@@ -9,7 +9,7 @@ use super::naming::start;
 use super::query::{Bound, sort_key};
 use super::relation::wrong_type;
 use super::scope::{Clause, dotted};
-use super::{Binder, Located, error, unsupported};
+use super::{Binder, Located, Parameters, error, unsupported};
 use crate::Parameter;
 use crate::catalog::{Kind, MaterializedView, ObjectType, Relation, Sink};
 use crate::explain::{RelationNames, explain};
@@ -85,6 +85,9 @@ impl Binder<'_> {
     pub(super) fn plan(&mut self, query: logical::Query, purpose: Purpose) -> SqlResult<Plan> {
         if self.describing() {
             return Ok(self.constant_plan(Vec::new(), Vec::new()));
+        }
+        if matches!(self.parameters, Parameters::Open(_)) {
+            return self.open_plan(query);
         }
         optimize(std::mem::take(&mut self.builder), query, purpose, &self.env)
     }

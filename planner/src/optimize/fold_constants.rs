@@ -26,6 +26,11 @@ pub(super) fn fold_constants(root: &mut Rel, purpose: Purpose, env: &Env) {
     });
 }
 
+/// Folds what stays the same throughout one run of a statement.
+pub(super) fn fold_for_run(expr: &mut Expr, env: &Env) {
+    fold(expr, Volatility::Stable, env);
+}
+
 fn fold(expr: &mut Expr, constant: Volatility, env: &Env) {
     // Its operand is evaluated in another time zone than that of `env`.
     if matches!(&expr.kind, ExprKind::Call { name, .. } if name == IN_TIME_ZONE) {

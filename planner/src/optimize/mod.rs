@@ -18,6 +18,7 @@ mod rank_extremes;
 mod read_indexes;
 mod remove_distinct;
 mod shorten_keys;
+mod template;
 mod time;
 
 use millrace_incremental::plan::Plan;
@@ -25,6 +26,8 @@ use millrace_scalar::{Env, SqlError, SqlResult, SqlState};
 
 use crate::logical::{Builder, ColumnSet, Query, Rel, SharedId};
 
+pub use self::template::Template;
+pub(crate) use self::template::has_parameter;
 pub(crate) use self::time::is_sliding_window;
 
 /// The most operators that a bound query may have on one path from its result to a leaf.
@@ -36,6 +39,8 @@ const STACK_BYTES_PER_LEVEL: usize = 96 * 1024;
 pub enum Purpose {
     /// Runs once, so it may read through an index, and `now()` is a constant.
     OneOff,
+    /// Runs once at a time, each with its own parameters, index and `now()`.
+    Repeated,
     Maintained,
 }
 

@@ -54,6 +54,9 @@ pub(super) fn index_read(
 
 /// Keeps one of each group of values that SQL holds equal.
 fn without_equal(points: Vec<Datum>, ty: &SqlType) -> Vec<Datum> {
+    if points.len() < 2 {
+        return points;
+    }
     let keys = Rows::keys([&Datum::to_array(&points, ty)], points.len());
     let mut seen = HashSet::new();
     points.into_iter().zip(keys.iter()).filter(|(_, key)| seen.insert(*key)).map(|(point, _)| point).collect()

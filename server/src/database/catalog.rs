@@ -30,6 +30,7 @@ pub struct Catalog {
     /// A relation, and then one that needs it.
     edges: OrdSet<(RelationId, RelationId)>,
     comments: OrdMap<Commented, String>,
+    version: u64,
 }
 
 /// One step of DDL, as the log keeps it.
@@ -96,7 +97,8 @@ impl Catalog {
     pub(super) fn new() -> Self {
         let schemas = [DEFAULT_SCHEMA, system::SCHEMA].into_iter().collect();
         let (relations, names, routines, edges, comments) = Default::default();
-        let mut catalog = Self { access: Access::default(), schemas, relations, names, routines, edges, comments };
+        let mut catalog =
+            Self { access: Access::default(), schemas, relations, names, routines, edges, comments, version: 0 };
         system::definitions().for_each(|relation| catalog.apply(&CatalogChange::Create(Arc::new(relation))));
         catalog
     }
@@ -112,6 +114,11 @@ impl Catalog {
             .chain(self.access.creations().into_iter().map(CatalogChange::Access))
             .chain(self.comments().map(|(subject, text)| CatalogChange::Comment(subject.clone(), Some(text.clone()))))
             .collect()
+    }
+
+    /// Grows with every change while the server runs.
+    pub fn version(&self) -> u64 {
+        self.version
     }
 
     /// In order of creation.
@@ -179,6 +186,7 @@ impl Catalog {
     }
 
     pub(super) fn apply(&mut self, change: &CatalogChange) {
+        self.version += 1;
         match change {
             CatalogChange::CreateSchema(name) => drop(self.schemas.insert(name.clone())),
             CatalogChange::DropSchema(name) => {

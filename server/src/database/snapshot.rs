@@ -240,7 +240,7 @@ impl Snapshot {
 
     /// The indexes that the catalog asks for, one for each list of columns.
     fn indexes_of(&self, relation: &Relation, new: Option<&catalog::Index>) -> Vec<Index> {
-        let mut indexes: Vec<Index> = Vec::new();
+        let mut indexes = Vec::from_iter(relation.own_key().map(|columns| Index { columns, unique: false }));
         let keys = self.catalog.keys(relation).into_iter().map(|(key, unique)| (key.columns, unique));
         for (columns, unique) in keys.chain(new.map(|index| (index.columns.clone(), index.unique))) {
             match indexes.iter_mut().find(|index| index.columns == columns) {

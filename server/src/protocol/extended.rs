@@ -114,7 +114,7 @@ impl Connection<'_> {
         portal.progress.replace(Progress::Done);
         self.session.start_timer();
         self.seat.begin_statement(parsed);
-        match self.session.execute(parsed, &parameters, company, self.transport)? {
+        match self.session.execute_as(parsed, Some(&statement), &parameters, company, self.transport)? {
             Outcome::Done(tag) => self.transport.send(&CommandComplete::new(tag)),
             Outcome::Rows(rows) => {
                 statement.check_result(&rows)?;

@@ -75,7 +75,8 @@ impl Session {
                 Err(outside_block("DECLARE CURSOR").hint("Send BEGIN first, or declare it WITH HOLD."))
             }
             SessionStatement::Declare { name, hold, statement } => {
-                let Outcome::Rows(rows) = self.run(statement, parameters, Company::Others, context, client)? else {
+                let Outcome::Rows(rows) = self.run(statement, None, parameters, Company::Others, context, client)?
+                else {
                     return Err(SqlError::new(SqlState::SyntaxError, "a cursor needs a query or a SUBSCRIBE"));
                 };
                 let lifetime = if *hold { Lifetime::HeldOnCommit } else { Lifetime::Transaction };
@@ -125,11 +126,12 @@ impl Session {
         let parameters = self.with_planner(&self.database.snapshot(), &context.env, |planner| {
             millrace_planner::execute_arguments(arguments, &statement.parameters, planner)
         })?;
-        let outcome = self.run(parsed, &parameters, company, context, client).map_err(|mut error| {
-            // It counts in the text of the PREPARE, which the client no longer has in hand.
-            error.position = None;
-            error
-        })?;
+        let outcome =
+            self.run(parsed, Some(&statement), &parameters, company, context, client).map_err(|mut error| {
+                // It counts in the text of the PREPARE, which the client no longer has in hand.
+                error.position = None;
+                error
+            })?;
         if let Outcome::Rows(rows) = &outcome {
             statement.check_result(rows)?;
         }

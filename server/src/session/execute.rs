@@ -5,7 +5,7 @@ use millrace_planner::statement::{Query, Returning, Statement, SubscribeTarget};
 use millrace_planner::{Parameter, Parsed};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
-use super::{Client, Company, Outcome, Rows, Session};
+use super::{Client, Company, Outcome, Prepared, Rows, Session};
 use crate::database::write::{self, Written};
 use crate::database::{Context, Notice, Severity, Transaction, is_concurrently_altered};
 
@@ -18,13 +18,25 @@ impl Session {
         company: Company,
         client: &mut impl Client,
     ) -> SqlResult<Outcome> {
+        self.execute_as(parsed, None, parameters, company, client)
+    }
+
+    /// As [`Self::execute`]. If `parsed` is a prepared statement, that keeps its plan.
+    pub fn execute_as(
+        &mut self,
+        parsed: &Parsed,
+        prepared: Option<&Prepared>,
+        parameters: &[Parameter],
+        company: Company,
+        client: &mut impl Client,
+    ) -> SqlResult<Outcome> {
         self.check_not_failed(parsed.session_statement())?;
         let company = if self.is_between_transactions() { company } else { Company::Others };
         let context = self.context();
-        let mut outcome = self.run(parsed, parameters, company, &context, client);
+        let mut outcome = self.run(parsed, prepared, parameters, company, &context, client);
         while company == Company::Alone && outcome.as_ref().is_err_and(is_concurrently_altered) {
             self.transaction.open = None;
-            outcome = self.run(parsed, parameters, company, &context, client);
+            outcome = self.run(parsed, prepared, parameters, company, &context, client);
         }
         self.send_notices(&context, client).and(outcome)
     }
@@ -32,6 +44,7 @@ impl Session {
     pub(super) fn run(
         &mut self,
         parsed: &Parsed,
+        prepared: Option<&Prepared>,
         parameters: &[Parameter],
         company: Company,
         context: &Context,
@@ -44,8 +57,8 @@ impl Session {
         context.interrupt.check()?;
         self.check_role()?;
         let snapshot = self.open_transaction().start_statement();
-        let statement =
-            self.with_planner(&snapshot, &context.env, |planner| millrace_planner::plan(parsed, planner, parameters))?;
+        let cache = prepared.map(|prepared| &prepared.plan);
+        let statement = self.plan(parsed, cache, parameters, &snapshot, &context.env)?;
         // What runs long must not keep an old epoch in memory.
         drop(snapshot);
         self.perform(statement, company, context, client)

@@ -20,7 +20,7 @@ impl Session {
         let listed: Vec<String> = columns.iter().map(|column| format!("{} {:#}", column.name, column.ty)).collect();
         let inferred = format!("inferred columns: {}", listed.join(", "));
         let outcome = millrace_planner::parse(&source.declare(&columns, &key)?)
-            .and_then(|declared| self.run(&declared[0], &[], company, context, client))
+            .and_then(|declared| self.run(&declared[0], None, &[], company, context, client))
             .map_err(|mut error| {
                 // It would count in a text that the client has not seen.
                 error.position = None;

@@ -4,6 +4,7 @@ mod command;
 mod copy;
 mod execute;
 mod infer;
+mod plan_cache;
 mod portal;
 mod role;
 mod rows;
@@ -24,6 +25,7 @@ use millrace_planner::statement::CopyFormat;
 use millrace_scalar::{Env, SqlError, SqlResult};
 
 use crate::database::{Context, Database, Interrupt, Notice, Snapshot};
+use plan_cache::PlanCache;
 pub(crate) use portal::{Portal, Prepared, Progress};
 pub(crate) use rows::Rows;
 pub(crate) use settings::{Settings, Values};

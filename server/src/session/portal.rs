@@ -1,6 +1,4 @@
 //! Prepared statements, and portals: statements with their parameters, whose rows are taken in parts.
-//!
-//! A statement is planned again each time it runs, so it always sees the current catalog.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -9,7 +7,7 @@ use millrace_planner::statement::SessionStatement;
 use millrace_planner::{Parameter, Parsed};
 use millrace_scalar::{Column, SqlError, SqlResult, SqlState, SqlType};
 
-use super::{Rows, Session, show};
+use super::{PlanCache, Rows, Session, show};
 use crate::copy::ValueFormat;
 
 pub(crate) struct Prepared {
@@ -19,6 +17,7 @@ pub(crate) struct Prepared {
     /// The parameters' types as the client named them, or else as they were inferred.
     pub parameter_oids: Vec<u32>,
     columns: Option<Rc<[Column]>>,
+    pub(super) plan: PlanCache,
 }
 
 impl Prepared {
@@ -28,9 +27,9 @@ impl Prepared {
 
     /// The client decodes rows by the description that it was given, so that must still hold.
     pub fn check_result(&self, rows: &Rows) -> SqlResult<()> {
-        let oids = |columns: &[Column]| columns.iter().map(|column| column.ty.oid()).collect::<Vec<_>>();
+        let oid = |column: &Column| column.ty.oid();
         match &self.columns {
-            Some(columns) if oids(columns) != oids(&rows.columns) => {
+            Some(columns) if !columns.iter().map(oid).eq(rows.columns.iter().map(oid)) => {
                 Err(SqlError::unsupported("cached plan must not change result type"))
             }
             _ => Ok(()),
@@ -87,7 +86,8 @@ impl Session {
                 self.with_planner(&snapshot, &env, |planner| millrace_planner::describe(parsed, planner, declared))?;
             (parameters, columns) = (description.parameters, description.columns.map(Rc::from));
         }
-        Ok(Prepared { parsed, parameter_oids: parameters.iter().map(SqlType::oid).collect(), parameters, columns })
+        let parameter_oids = parameters.iter().map(SqlType::oid).collect();
+        Ok(Prepared { parsed, parameter_oids, parameters, columns, plan: PlanCache::default() })
     }
 
     /// The unnamed statement may be replaced.
