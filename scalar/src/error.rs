@@ -25,6 +25,7 @@ macro_rules! sql_states {
 sql_states! {
     SuccessfulCompletion = "00000",
     Warning = "01000",
+    ConnectionDoesNotExist = "08003",
     ConnectionFailure = "08006",
     ProtocolViolation = "08P01",
     FeatureNotSupported = "0A000",

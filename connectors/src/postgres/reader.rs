@@ -1,6 +1,6 @@
 //! Hands whole upstream transactions to the coordinator.
 //!
-//! The log keeps one extent for the position and one for each column's upstream type.
+//! The log keeps one extent for the position and one for each column's upstream number and type.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use tokio::sync::{Notify, oneshot};
 use super::Runtime;
 use super::feed::{Feed, State, Transaction};
 use super::replication::Replication;
-use super::shape::Shape;
+use super::shape::{KnownColumn, Shape};
 use super::source::PostgresSource;
 use super::wire::{Lsn, TypeId};
 use crate::sole_partition::SolePartition;
@@ -116,10 +116,11 @@ impl PostgresReader {
 
     fn extents(&mut self) -> Vec<Extent> {
         let shape = self.feed.state.lock().shape.clone();
-        let types = self.source.schema.fields().zip(&shape.types).filter(|_| shape != self.returned.1);
-        let types = types.filter_map(|((position, _), ty)| {
-            let checksum = ty.map(|ty| u64::from(ty.oid) << 32 | u64::from(ty.modifier as u32))?;
-            Some(Extent { partition: column_partition(position), checksum, ..Extent::default() })
+        let columns = self.source.schema.fields().zip(&shape.columns).filter(|_| shape != self.returned.1);
+        let columns = columns.filter_map(|((position, _), known)| {
+            let KnownColumn { number, ty } = (*known)?;
+            let checksum = u64::from(ty.oid) << 32 | u64::from(ty.modifier as u32);
+            Some(Extent { partition: column_partition(position), fingerprint: number, checksum, ..Extent::default() })
         });
         let position = Extent {
             partition: POSITION.to_owned(),
@@ -127,7 +128,7 @@ impl PostgresReader {
             fingerprint: shape.fingerprint,
             ..Extent::default()
         };
-        let extents = types.chain([position]).collect();
+        let extents = columns.chain([position]).collect();
         (self.returned, self.returned_at) = ((self.passed, shape), Instant::now());
         extents
     }
@@ -216,11 +217,15 @@ fn reach(state: &State) -> Lsn {
 /// A column that has been added since the copy has no values yet, so the table is copied again if it can be.
 fn resume(source: &PostgresSource, history: &[Extent]) -> (Lsn, Shape) {
     let find = |partition: &str| history.iter().rfind(|extent| extent.partition == partition);
-    let ty = |extent: &Extent| TypeId { oid: (extent.checksum >> 32) as u32, modifier: extent.checksum as i32 };
-    let types: Vec<_> = source.schema.fields().map(|(position, _)| find(&column_partition(position)).map(ty)).collect();
-    let position = find(POSITION).filter(|_| source.is_append_only || types.iter().all(Option::is_some));
+    let known = |extent: &Extent| KnownColumn {
+        number: extent.fingerprint,
+        ty: TypeId { oid: (extent.checksum >> 32) as u32, modifier: extent.checksum as i32 },
+    };
+    let columns: Vec<_> =
+        source.schema.fields().map(|(position, _)| find(&column_partition(position)).map(known)).collect();
+    let position = find(POSITION).filter(|_| source.is_append_only || columns.iter().all(Option::is_some));
     let (start, fingerprint) = position.map_or((0, 0), |extent| (extent.end.bytes, extent.fingerprint));
-    (Lsn(start), Shape { fingerprint, types })
+    (Lsn(start), Shape { fingerprint, columns })
 }
 
 fn column_partition(position: usize) -> String {

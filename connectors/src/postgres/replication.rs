@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::connection::{Connection, Purpose, unexpected};
 use super::feed::{Change, Feed, Transaction};
-use super::shape::{Shape, cannot_follow};
+use super::shape::{KnownColumn, cannot_follow};
 use super::source::PostgresSource;
 use super::table::Table;
 use super::wire::{Lsn, Message, Tuple, status_update};
@@ -68,7 +68,7 @@ impl Replication {
         let [system, _, _, _] = connection.row("IDENTIFY_SYSTEM").await?.ok_or_else(|| unexpected("no identity"))?;
         let is_copied = self.feed.state.lock().received > Lsn(0);
         if !is_copied {
-            self.feed.state.lock().shape.types.fill(None);
+            self.feed.state.lock().shape.columns.fill(None);
         }
         let (table, columns) = self.inspect(&mut control).await?;
         let fingerprint = xxh3_64(format!("{system}/{}", table.oid).as_bytes());
@@ -78,11 +78,12 @@ impl Replication {
             }
             self.check_slot(&mut control).await?;
         }
-        let types = columns.iter().map(|&column| Some(table.columns[column].ty));
         {
             let shape = &mut self.feed.state.lock().shape;
-            *shape =
-                Shape { fingerprint, types: types.zip(&shape.types).map(|(now, before)| before.or(now)).collect() };
+            shape.fingerprint = fingerprint;
+            for (known, &column) in shape.columns.iter_mut().zip(&columns) {
+                known.get_or_insert(KnownColumn { number: table.columns[column].number, ty: table.columns[column].ty });
+            }
         }
         if !is_copied {
             self.copy(&mut connection, &table, &columns).await?;

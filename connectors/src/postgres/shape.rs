@@ -12,7 +12,13 @@ pub(super) struct Shape {
     /// Tells the table apart from any other, on any server.
     pub fingerprint: u64,
     /// For each of the source's fields, unless it has been added since.
-    pub types: Vec<Option<TypeId>>,
+    pub columns: Vec<Option<KnownColumn>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct KnownColumn {
+    pub number: u64,
+    pub ty: TypeId,
 }
 
 impl PostgresSource {
@@ -75,6 +81,10 @@ impl PostgresSource {
         if key != self.key && table.identity != Identity::Full {
             return Err(self.changed("its replica identity is no longer full"));
         }
+        let mut known = columns.iter().map(|&column| &table.columns[column]).zip(&shape.columns);
+        if let Some((column, _)) = known.find(|(now, before)| before.is_some_and(|it| it.number != now.number)) {
+            return Err(self.changed(&format!("column \"{}\" has been replaced", column.name)));
+        }
         self.verify_types(columns.iter().map(|&column| table.columns[column].ty), shape).map(|()| columns)
     }
 
@@ -98,8 +108,8 @@ impl PostgresSource {
 
     /// A change of type may rewrite every row, and replication would say nothing of that.
     fn verify_types(&self, types: impl Iterator<Item = TypeId>, shape: &Shape) -> SqlResult<()> {
-        for ((now, before), (_, column)) in types.zip(&shape.types).zip(self.schema.fields()) {
-            if before.is_some_and(|before| !keeps_values(before, now, &column.ty)) {
+        for ((now, before), (_, column)) in types.zip(&shape.columns).zip(self.schema.fields()) {
+            if before.is_some_and(|before| !keeps_values(before.ty, now, &column.ty)) {
                 return Err(self.changed(&format!("column \"{}\" has another type", column.name)));
             }
         }

@@ -15,6 +15,8 @@ enum Mode {
     /// Each record is a row.
     Append,
     Upsert,
+    /// An upsert is a delete and an insert, because the table's unique index has only a part of the key.
+    Replace,
     /// A retraction deletes the row with its primary key.
     Retract,
 }
@@ -61,12 +63,14 @@ impl Statements {
         };
         let assign = |&column: &usize| format!("{0} = excluded.{0}", table.list([column]));
         let assignments: Vec<String> = columns.iter().filter(|column| !key.contains(column)).map(assign).collect();
+        let is_exact = table.unique_keys.iter().any(|own| same_columns(own, &key));
+        let mode = if mode == Mode::Upsert && !is_exact { Mode::Replace } else { mode };
         let on_conflict = match mode {
             Mode::Upsert if assignments.is_empty() => format!(" ON CONFLICT ({}) DO NOTHING", table.list(key.clone())),
             Mode::Upsert => {
                 format!(" ON CONFLICT ({}) DO UPDATE SET {}", table.list(key.clone()), assignments.join(", "))
             }
-            Mode::Append | Mode::Retract => String::new(),
+            Mode::Append | Mode::Replace | Mode::Retract => String::new(),
         };
         let key_column = |(field, &column): (usize, &usize)| {
             let (name, type_name) = (table.list([column]), table.columns[column].type_name.clone());
@@ -99,7 +103,7 @@ impl Statements {
         for row in 0..records.len() {
             let is_delete = match self.mode {
                 Mode::Append => false,
-                Mode::Upsert => records.columns()[1].as_string_view().value(row) == "delete",
+                Mode::Upsert | Mode::Replace => records.columns()[1].as_string_view().value(row) == "delete",
                 Mode::Retract => match records.columns()[1].as_primitive::<Int64Type>().value(row) {
                     diff if diff > 1 => return Err(self.repeated_key()),
                     diff => diff < 0,
@@ -108,7 +112,7 @@ impl Statements {
             // To `IN` and to `ON CONFLICT`, NULL equals nothing.
             if self.key.iter().any(|key| records.columns()[key.field].is_null(row)) {
                 self.delete_one(records, row, sql);
-            } else if is_delete {
+            } else if is_delete || self.mode == Mode::Replace {
                 deleted.push(row);
             }
             inserted.extend((!is_delete).then_some(row));
@@ -181,7 +185,7 @@ fn tuples<T>(rows: &[usize], columns: &[T], sql: &mut Vec<u8>, value: impl Fn(us
 }
 
 fn indexed(table: &Table, key: Vec<usize>) -> SqlResult<Vec<usize>> {
-    if table.unique_keys.iter().any(|own| same_columns(own, &key)) {
+    if table.unique_keys.iter().any(|own| own.iter().all(|column| key.contains(column))) {
         return Ok(key);
     }
     let message = format!("table {} has no unique index on the sink's key, ({})", table.name, table.list(key));

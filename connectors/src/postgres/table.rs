@@ -62,6 +62,8 @@ pub(super) struct Table {
 
 pub(super) struct TableColumn {
     pub name: String,
+    /// A column that is dropped and added again gets another.
+    pub number: u64,
     pub ty: TypeId,
     /// As SQL spells it.
     pub type_name: String,
@@ -97,14 +99,17 @@ impl Table {
             return Err(SqlError::new(SqlState::WrongObjectType, format!("\"{name}\" is not a table in PostgreSQL")));
         }
         let oid: u32 = number(&oid)?;
-        let (numbers, columns): (Vec<String>, _) = columns(connection, oid).await?.into_iter().unzip();
+        let columns = columns(connection, oid).await?;
         let sql = format!(
             "SELECT indkey, indnkeyatts, indisprimary, indisreplident FROM pg_index
              WHERE indrelid = {oid} AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL"
         );
         let (mut unique_keys, mut primary_key, mut chosen) = (Vec::new(), None, None);
         for [listed, count, is_primary, is_chosen] in connection.rows(&sql).await? {
-            let key = listed.split(' ').take(number(&count)?).map(|it| numbers.iter().position(|number| number == it));
+            let key = listed
+                .split(' ')
+                .take(number(&count)?)
+                .map(|it| columns.iter().position(|column| it.parse() == Ok(column.number)));
             let Some(key) = key.collect::<Option<Vec<_>>>() else { continue };
             primary_key = primary_key.or((is_primary == "t").then(|| key.clone()));
             chosen = chosen.or((is_chosen == "t").then(|| key.clone()));
@@ -145,8 +150,7 @@ pub(super) fn same_columns(left: &[usize], right: &[usize]) -> bool {
     left.len() == right.len() && left.iter().all(|column| right.contains(column))
 }
 
-/// Each with its number.
-async fn columns(connection: &mut Connection, table: u32) -> SqlResult<Vec<(String, TableColumn)>> {
+async fn columns(connection: &mut Connection, table: u32) -> SqlResult<Vec<TableColumn>> {
     let sql = format!(
         "SELECT a.attnum, a.attname, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod),
                 coalesce(nullif(t.typbasetype, 0), t.oid), greatest(a.atttypmod, t.typtypmod), a.attgenerated, a.attstorage
@@ -154,15 +158,15 @@ async fn columns(connection: &mut Connection, table: u32) -> SqlResult<Vec<(Stri
          WHERE a.attrelid = {table} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
     );
     let column = |[position, name, oid, modifier, type_name, base, base_modifier, generated, storage]: [String; 9]| {
-        let column = TableColumn {
+        Ok(TableColumn {
             name,
+            number: number(&position)?,
             ty: TypeId { oid: number(&oid)?, modifier: number(&modifier)? },
             type_name,
             own_type: own_type(TypeId { oid: number(&base)?, modifier: number(&base_modifier)? }),
             is_generated: !generated.is_empty(),
             is_toastable: matches!(storage.as_str(), "x" | "e"),
-        };
-        Ok((position, column))
+        })
     };
     connection.rows(&sql).await?.into_iter().map(column).collect()
 }

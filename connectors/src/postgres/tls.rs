@@ -17,6 +17,7 @@ use tokio_rustls::client::TlsStream;
 use super::address::{Address, SslMode};
 
 pub(super) async fn secure(socket: TcpStream, address: &Address) -> io::Result<TlsStream<TcpStream>> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is the provider that the server links")]
     let provider = Arc::new(ring::default_provider());
     let trusted = match (&address.ssl_root, address.ssl_mode) {
         (Some(path), _) => {

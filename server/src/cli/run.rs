@@ -33,6 +33,7 @@ pub(super) fn run(args: RunArgs) -> Result<(), String> {
         })
     });
     database.shutdown();
+    database.release_peers().iter().for_each(|error| eprintln!("{}", print::report("warning", error)));
     outcome.map_err(|error| format!("error: cannot start: {error}"))?
 }
 

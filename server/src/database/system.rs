@@ -1,11 +1,12 @@
 //! The relations of the schema `millrace`, whose rows are made when they are read.
 
-use millrace_connectors::machine_clock;
+mod status;
+
 use millrace_incremental::Changes;
 use millrace_incremental::plan::{Op, RelationId};
 use millrace_planner::access::RoleId;
-use millrace_planner::catalog::{Definition, Kind, Name, Relation, Table};
-use millrace_scalar::SqlType::{self, Int4, Int8, Text, Timestamp};
+use millrace_planner::catalog::{Definition, Kind, Name, Relation};
+use millrace_scalar::SqlType::{self, Int4, Int8, Text};
 use millrace_scalar::{Column, Datum, Interval, SqlResult};
 
 use super::catalog::{column_types, maintained_plan};
@@ -33,25 +34,8 @@ static RELATIONS: [SystemRelation; 7] = [
         columns: &[("relation", Text), ("position", Text), ("reason", Text), ("detail", Text), ("raw", Text)],
         rows: rejected,
     },
-    SystemRelation {
-        name: "sources",
-        columns: &[
-            ("name", Text),
-            ("status", Text),
-            ("rows_read", Int8),
-            ("rows_rejected", Int8),
-            ("watermark", Timestamp(None)),
-            ("lag", SqlType::Interval),
-            ("held_back_by", Text),
-            ("error", Text),
-        ],
-        rows: sources,
-    },
-    SystemRelation {
-        name: "sinks",
-        columns: &[("name", Text), ("connector", Text), ("status", Text), ("committed_epoch", Int8), ("error", Text)],
-        rows: sinks,
-    },
+    SystemRelation { name: "sources", columns: &status::SOURCE_COLUMNS, rows: status::sources },
+    SystemRelation { name: "sinks", columns: &status::SINK_COLUMNS, rows: status::sinks },
     SystemRelation {
         name: "operators",
         columns: &[
@@ -122,50 +106,6 @@ fn rejected(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
             let fields = [&record.position, record.reason.name(), &record.detail, &record.raw].map(text);
             [name(snapshot, *id)].into_iter().chain(fields).collect()
         })
-    });
-    Ok(rows.collect())
-}
-
-fn sources(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
-    let now = machine_clock();
-    let lag =
-        |watermark| Datum::Interval(Interval { micros: now.saturating_sub(watermark).max(0), ..Default::default() });
-    let rows = snapshot.sources.iter().map(|(id, state)| {
-        vec![
-            name(snapshot, *id),
-            text(if snapshot.paused.contains(id) { "paused" } else { state.status.name() }),
-            Datum::Int(state.rows_read as i64),
-            Datum::Int(state.rows_rejected as i64),
-            state.watermark.map_or(Datum::Null, Datum::Int),
-            state.watermark.map_or(Datum::Null, lag),
-            state.held_back_by.as_deref().map_or(Datum::Null, text),
-            snapshot.failures.get(id).map_or(Datum::Null, |error| text(&error.message)),
-        ]
-    });
-    // A table with a watermark rejects rows as a source does.
-    let tables = snapshot.catalog.relations().filter_map(|relation| {
-        let Kind::Table(Table { watermark: Some(_), .. }) = &relation.kind else { return None };
-        let state = &snapshot.tables[&relation.id];
-        let (rejected, watermark) = (Datum::Int(state.rows_rejected as i64), state.watermark);
-        let times = [watermark.map_or(Datum::Null, Datum::Int), watermark.map_or(Datum::Null, lag)];
-        let head = [name(snapshot, relation.id), text("table"), Datum::Null, rejected];
-        Some(head.into_iter().chain(times).chain([Datum::Null, Datum::Null]).collect())
-    });
-    Ok(rows.chain(tables).collect())
-}
-
-fn sinks(snapshot: &Snapshot, database: &Database) -> SqlResult<Rows> {
-    let rows = snapshot.catalog.relations().filter_map(|relation| {
-        let Kind::Sink(sink) = &relation.kind else { return None };
-        let connector = sink.options.get("connector").map_or(Datum::Null, |connector| text(connector));
-        let progress = database.sinks.progress(relation.id);
-        let (status, error) = match snapshot.check_failures(&[relation.id]).err().or(progress.error) {
-            Some(error) => ("failed", text(&error.message)),
-            None if snapshot.paused.contains(&relation.id) => ("paused", Datum::Null),
-            None => ("running", Datum::Null),
-        };
-        let committed = progress.committed.map_or(Datum::Null, |epoch| Datum::Int(epoch as i64));
-        Some(vec![name(snapshot, relation.id), connector, text(status), committed, error])
     });
     Ok(rows.collect())
 }

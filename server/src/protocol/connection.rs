@@ -23,7 +23,7 @@ pub(super) fn serve(mut transport: Transport, registration: &Registration) {
         let error = registration.line.check_open().err().unwrap_or(error);
         let process_id = registration.key.process_id;
         match error.state {
-            SqlState::ConnectionFailure | SqlState::AdminShutdown => tracing::debug!(process_id, "{error}"),
+            SqlState::ConnectionDoesNotExist | SqlState::AdminShutdown => tracing::debug!(process_id, "{error}"),
             _ => tracing::warn!(process_id, "closing a connection: {error}"),
         }
         // The client may have gone, and then nobody is left to tell.
@@ -111,7 +111,7 @@ impl<'a> Connection<'a> {
 
     /// Fails if the connection cannot go on.
     fn recover(&mut self, error: SqlError) -> SqlResult<()> {
-        if matches!(error.state, SqlState::ConnectionFailure | SqlState::AdminShutdown) {
+        if matches!(error.state, SqlState::ConnectionDoesNotExist | SqlState::AdminShutdown) {
             return Err(error);
         }
         let (process_id, code) = (self.registration.key.process_id, error.state.code());

@@ -170,5 +170,5 @@ fn is_pause(error: &io::Error) -> bool {
 }
 
 fn connection_lost(error: io::Error) -> SqlError {
-    SqlError::new(SqlState::ConnectionFailure, format!("connection to client lost: {error}"))
+    SqlError::new(SqlState::ConnectionDoesNotExist, format!("connection to client lost: {error}"))
 }

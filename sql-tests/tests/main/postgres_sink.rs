@@ -22,11 +22,18 @@ fn targets_equal_their_inputs() {
     target.run(
         r#"CREATE TABLE "Copy" (id bigint PRIMARY KEY, "the name" text, data bytea, tags text[]);
            CREATE TABLE counts (name text UNIQUE, n int CHECK (n < 3)); CREATE TABLE keyless (id int PRIMARY KEY);
+           CREATE TABLE narrow (id int PRIMARY KEY, bare bool, name text);
            CREATE TABLE journal (_epoch bigint, _diff bigint, id int); CREATE TABLE unindexed (name text, n int)"#,
     );
     client.run(r#"CREATE TABLE t (id int PRIMARY KEY, "the name" text, data bytea, tags text[])"#);
     let counts = r#"SELECT "the name" AS name, count(*) AS n FROM t GROUP BY 1"#;
-    let inputs = [("\"Copy\"", "SELECT * FROM t"), ("counts", counts), ("keyless", "SELECT -id * 2 AS id FROM t")];
+    let by_two = "SELECT id, data IS NULL AS bare, max(\"the name\") AS name FROM t GROUP BY 1, 2";
+    let inputs = [
+        ("\"Copy\"", "SELECT * FROM t"),
+        ("counts", counts),
+        ("keyless", "SELECT -id * 2 AS id FROM t"),
+        ("narrow", by_two),
+    ];
     for (table, query) in inputs {
         client.run(&format!("CREATE SINK {table} {} AS {query}", options(&peer, table)));
     }
@@ -77,7 +84,8 @@ fn each_result_arrives_once_through_crashes_on_both_sides() {
         client.run(&format!("CREATE SOURCE {table} {}", options(&peer, table)));
     }
     client.run(&format!("CREATE SINK totals {} AS {totals}", options(&peer, "totals")));
-    client.run(&format!("CREATE SINK journal {} AS {pairs}", options(&peer, "journal")));
+    let journal = options(&peer, "journal").replace(')', ", envelope = 'retract')");
+    client.run(&format!("CREATE SINK journal {journal} AS {pairs}"));
 
     let mut random = StdRng::seed_from_u64(7);
     for round in 0..8 {

@@ -136,7 +136,7 @@ fn what_cannot_be_followed_is_refused_or_fails_that_source_alone() {
     pair.upstream.run(
         "CREATE TABLE loose (id int, ts timestamp); INSERT INTO loose VALUES (1, '2020-01-02'), (2, '2020-01-01')",
     );
-    for table in ["dropped", "retyped", "narrowed", "unslotted", "healthy"] {
+    for table in ["dropped", "retyped", "narrowed", "replaced", "unslotted", "healthy"] {
         pair.upstream
             .run(&format!("CREATE TABLE {table} (id int PRIMARY KEY, n numeric); INSERT INTO {table} VALUES (1, 1)"));
         pair.follow(table, table);
@@ -166,6 +166,8 @@ fn what_cannot_be_followed_is_refused_or_fails_that_source_alone() {
     pair.client.run("CREATE MATERIALIZED VIEW total AS SELECT sum(n) FROM narrowed");
     pair.upstream.run("DROP TABLE dropped; ALTER TABLE retyped ALTER n TYPE int USING n + 1");
     pair.upstream.run("ALTER TABLE narrowed DROP n; INSERT INTO narrowed VALUES (2)");
+    pair.upstream.run("ALTER TABLE replaced DROP n, ADD n numeric");
+    assert!(pair.failure_of("replaced").contains("has been replaced"));
     assert!(pair.failure_of("dropped").contains("dropped or renamed"));
     assert!(pair.failure_of("retyped").contains("column \"n\" has another type"));
     assert!(pair.failure_of("total").contains("has no column \"n\""));
