@@ -15,6 +15,7 @@ use super::{Database, Interrupt};
 
 /// The last places are kept for superusers, so that a full server can be put right. A small limit has fewer.
 const RESERVED_PLACES: usize = 3;
+const QUERY_BYTES: usize = 1024;
 
 /// Times are the machine's, in microseconds.
 pub struct Backend {
@@ -37,8 +38,9 @@ pub struct Activity {
     pub state: BackendState,
     pub state_change: Option<i64>,
     pub transaction_start: Option<i64>,
-    /// The statement that is running or else ran last, and when it began.
-    pub statement: Option<(Parsed, i64)>,
+    /// The start of the statement that is running or else ran last. It may hold secrets.
+    pub query: String,
+    pub query_start: Option<i64>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -55,7 +57,9 @@ impl Backend {
         let (mut activity, now) = (self.activity.lock(), machine_clock());
         (activity.state, activity.state_change) = (BackendState::Active, Some(now));
         activity.transaction_start.get_or_insert(now);
-        activity.statement = Some((statement.clone(), now));
+        activity.query_start = Some(now);
+        let text = statement.text();
+        text[..text.floor_char_boundary(QUERY_BYTES)].clone_into(&mut activity.query);
     }
 
     pub fn await_client(&self, state: BackendState) {

@@ -117,6 +117,8 @@ impl<'a> Connection<'a> {
         let (process_id, code) = (self.registration.key.process_id, error.state.code());
         match error.state {
             SqlState::InternalError | SqlState::DataCorrupted => tracing::error!(process_id, code, "{error}"),
+            // It quotes the statement, which may hold a password.
+            SqlState::SyntaxError => tracing::debug!(process_id, code, "syntax error"),
             _ => tracing::debug!(process_id, code, "{error}"),
         }
         self.phase = Phase::Skipping;

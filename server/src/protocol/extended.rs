@@ -130,7 +130,7 @@ impl Connection<'_> {
         let count = self.session.deliver(rows, limit, self.transport, |transport, batch| {
             transport.send_rows(batch, &columns, formats, &env)
         })?;
-        if Some(count) == limit {
+        if Some(count) == limit || rows.is_live() {
             self.transport.send(&PortalSuspended::new())
         } else {
             self.transport.send(&CommandComplete::new(rows.tag(count)))

@@ -80,7 +80,8 @@ impl Rows {
         matches!(self.feed, Feed::Fetch(_))
     }
 
-    fn is_live(&self) -> bool {
+    /// Whether it is a subscription that has not ended.
+    pub fn is_live(&self) -> bool {
         matches!(self.feed, Feed::Live(_))
     }
 
@@ -158,7 +159,8 @@ fn epoch_of(changelog: &Changes, row: usize) -> Datum {
 }
 
 impl Session {
-    /// Hands up to `limit` rows to `send`, a batch at a time, and counts them.
+    /// Hands up to `limit` rows to `send`, a batch at a time, and counts them. With a limit, a subscription
+    /// waits only for its first rows.
     pub fn deliver<C: Client>(
         &self,
         rows: &mut Rows,
@@ -166,10 +168,10 @@ impl Session {
         client: &mut C,
         mut send: impl FnMut(&mut C, &Changes) -> SqlResult<()>,
     ) -> SqlResult<u64> {
-        let (limit, mut count) = (limit.unwrap_or(u64::MAX), 0);
+        let (is_limited, limit, mut count) = (limit.is_some(), limit.unwrap_or(u64::MAX), 0);
         while count < limit {
             let mut batch = rows.next(limit - count, Some(Duration::ZERO));
-            if rows.is_live() && matches!(batch, Ok(None)) {
+            if rows.is_live() && matches!(batch, Ok(None)) && !(is_limited && count > 0) {
                 client.flush()?;
                 batch = rows.next(limit - count, None);
             }
