@@ -2,14 +2,18 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use millrace_scalar::{SqlError, SqlResult, SqlState};
+use millrace_storage::disk::Disk;
 
 /// Confines paths to the file roots, and keeps them out of the data directory.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct FileAccess {
     roots: Vec<PathBuf>,
     data_dir: PathBuf,
+    /// Stands in for the folder of every file sink, so that a simulation can cut its power.
+    pub sink_disk: Option<Arc<dyn Disk>>,
 }
 
 impl FileAccess {
@@ -18,7 +22,11 @@ impl FileAccess {
         let working = [PathBuf::from(".")];
         let roots = if roots.is_empty() { &working } else { roots };
         let real = |path: &Path| path.canonicalize().map_err(|error| io_error(path, &error));
-        Ok(Self { roots: roots.iter().map(|root| real(root)).collect::<SqlResult<_>>()?, data_dir: real(data_dir)? })
+        Ok(Self {
+            roots: roots.iter().map(|root| real(root)).collect::<SqlResult<_>>()?,
+            data_dir: real(data_dir)?,
+            sink_disk: None,
+        })
     }
 
     /// Makes a path absolute: a relative one starts at the first root that has it, or else at the first root.

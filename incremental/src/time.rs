@@ -18,6 +18,11 @@ pub struct Times {
     pub watermarks: HashMap<RelationId, Watermark>,
 }
 
+impl Times {
+    /// The clock of a dataflow that is catching up, while nothing may start or run out by it.
+    pub const STILL: i64 = i64::MIN;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Watermark {
     /// Closes windows.

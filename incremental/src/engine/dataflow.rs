@@ -26,7 +26,7 @@ pub(super) type Edge<'scope> = Stream<'scope, Tick, Changes>;
 type InputHandle = Handle<Tick, CapacityContainerBuilder<Changes>>;
 
 pub(super) struct Dataflow {
-    relation: RelationId,
+    pub relation: RelationId,
     /// Each input, with the relation and the columns that feed it.
     scans: Vec<(InputHandle, RelationId, Vec<usize>)>,
     /// Carries no rows. It moves time on for the operators that have no input.

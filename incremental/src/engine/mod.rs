@@ -115,6 +115,12 @@ impl Engine {
         self.schedule.attach(relation);
     }
 
+    /// Gives a dataflow that is not attached the id of one that has been removed.
+    pub fn rename(&mut self, old: RelationId, new: RelationId) {
+        self.schedule.rename(old, new);
+        self.broadcast(|_| Command::Rename(old, new));
+    }
+
     pub fn remove(&mut self, relation: RelationId) {
         self.schedule.remove(relation);
         self.broadcast(|_| Command::Remove(relation));

@@ -47,6 +47,23 @@ impl Schedule {
         self.watchers.0.extend(needs.watched.iter().map(|&relation| (relation, dataflow)));
         self.alarms.extend(needs.alarm.map(|alarm| (alarm, dataflow)));
         self.dataflows.insert(dataflow, needs);
+        // One that replaces another may have readers already, and be deeper than they expect.
+        let mut unvisited = vec![dataflow];
+        while let Some(read) = unvisited.pop() {
+            let least = self.dataflows[&read].depth.map(|depth| depth + 1);
+            for reader in self.readers.of(read) {
+                let depth = &mut self.dataflows.get_mut(&reader).expect("a reader is attached").depth;
+                if *depth < least {
+                    *depth = least;
+                    unvisited.push(reader);
+                }
+            }
+        }
+    }
+
+    pub fn rename(&mut self, old: RelationId, new: RelationId) {
+        let needs = self.dataflows.remove(&old).expect("created earlier");
+        self.dataflows.insert(new, needs);
     }
 
     pub fn remove(&mut self, dataflow: RelationId) {

@@ -21,6 +21,7 @@ pub(super) enum Command {
         delivery: Delivery,
     },
     Remove(RelationId),
+    Rename(RelationId, RelationId),
     /// Ticks the dataflows a level at a time, since a level reads the results of those before it.
     Run {
         levels: Arc<Vec<Vec<RelationId>>>,
@@ -58,6 +59,11 @@ impl<'a> Worker<'a> {
                 }
                 // Its inputs close, and timely frees it once every worker has seen that.
                 Command::Remove(relation) => drop(worker.dataflows.remove(&relation)),
+                Command::Rename(old, new) => {
+                    let mut dataflow = worker.dataflows.remove(&old).expect("created earlier");
+                    dataflow.relation = new;
+                    worker.dataflows.insert(new, dataflow);
+                }
                 Command::Run { levels, inputs, times, reply } => {
                     drop(reply.send(worker.run_levels(&levels, inputs, &times)))
                 }

@@ -35,13 +35,15 @@ pub struct Plan {
     pub time_zone: String,
     /// Each node comes after its inputs, and the last is the result. A node may feed several.
     pub nodes: Vec<Node>,
+    /// Whether it frees state that later rows could have met, so that its result depends on when watermarks move.
+    pub has_state_ttl: bool,
 }
 
 impl Plan {
     pub const VERSION: u32 = 1;
 
     pub fn new(nodes: Vec<Node>, time_zone: impl Into<String>) -> Self {
-        Self { version: Self::VERSION, time_zone: time_zone.into(), nodes }
+        Self { version: Self::VERSION, time_zone: time_zone.into(), nodes, has_state_ttl: false }
     }
 
     pub fn result(&self) -> &Node {

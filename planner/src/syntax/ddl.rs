@@ -86,7 +86,6 @@ impl Grammar<'_> {
             let Token::SingleQuotedString(_) = self.peek(0) else { return Err(self.unexpected()) };
             return Ok(ready(Statement::CreateSavepoint(self.value()?)));
         }
-        self.refuse("or replace materialized view")?;
         let or_replace = self.accept("or replace");
         let unique = !or_replace && self.accept("unique");
         let misplaced = self.unexpected();

@@ -7,12 +7,14 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::bounded;
+use crossbeam_channel::{bounded, unbounded};
 use millrace_connectors::machine_clock;
 use millrace_incremental::plan::RelationId;
 use millrace_incremental::{Epoch, Records};
+use millrace_planner::catalog::Relation;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use millrace_storage::disk::{Disk, Folder, io_error};
 use millrace_storage::{Checkpoints, Collection, History, Increment, RowSet};
@@ -24,8 +26,10 @@ use super::sinks::has_backlog;
 use super::{Context, Database, Snapshot, shutting_down};
 
 const VERSION: u32 = 1;
-/// Rows and state are loaded in portions of this size.
+/// State is loaded in portions of this size.
 const PORTION_BYTES: usize = 8 << 20;
+/// Rows are copied several times on their way into a tree, so their portions fit in the processor's cache.
+const ROW_PORTION_BYTES: usize = 512 << 10;
 
 /// All that is not a collection.
 #[derive(Serialize, Deserialize)]
@@ -74,32 +78,48 @@ fn state_collection(created: Epoch) -> Collection {
 }
 
 impl Checkpointer {
-    /// Loads all of the last checkpoint but the dataflows' state.
-    pub fn open(disk: Arc<dyn Disk>, memory: &MemoryLimit) -> SqlResult<(Self, Saved)> {
+    /// Loads all of the last checkpoint but the rows and the dataflows' state.
+    pub fn open(disk: Arc<dyn Disk>) -> SqlResult<(Self, Saved)> {
         let files = Checkpoints::open(disk.clone())?;
-        let mut saved = match files.contents() {
+        let saved = match files.contents() {
             [] => Saved { version: VERSION, next_id: FIRST_USER_ID, snapshot: Snapshot::new() },
             contents => parse(contents).ok_or_else(|| {
                 let path = disk.path("manifest");
                 SqlError::unsupported(format!("file \"{}\" has a format that this version cannot read", path.display()))
             })?,
         };
-        let snapshot = &mut saved.snapshot;
-        let is_stored = |id: &RelationId| snapshot.catalog.get(*id).is_none_or(|relation| !has_backlog(relation));
-        for id in snapshot.histories.keys().copied().filter(is_stored).collect::<Vec<_>>() {
-            let (mut rows, mut packed) = (snapshot.empty_rows(snapshot.catalog.require(id)?), Vec::new());
-            files.read(rows_collection(id), |row, weight| {
+        Ok((Self { disk, files, base: Snapshot::new(), unsaved: Vec::new() }, saved))
+    }
+
+    /// Reads the rows of the snapshot's stored relations, so many at a time.
+    pub fn read_rows(
+        &self,
+        snapshot: &Snapshot,
+        memory: &MemoryLimit,
+        threads: usize,
+    ) -> SqlResult<Vec<(RelationId, Arc<RowSet>)>> {
+        let (sender, relations) = unbounded();
+        let stored = snapshot.histories.keys().filter_map(|&id| snapshot.catalog.get(id)).filter(|it| !has_backlog(it));
+        stored.for_each(|relation| sender.send(relation).expect("the receiver is held here"));
+        let read = |relation: &Arc<Relation>| {
+            let (mut rows, mut packed) = (snapshot.empty_rows(relation), Vec::new());
+            self.files.read(rows_collection(relation.id), |row, weight| {
                 RowSet::pack_row(&mut packed, row, weight);
-                if packed.len() >= PORTION_BYTES {
-                    rows.add_packed(&std::mem::take(&mut packed));
+                if packed.len() >= ROW_PORTION_BYTES {
+                    rows.add_packed(&packed);
+                    packed.clear();
                     memory.relieve_rows(&mut rows);
                 }
             })?;
             rows.add_packed(&packed);
             memory.relieve_rows(&mut rows);
-            snapshot.rows.insert(id, Arc::new(rows));
-        }
-        Ok((Self { disk, files, base: Snapshot::new(), unsaved: Vec::new() }, saved))
+            Ok((relation.id, Arc::new(rows)))
+        };
+        thread::scope(|scope| {
+            let readers =
+                Vec::from_iter((0..threads).map(|_| scope.spawn(|| Vec::from_iter(relations.try_iter().map(read)))));
+            readers.into_iter().flat_map(|reader| reader.join().expect("reading rows does not panic")).collect()
+        })
     }
 
     /// Takes the snapshot that it has loaded, once the dataflows have made what room they need.
@@ -198,7 +218,7 @@ impl Database {
 
     fn checkpoint_and_copy(&self, savepoint: Option<Box<Path>>, context: &Context) -> SqlResult<()> {
         let (reply, answer) = bounded(1);
-        self.tell(move |coordinator| coordinator.checkpoint(savepoint, Some(reply)));
+        self.tell(move |coordinator| coordinator.request_checkpoint(savepoint, reply));
         context.interrupt.wait(&answer, None)?.ok_or_else(shutting_down)?
     }
 }

@@ -74,6 +74,7 @@ impl Snapshot {
             if !removal.is_empty() {
                 rows.add(&removal);
                 self.rows.insert(id, Arc::new(rows));
+                self.forgot_at.insert(id, self.epoch);
             }
         }
     }
@@ -86,17 +87,6 @@ impl Snapshot {
         };
         let horizon = if watermark == i64::MAX { watermark } else { watermark.saturating_sub(clause.allowed_lateness) };
         Some(Watermark { watermark, horizon })
-    }
-
-    /// Whether the plan's result depends on which rows arrive in which epoch. Such a plan catches up in one
-    /// step at its creation, which replay can repeat exactly.
-    pub(super) fn depends_on_arrival(&self, plan: &Plan) -> bool {
-        plan.nodes.iter().any(|node| match &node.op {
-            Op::Emit(emit) => emit.delay.is_some(),
-            Op::Join(join) => join.lookup.is_some(),
-            Op::Scan(scan) => self.retained.contains(&scan.relation),
-            _ => false,
-        })
     }
 }
 

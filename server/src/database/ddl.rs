@@ -3,7 +3,6 @@
 mod peers;
 
 use millrace_connectors::{Inferred, infer_columns};
-use millrace_incremental::Delivery;
 use millrace_incremental::plan::Plan;
 use millrace_planner::catalog::{Definition, Kind, Options};
 use millrace_planner::statement::{Create, Statement};
@@ -11,7 +10,7 @@ use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::RowSet;
 
 use super::catalog::column_types;
-use super::{Context, Database, Notice, Transaction, sinks};
+use super::{Context, Database, Notice, Transaction};
 
 impl Database {
     pub fn infer_columns(&self, options: &Options) -> SqlResult<Inferred> {
@@ -57,15 +56,19 @@ impl Transaction {
 
     fn create(
         &self,
-        Create { mut definition, replaces, rows, .. }: Create,
+        Create { mut definition, replaces, rows, allows_loss }: Create,
         context: &Context,
     ) -> SqlResult<Option<u64>> {
         let database = &self.database;
         database.prepare_peer(&mut definition)?;
         match (&definition.kind, rows, replaces) {
-            (Kind::MaterializedView(view), ..) => self.maintain(&definition, &view.plan, Delivery::Collect, context)?,
+            (Kind::MaterializedView(view), _, Some(old)) => {
+                let old = self.snapshot.catalog.require(old)?.clone();
+                database.replace_maintained(old, (&definition, &view.plan), allows_loss, context)?;
+            }
+            (Kind::MaterializedView(view), ..) => self.maintain(&definition, &view.plan, context)?,
             (Kind::Sink(sink), ..) => {
-                self.maintain(&definition, &sink.plan, sinks::delivery(&definition), context)?;
+                self.maintain(&definition, &sink.plan, context)?;
                 database.adjust_sinks()?;
             }
             (Kind::Routine(_), ..) => {
@@ -79,8 +82,9 @@ impl Transaction {
         Ok(None)
     }
 
-    fn maintain(&self, definition: &Definition, plan: &Plan, delivery: Delivery, context: &Context) -> SqlResult<()> {
-        let (lease, contents) = self.database.backfill(plan, &definition.dependencies, delivery, context)?;
+    fn maintain(&self, definition: &Definition, plan: &Plan, context: &Context) -> SqlResult<()> {
+        let backfill = self.database.begin_backfill(plan, &definition.dependencies, Some(definition), context)?;
+        let (lease, contents) = backfill.run(context)?;
         let (id, definition) = (lease.id, definition.clone());
         self.database.ask_durably(move |coordinator| coordinator.create_maintained(id, definition, contents))
     }

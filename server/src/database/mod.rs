@@ -20,6 +20,8 @@ mod reads;
 mod rebuild;
 mod reconcile;
 mod record;
+mod reliance;
+mod replace;
 mod sessions;
 #[cfg(test)]
 mod simulation;
@@ -29,6 +31,7 @@ mod source;
 mod staged;
 mod system;
 mod transaction;
+mod vital_disk;
 pub mod write;
 
 use std::path::PathBuf;

@@ -86,6 +86,7 @@ impl Database {
             let portion: Vec<Changes> = batches.by_ref().take(PORTION_BATCHES).collect();
             progress.advance(&portion);
             rebuild.add(portion)?;
+            self.memory.relieve_rows(&mut rebuild.rows);
         }
         for _ in 0..MAX_ROUNDS {
             context.interrupt.check()?;

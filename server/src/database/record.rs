@@ -1,8 +1,11 @@
 //! An epoch's record in the log: a version, the length of a JSON header, the header, then tables' rows.
 
+use std::sync::Arc;
+
 use millrace_incremental::Epoch;
 use millrace_incremental::plan::RelationId;
 use millrace_incremental::source::{Extent, Rejected};
+use millrace_planner::catalog::Relation;
 use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::{Log, LogPosition};
 use serde::{Deserialize, Serialize};
@@ -27,6 +30,17 @@ pub struct Record {
     /// A source or a sink, and whether it is paused from now on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pause: Option<(RelationId, bool)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backfill: Option<BackfillRecord>,
+}
+
+/// Brackets a backfill whose result depends on the epoch that it starts from.
+#[derive(Serialize, Deserialize)]
+pub enum BackfillRecord {
+    /// The id is the dataflow's. If it is given up, nothing says so.
+    Begin(Arc<Relation>),
+    /// The record's change to the catalog takes over this dataflow.
+    End(RelationId),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -41,6 +41,8 @@ pub struct Snapshot {
     pub(super) tables: OrdMap<RelationId, TableState>,
     /// The tables that have a retention.
     pub(super) retained: OrdSet<RelationId>,
+    /// The last epoch in which a table or a source lost old rows without retracting them.
+    pub(super) forgot_at: OrdMap<RelationId, Epoch>,
     pub(super) sources: OrdMap<RelationId, Arc<SourceState>>,
     pub(super) rejected: OrdMap<RelationId, Vector<Arc<Rejected>>>,
     /// The views and sinks that hold state, each with the epoch that created its dataflow.
@@ -84,6 +86,7 @@ impl Snapshot {
             histories: OrdMap::new(),
             tables: OrdMap::new(),
             retained: OrdSet::new(),
+            forgot_at: OrdMap::new(),
             sources: OrdMap::new(),
             rejected: OrdMap::new(),
             errors: OrdMap::new(),
@@ -337,6 +340,7 @@ impl Snapshot {
         self.histories.remove(&id);
         self.tables.remove(&id);
         self.retained.remove(&id);
+        self.forgot_at.remove(&id);
         self.sources.remove(&id);
         self.rejected.remove(&id);
         self.dataflows.remove(&id);

@@ -22,7 +22,8 @@ pub struct FakeDisk(Arc<Mutex<State>>);
 pub struct Faults {
     /// How many bytes all files together may hold.
     pub capacity: Option<usize>,
-    pub syncs_fail: bool,
+    /// Syncs of files whose names end with this fail.
+    pub failing_syncs: Option<&'static str>,
     /// Syncs of files whose names end with this do nothing, as if the call were missing. The folder is `/`.
     pub skipped_syncs: Option<&'static str>,
 }
@@ -87,7 +88,7 @@ impl State {
     }
 
     fn should_sync(&self, name: &str) -> io::Result<bool> {
-        if self.faults.syncs_fail {
+        if self.faults.failing_syncs.is_some_and(|suffix| name.ends_with(suffix)) {
             return Err(io::Error::other("the sync failed"));
         }
         Ok(self.faults.skipped_syncs.is_none_or(|suffix| !name.ends_with(suffix)))

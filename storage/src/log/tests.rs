@@ -90,7 +90,7 @@ fn one_sync_covers_all_that_was_written_and_a_failure_is_final() {
     let (mut log, _) = open(&disk).unwrap();
     let [first, second] = [b"1", b"2"].map(|record| log.append(&[record]).unwrap());
     first.sync().unwrap();
-    disk.set_faults(Faults { syncs_fail: true, ..Faults::default() });
+    disk.set_faults(Faults { failing_syncs: Some(""), ..Faults::default() });
     second.sync().unwrap();
     let third = log.append(&[b"3"]).unwrap();
     assert_eq!(third.sync().unwrap_err().state, SqlState::IoError);

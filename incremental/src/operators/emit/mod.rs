@@ -157,6 +157,14 @@ impl Operator for Panes {
     }
 
     fn advance(&mut self, times: &Times, output: &mut dyn Output) -> Option<i64> {
+        if times.clock == Times::STILL && self.spec.delay.is_some() {
+            // Rows are only gathered, so that they all count as arriving when the clock starts.
+            if self.changed.len() > self.changed.capacity() / 4 * 3 {
+                self.changed.sort_unstable();
+                self.changed.dedup();
+            }
+            return None;
+        }
         let mut out = Vec::new();
         self.take_in(times.clock, &mut out);
         if let Some(gate) = &self.gate {

@@ -70,6 +70,7 @@ impl Schedule {
         let is_final = !self.allows_lateness && clause.is_some_and(|emit| emit.after_watermark && emit.delay.is_none());
         let derivation =
             Derivation { stored: &self.stored, state_ttl: self.state_ttl, is_utc: plan.time_zone == "UTC" };
+        plan.has_state_ttl = self.state_ttl.is_some();
         let looked_up = looked_up(plan);
         let mut known: Vec<Known> = Vec::new();
         for (node, is_looked_up) in plan.nodes.iter_mut().zip(looked_up) {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use millrace_batch::Batches;
 use millrace_incremental::plan::{Changelog, Pane, RelationId};
-use millrace_incremental::{Changes, Delivery, Epoch};
+use millrace_incremental::{Changes, Epoch};
 use millrace_planner::statement::{Subscribe, SubscribeTarget};
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
 use millrace_storage::RowSet;
@@ -82,7 +82,7 @@ impl Database {
             }
             SubscribeTarget::Plan { plan, dependencies } => {
                 let (feed, queue) = Queue::open(QUERY_BACKLOG_BYTES);
-                let (lease, contents) = self.backfill(plan, dependencies, Delivery::Collect, context)?;
+                let (lease, contents) = self.begin_backfill(plan, dependencies, None, context)?.run(context)?;
                 let (id, with_snapshot) = (lease.id, subscribe.snapshot);
                 self.ask_durably(move |coordinator| coordinator.subscribe_query(id, contents, feed, with_snapshot))?;
                 let watched = dependencies.iter().copied().chain([id]).collect();

@@ -1,16 +1,17 @@
 //! When to take a checkpoint, and freezing the database for it. The writing holds up no epoch.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::Path;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Sender, unbounded};
 use millrace_incremental::Epoch;
-use millrace_scalar::SqlResult;
+use millrace_incremental::plan::RelationId;
+use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::{Coordinator, Reply, Request, spawn_vital};
-use crate::database::catalog::maintained_plan;
+use crate::database::catalog::{describe, maintained_plan};
 use crate::database::checkpointer::{Checkpointer, Frozen, Summary};
 use crate::database::clock::follows_clock;
 use crate::database::source::SourceStatus;
@@ -38,6 +39,10 @@ pub struct Checkpointing {
     /// One interval after the first change that no checkpoint covers.
     next: Option<Instant>,
     finished: VecDeque<Summary>,
+    /// The requests that wait for a backfill which needs the log.
+    postponed: Vec<(Option<Box<Path>>, Reply<()>)>,
+    /// The views and sinks whose input was out of reach at the start. Only the log can bring them back.
+    pub stranded: BTreeSet<RelationId>,
 }
 
 impl Checkpointing {
@@ -71,11 +76,9 @@ impl Checkpointing {
             holds_memory: covered > 0,
             next: None,
             finished: VecDeque::new(),
+            postponed: Vec::new(),
+            stranded: BTreeSet::new(),
         })
-    }
-
-    pub fn due(&self) -> Option<Instant> {
-        self.next.filter(|_| self.under_way == 0)
     }
 
     /// Waits for the checkpoints under way.
@@ -86,7 +89,30 @@ impl Checkpointing {
 }
 
 impl Coordinator {
-    pub fn checkpoint(&mut self, savepoint: Option<Box<Path>>, reply: Option<Reply<()>>) {
+    pub fn request_checkpoint(&mut self, savepoint: Option<Box<Path>>, reply: Reply<()>) {
+        if let Some(stranded) = self.stranded() {
+            let message = format!("cannot take a checkpoint while the input of {stranded} is out of reach");
+            let error = SqlError::new(SqlState::ObjectNotInPrerequisiteState, message)
+                .hint("Bring the input back and restart the server, or drop the views and sinks that are affected.");
+            self.answer(reply, Err(error));
+        } else if self.dataflows.latecomers.need_the_log() {
+            self.checkpointing.postponed.push((savepoint, reply));
+        } else {
+            self.checkpoint(savepoint, Some(reply));
+        }
+    }
+
+    pub(super) fn checkpoint_due(&self) -> Option<Instant> {
+        let is_free = self.checkpointing.under_way == 0 && !self.dataflows.latecomers.need_the_log();
+        self.checkpointing.next.filter(|_| is_free && self.stranded().is_none())
+    }
+
+    fn stranded(&self) -> Option<String> {
+        let id = self.checkpointing.stranded.iter().find(|id| self.head.failures.contains_key(id))?;
+        self.head.catalog.get(*id).map(|relation| describe(relation))
+    }
+
+    fn checkpoint(&mut self, savepoint: Option<Box<Path>>, reply: Option<Reply<()>>) {
         self.checkpointing.under_way += 1;
         match self.freeze() {
             Ok(frozen) => {
@@ -110,11 +136,14 @@ impl Coordinator {
     }
 
     pub(super) fn checkpoint_if_due(&mut self) {
+        for (savepoint, reply) in std::mem::take(&mut self.checkpointing.postponed) {
+            self.request_checkpoint(savepoint, reply);
+        }
         let checkpointing = &mut self.checkpointing;
         if checkpointing.next.is_none() && checkpointing.covered < self.head.epoch {
             checkpointing.next = Instant::now().checked_add(checkpointing.interval);
         }
-        if checkpointing.due().is_some_and(|due| Instant::now() >= due) {
+        if self.checkpoint_due().is_some_and(|due| Instant::now() >= due) {
             self.checkpoint(None, None);
         }
     }

@@ -3,22 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use millrace_incremental::plan::{Plan, RelationId};
-use millrace_incremental::{Changes, Delivery, Input, Outcome, StateSize, Times};
-use millrace_scalar::{SqlError, SqlResult, SqlState};
+use millrace_incremental::{Changes, Input, Outcome, StateSize, Times};
+use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::RowSet;
 
 use super::Coordinator;
+use super::latecomers::Latecomers;
 use crate::database::Snapshot;
-use crate::database::backfill::{Contents, Reads, history, reads};
-use crate::database::catalog::{concurrently_dropped, maintained_plan};
+use crate::database::backfill::{Contents, Reads, reads};
+use crate::database::catalog::maintained_plan;
 use crate::database::changelog::Feed;
 
 struct Dataflow {
     reads: Reads,
     /// No rows, of the result's types.
     shape: RowSet,
-    /// Kept until it has caught up.
-    plan: Option<Plan>,
     /// Whether the engine has let it go, because it can never change again.
     is_retired: bool,
 }
@@ -28,10 +27,9 @@ pub struct Dataflows {
     all: BTreeMap<RelationId, Dataflow>,
     /// For each relation that is scanned, by whom, and which columns in all.
     readers: BTreeMap<RelationId, (BTreeSet<RelationId>, Vec<bool>)>,
-    /// For each dataflow that is catching up, the changes since its snapshot.
-    missed: BTreeMap<RelationId, BTreeMap<RelationId, Vec<Changes>>>,
-    /// What each dataflow that is not in the catalog depends on.
-    leased: BTreeMap<RelationId, Vec<RelationId>>,
+    pub latecomers: Latecomers,
+    /// Each dataflow that is not in the catalog, with its plan and what it depends on.
+    leased: BTreeMap<RelationId, (Plan, Vec<RelationId>)>,
 }
 
 impl Dataflows {
@@ -42,7 +40,7 @@ impl Dataflows {
 
     /// Whether a dataflow that has caught up reads the relation.
     pub fn is_awaited(&self, relation: RelationId) -> bool {
-        self.readers.get(&relation).is_some_and(|(readers, _)| readers.iter().any(|id| !self.missed.contains_key(id)))
+        self.readers.get(&relation).is_some_and(|(readers, _)| readers.iter().any(|id| !self.latecomers.contains(*id)))
     }
 
     pub fn readers_of(&self, relation: RelationId) -> Vec<RelationId> {
@@ -59,6 +57,28 @@ impl Dataflows {
         }
     }
 
+    pub fn lease(&mut self, id: RelationId, plan: &Plan, reads: Reads, dependencies: Vec<RelationId>) {
+        self.insert(id, plan, reads);
+        self.leased.insert(id, (plan.clone(), dependencies));
+    }
+
+    /// Of a dataflow that is not in the catalog.
+    pub fn dependencies(&self, id: RelationId) -> &[RelationId] {
+        &self.leased[&id].1
+    }
+
+    pub fn leased_plans(&self) -> impl Iterator<Item = (RelationId, &Plan)> {
+        self.leased.iter().map(|(&id, (plan, _))| (id, plan))
+    }
+
+    /// Has a leased dataflow stand for the view from now on.
+    pub fn take_over(&mut self, view: RelationId, dataflow: RelationId) {
+        let (plan, reads) = (self.leased[&dataflow].0.clone(), self.all[&dataflow].reads.clone());
+        self.remove(view);
+        self.remove(dataflow);
+        self.insert(view, &plan, reads);
+    }
+
     fn insert(&mut self, id: RelationId, plan: &Plan, reads: Reads) -> &mut Dataflow {
         for (&relation, columns) in &reads {
             let (readers, wanted) = self.readers.entry(relation).or_insert_with(|| (BTreeSet::new(), columns.clone()));
@@ -66,12 +86,12 @@ impl Dataflows {
             wanted.iter_mut().zip(columns).for_each(|(wanted, read)| *wanted |= read);
         }
         let shape = RowSet::new(plan.result().types.clone());
-        self.all.entry(id).or_insert(Dataflow { reads, shape, plan: None, is_retired: false })
+        self.all.entry(id).or_insert(Dataflow { reads, shape, is_retired: false })
     }
 
     /// Gives the relations that it read.
     fn remove(&mut self, id: RelationId) -> Option<Vec<RelationId>> {
-        self.missed.remove(&id);
+        self.latecomers.remove(id);
         self.leased.remove(&id);
         let scanned: Vec<RelationId> = self.all.remove(&id)?.reads.into_keys().collect();
         for relation in &scanned {
@@ -86,44 +106,9 @@ impl Dataflows {
         }
         Some(scanned)
     }
-
-    fn keep_for_latecomers(&mut self, relation: RelationId, changes: &[Changes]) {
-        for (id, missed) in &mut self.missed {
-            if self.all[id].reads.contains_key(&relation) {
-                missed.entry(relation).or_default().extend_from_slice(changes);
-            }
-        }
-    }
 }
 
 impl Coordinator {
-    /// Starts a dataflow that is not in the catalog, and gives the snapshot that it has to catch up with.
-    pub fn create_dataflow(
-        &mut self,
-        plan: &Plan,
-        dependencies: Vec<RelationId>,
-        delivery: Delivery,
-    ) -> SqlResult<(RelationId, Snapshot)> {
-        dependencies.iter().try_for_each(|&id| self.head.catalog.require(id).map(drop))?;
-        // Nothing would keep a relation that is no longer upstream from being dropped under the dataflow.
-        let upstream = self.head.catalog.upstream(&dependencies);
-        if plan.scans().any(|scan| !upstream.contains(&scan.relation)) {
-            let message = "a view that the statement uses has been replaced";
-            return Err(SqlError::new(SqlState::ObjectNotInPrerequisiteState, message).hint("Run it again."));
-        }
-        self.head.check_failures(&dependencies)?;
-        let id = self.allocate_id();
-        self.build_dataflow(id, plan, dependencies, delivery)?;
-        self.adjust_sources(self.scanned_by(id));
-        Ok((id, self.head.clone()))
-    }
-
-    /// Time stands still until the dataflow has all its rows, or they would come too late.
-    pub fn catch_up(&mut self, id: RelationId, inputs: Vec<Input>) -> SqlResult<Outcome> {
-        self.dataflows.all.get(&id).ok_or_else(concurrently_dropped)?;
-        Ok(self.engine.catch_up(id, inputs, Times::default()))
-    }
-
     pub fn release(&mut self, id: RelationId) {
         if self.dataflows.leased.contains_key(&id) {
             self.remove_dataflow(id);
@@ -148,7 +133,7 @@ impl Coordinator {
         with_snapshot: bool,
     ) -> SqlResult<()> {
         self.finish_catching_up(id, &mut contents)?;
-        self.head.check_readable(&self.dataflows.leased[&id])?;
+        self.head.check_readable(self.dataflows.dependencies(id))?;
         self.attach(id);
         self.adjust_sources(self.scanned_by(id));
         self.head.count_errors(id, contents.errors);
@@ -165,21 +150,6 @@ impl Coordinator {
 
     pub fn state_sizes(&self) -> Vec<StateSize> {
         self.engine.state_sizes()
-    }
-
-    pub(super) fn build_dataflow(
-        &mut self,
-        id: RelationId,
-        plan: &Plan,
-        dependencies: Vec<RelationId>,
-        delivery: Delivery,
-    ) -> SqlResult<()> {
-        let reads = reads(plan, &self.head)?;
-        self.engine.create(id, plan, delivery)?;
-        self.dataflows.insert(id, plan, reads).plan = Some(plan.clone());
-        self.dataflows.missed.insert(id, BTreeMap::new());
-        self.dataflows.leased.insert(id, dependencies);
-        Ok(())
     }
 
     /// Notes the checkpoint's views and sinks, whose state the engine has already.
@@ -204,25 +174,8 @@ impl Coordinator {
         self.dataflows.all[&id].reads.keys().copied().collect()
     }
 
-    /// Feeds a dataflow the epochs that it has missed and the present time, so that it can be attached before the next.
-    pub(super) fn finish_catching_up(&mut self, id: RelationId, contents: &mut Contents) -> SqlResult<()> {
-        let missed = std::mem::take(self.dataflows.missed.get_mut(&id).ok_or_else(concurrently_dropped)?);
-        self.head.check_failures(&self.dataflows.leased[&id])?;
-        let dataflow = self.dataflows.all.get_mut(&id).ok_or_else(concurrently_dropped)?;
-        let plan = dataflow.plan.take().ok_or_else(|| SqlError::internal("the dataflow has caught up already"))?;
-        let inputs = if self.head.depends_on_arrival(&plan) {
-            let history = history(&self.head, &dataflow.reads, &self.files, &self.engine.pool())?.into_iter();
-            let whole =
-                history.map(|(relation, batches)| Ok(Input { relation, changes: batches.collect::<SqlResult<_>>()? }));
-            whole.collect::<SqlResult<_>>()?
-        } else {
-            missed.into_iter().map(|(relation, changes)| Input { relation, changes }).collect()
-        };
-        contents.absorb(self.engine.catch_up(id, inputs, self.head.times(plan.watched())))
-    }
-
     pub(super) fn attach(&mut self, id: RelationId) {
-        self.dataflows.missed.remove(&id);
+        self.dataflows.latecomers.remove(id);
         self.engine.attach(id);
     }
 
@@ -239,7 +192,7 @@ impl Coordinator {
 
     pub(super) fn step(&mut self, inputs: Vec<Input>, times: Times) {
         self.head.drop_expired_rows();
-        inputs.iter().for_each(|input| self.dataflows.keep_for_latecomers(input.relation, &input.changes));
+        inputs.iter().for_each(|input| self.dataflows.latecomers.keep(self.head.epoch, input.relation, &input.changes));
         let (mut failures, mut erring) = (Vec::new(), Vec::new());
         let mut outputs = BTreeMap::new();
         for Outcome { relation, changes, errors, failure, .. } in self.engine.step(inputs, times) {
@@ -250,7 +203,7 @@ impl Coordinator {
             if let Some(error) = failure {
                 failures.push((relation, error));
             } else if !changes.is_empty() {
-                self.dataflows.keep_for_latecomers(relation, &changes);
+                self.dataflows.latecomers.keep(self.head.epoch, relation, &changes);
                 outputs.insert(relation, self.store(relation, &changes));
             }
         }
@@ -292,7 +245,7 @@ impl Coordinator {
     /// The relations, and every relation or subscribed query that is built on them.
     pub(super) fn affected_by(&self, roots: &[RelationId]) -> BTreeSet<RelationId> {
         let mut affected = self.head.catalog.downstream(roots);
-        for (&id, dependencies) in &self.dataflows.leased {
+        for (&id, (_, dependencies)) in &self.dataflows.leased {
             if dependencies.iter().any(|dependency| affected.contains(dependency)) {
                 affected.insert(id);
             }

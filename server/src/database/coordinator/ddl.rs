@@ -52,8 +52,8 @@ impl Coordinator {
         mut contents: Contents,
     ) -> SqlResult<()> {
         self.check_creatable(&definition)?;
-        self.finish_catching_up(id, &mut contents)?;
-        self.change_catalog(vec![creation(id, definition)])?;
+        let backfill = self.finish_catching_up(id, &mut contents)?;
+        self.open_epoch(Record { catalog: vec![creation(id, definition)], backfill, ..Record::default() }, &[])?;
         self.adopt(id, contents);
         self.adjust_sources(self.scanned_by(id));
         Ok(())
@@ -63,12 +63,7 @@ impl Coordinator {
         let (catalog, name) = (&self.head.catalog, &definition.name);
         catalog.require(id)?;
         self.check_needs(&definition)?;
-        if catalog.upstream(&definition.dependencies).contains(&id) {
-            return Err(SqlError::new(
-                SqlState::InvalidObjectDefinition,
-                format!("view {name} would depend on itself"),
-            ));
-        }
+        self.check_acyclic(id, &definition)?;
         let mut downstream = catalog.downstream(&[id]).into_iter().filter_map(|id| catalog.get(id));
         if let Some(running) = downstream.find(|relation| maintained_plan(relation).is_some()) {
             let message = format!("cannot replace view {name} because other objects depend on it");
@@ -190,6 +185,14 @@ impl Coordinator {
             return Err(SqlError::new(SqlState::DuplicateTable, format!("relation \"{name}\" already exists")));
         }
         self.check_needs(definition)
+    }
+
+    pub(super) fn check_acyclic(&self, view: RelationId, new: &Definition) -> SqlResult<()> {
+        if self.head.catalog.upstream(&new.dependencies).contains(&view) {
+            let message = format!("{} would depend on itself", describe(new));
+            return Err(SqlError::new(SqlState::InvalidObjectDefinition, message));
+        }
+        Ok(())
     }
 
     pub(super) fn check_needs(&self, definition: &Definition) -> SqlResult<()> {

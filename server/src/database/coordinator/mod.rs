@@ -11,9 +11,11 @@ mod dataflows;
 mod ddl;
 mod epoch;
 mod history;
+mod latecomers;
 mod pacing;
 mod publisher;
 mod recovery;
+mod replace;
 mod replay;
 mod routines;
 mod sinks;
@@ -124,7 +126,7 @@ impl Coordinator {
         while !stopping {
             let seal_at = (may_seal && !self.log.is_sealed()).then(|| Instant::now() + SEAL_DELAY);
             let deadlines =
-                [self.pacing_due(), self.sources.stalled_until(), self.alarm_due(), self.checkpointing.due(), seal_at];
+                [self.pacing_due(), self.sources.stalled_until(), self.alarm_due(), self.checkpoint_due(), seal_at];
             let first = match deadlines.into_iter().flatten().min() {
                 Some(deadline) => inbox.recv_deadline(deadline).ok(),
                 None => inbox.recv().ok(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::thread;
 use std::time::Instant;
 
 use crossbeam_channel::Sender;
@@ -14,27 +15,43 @@ use millrace_storage::{CatalogStore, Checkpoints, DataDirectory, Log};
 
 use super::checkpoint::Checkpointing;
 use super::publisher::Publisher;
+use super::replay::Origins;
 use super::{Coordinator, Request};
 use crate::database::catalog::maintained_plan;
 use crate::database::checkpointer::{Checkpointer, Saved};
 use crate::database::memory::MemoryLimit;
+use crate::database::vital_disk::VitalDisk;
 use crate::database::{Config, Snapshot};
 
 impl Coordinator {
-    /// `disk` stands in for the data directory's files, if it is given.
+    /// `disk` stands in for the files of the data directory and of sinks, if it is given.
     pub(super) fn recover(config: &Config, disk: Option<Arc<dyn Disk>>, requests: Sender<Request>) -> SqlResult<Self> {
         let started = Instant::now();
         let directory = DataDirectory::lock(&config.data_dir)?;
-        let disk = disk.unwrap_or_else(|| directory.disk());
+        let mut files = FileAccess::new(&config.file_roots, directory.path())?;
+        files.sink_disk.clone_from(&disk);
+        let disk: Arc<dyn Disk> = Arc::new(VitalDisk(disk.unwrap_or_else(|| directory.disk())));
         if let Some(savepoint) = &config.restore {
             Checkpoints::restore(&Folder(savepoint.clone()), &*disk)?;
         }
         let mut memory = MemoryLimit::new(config.memory_limit, directory.path());
-        let (mut checkpointer, Saved { next_id, snapshot: mut head, .. }) = Checkpointer::open(disk.clone(), &memory)?;
+        let (mut checkpointer, Saved { next_id, snapshot: mut head, .. }) = Checkpointer::open(disk.clone())?;
         let (log, records) = Log::open(disk.clone(), checkpointer.first_log())?;
         forget_what_has_passed(&mut head);
         let mut engine = Engine::start(config.workers);
-        restore_state(&mut engine, &mut head, &checkpointer, &mut memory)?;
+        if config.memory_limit.is_some() {
+            // What is spilled is chosen among all that is loaded, so one thing is loaded at a time.
+            head.rows.extend(checkpointer.read_rows(&head, &memory, 1)?);
+            restore_state(&mut engine, &mut head, &checkpointer, &mut memory)?;
+        } else {
+            let (saved, unlimited) = (head.clone(), memory.clone());
+            let rows = thread::scope(|scope| {
+                let rows = scope.spawn(|| checkpointer.read_rows(&saved, &unlimited, config.workers));
+                restore_state(&mut engine, &mut head, &checkpointer, &mut memory)?;
+                rows.join().expect("reading rows does not panic")
+            });
+            head.rows.extend(rows?);
+        }
         checkpointer.start_from(&head);
         let checkpoint = head.epoch;
         let mut coordinator = Self {
@@ -45,7 +62,7 @@ impl Coordinator {
                 requests.clone(),
             )?,
             publisher: Publisher::start(head.clone())?,
-            files: Arc::new(FileAccess::new(&config.file_roots, directory.path())?),
+            files: Arc::new(files),
             clock: config.clock,
             is_replaying: true,
             catalog_store: None,
@@ -63,7 +80,9 @@ impl Coordinator {
             directory,
         };
         coordinator.register_restored_dataflows()?;
-        records.visit(|record| coordinator.replay(record))?;
+        let mut origins = Origins::new();
+        records.visit(|record| coordinator.replay(record, &mut origins))?;
+        origins.into_keys().for_each(|unfinished| coordinator.release(unfinished));
         coordinator.go_live()?;
         tracing::info!(checkpoint, epoch = coordinator.head.epoch, elapsed = ?started.elapsed(), "recovered");
         Ok(coordinator)
