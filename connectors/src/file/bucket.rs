@@ -30,13 +30,13 @@ impl Bucket {
     pub const OPTIONS: [&str; 6] =
         ["endpoint", "region", "access_key_id", "secret_access_key", "session_token", "credentials"];
 
-    pub fn is_url(path: &str) -> bool {
-        path.starts_with(SCHEME)
-    }
-
-    /// The bucket of `s3://bucket/key`, and the key. It makes no request.
-    pub fn new<'a>(url: &'a str, options: Options) -> SqlResult<(Self, &'a str)> {
-        let rest = url.strip_prefix(SCHEME).unwrap_or_default();
+    /// The bucket of `s3://bucket/key`, and the key; `None` for a path on disk. It makes no request.
+    pub fn of_path<'a>(path: &'a str, options: Options) -> SqlResult<Option<(Self, &'a str)>> {
+        let rest = match path.strip_prefix(SCHEME) {
+            Some(rest) => rest,
+            None if path.contains("://") => return Err(SqlError::unsupported("a path can be no URL other than s3://")),
+            None => return Ok(None),
+        };
         let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)) {
             return Err(invalid("the path does not name a bucket").hint("Write it as s3://bucket/folder."));
@@ -44,7 +44,7 @@ impl Bucket {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
         let store = configure(options, &variable)?.with_bucket_name(name).build();
         let store = store.map_err(|error| invalid(format!("cannot use bucket \"{name}\": {error}")))?;
-        Ok((Self { store: Arc::new(store), root: format!("{SCHEME}{name}/") }, key))
+        Ok(Some((Self { store: Arc::new(store), root: format!("{SCHEME}{name}/") }, key)))
     }
 
     pub fn url(&self, key: &str) -> String {

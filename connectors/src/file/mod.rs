@@ -47,10 +47,10 @@ enum Location {
 
 impl Location {
     fn new(options: Options, access: &FileAccess) -> SqlResult<Self> {
-        match options.require("path", "events/*.json")? {
-            url if Bucket::is_url(url) => Objects::new(url, options).map(Self::Bucket),
-            url if url.contains("://") => Err(SqlError::unsupported("the only URLs that a path can be are s3:// ones")),
-            path => Files::new(path, access).map(Self::Disk),
+        let path = options.require("path", "events/*.json")?;
+        match Bucket::of_path(path, options)? {
+            Some((bucket, key)) => Objects::new(bucket, key, options).map(Self::Bucket),
+            None => Files::new(path, access).map(Self::Disk),
         }
     }
 

@@ -40,12 +40,11 @@ struct Block {
 }
 
 impl Objects {
-    pub fn new(url: &str, options: Options) -> SqlResult<Self> {
-        let (bucket, key) = Bucket::new(url, options)?;
+    pub fn new(bucket: Bucket, key: &str, options: Options) -> SqlResult<Self> {
         let (base, pattern) = split_glob(key)?;
         let base = bucket.url(&base.to_string_lossy());
         bucket.key(&base)?;
-        let poll_interval = DEFAULT_POLL_INTERVAL;
+        let poll_interval = options.duration("poll_interval")?.unwrap_or(DEFAULT_POLL_INTERVAL);
         let poll_interval = poll_interval.max(Duration::from_millis(10));
         Ok(Self { bucket, base, pattern, poll_interval, last_block: Mutex::default() })
     }

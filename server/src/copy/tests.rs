@@ -29,7 +29,7 @@ fn columns() -> Vec<Column> {
 
 fn decode_in_pieces(options: &CopyOptions, data: &[u8], piece: usize) -> SqlResult<Vec<Vec<Datum>>> {
     let env = Env::default();
-    let mut decoder = Decoder::new("t", columns(), options, &env);
+    let mut decoder = Decoder::new("t", columns(), options, &env)?;
     data.chunks(piece).try_for_each(|piece| decoder.push(piece))?;
     decoder.finish()?;
     Ok(decoder.take_batches().iter().flat_map(Changes::to_rows).map(|(row, _)| row).collect())
@@ -90,9 +90,31 @@ fn a_file_of_another_shape_gets_a_hint() {
     let hint = |data: &str| decode_in_pieces(&csv, data.as_bytes(), 1).unwrap_err().hint.clone().unwrap_or_default();
     assert_eq!(hint("a;b\n1;2\n"), "The line would fit with DELIMITER ';'.");
     assert!(hint("a,b\n1,2\n\n").starts_with("The line is blank"));
-    let mut decoder = Decoder::new("t", columns(), &csv, &env);
+    let mut decoder = Decoder::new("t", columns(), &csv, &env).unwrap();
     decoder.push(b"B,a\n").unwrap();
-    assert!(decoder.warning.unwrap().hint.as_ref().unwrap().ends_with("(b, a)."));
+    assert!(decoder.warnings[0].hint.as_ref().unwrap().ends_with("(b, a)."));
+}
+
+#[test]
+fn a_file_with_a_header_is_read_as_people_save_it() {
+    let csv = CopyOptions { header: CopyHeader::Present, detects: true, ..options(CopyFormat::Csv) };
+    let utf16: Vec<u8> = "\u{feff}a\tb\r\né\tx, y\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let files: [&[u8]; 8] = [
+        "\u{feff}A;B\r\n\r\né;x, y\r\n  \r\n".as_bytes(),
+        "Report,,\n,,\nb,unused,a\n\"x, y\",1,é\n".as_bytes(),
+        "sep=|\na|b|\né|x, y|\n".as_bytes(),
+        "a, b\né, \"x, y\"\n".as_bytes(),
+        "first;second\né;\"x, y\"".as_bytes(),
+        "whatever\né,\"x, y\"\n\\.\n".as_bytes(),
+        b"a,b\r\xe9,\"x, y\"\r",
+        &utf16,
+    ];
+    for file in files {
+        assert_eq!(decode(&csv, file), "é|x, y", "{}", file.escape_ascii());
+    }
+    assert_eq!(decode(&csv, b"\x1f\x8b\x08"), "the data is compressed with gzip, not text ()");
+    let named = CopyOptions { encoding: Some("WIN1251".to_owned()), ..options(CopyFormat::Text) };
+    assert_eq!(decode(&named, b"\xdf\tb\n"), "Я|b");
 }
 
 #[test]

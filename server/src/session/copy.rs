@@ -17,7 +17,7 @@ impl Session {
         client: &mut impl Client,
     ) -> SqlResult<Outcome> {
         let columns = copy.columns.iter().map(|&index| copy.table.columns[index].clone()).collect();
-        let mut decoder = Decoder::new(&copy.table.name.name, columns, &copy.options, &context.env);
+        let mut decoder = Decoder::new(&copy.table.name.name, columns, &copy.options, &context.env)?;
         client.begin_copy_in(copy.options.format, copy.columns.len())?;
         let loaded = write::copy(self.open_transaction(), copy, context, |send| {
             loop {
@@ -26,7 +26,7 @@ impl Session {
                     Some(data) => decoder.push(data),
                     None => decoder.finish(),
                 };
-                if let Some(report) = decoder.warning.take() {
+                for report in decoder.warnings.drain(..) {
                     context.notify(Notice { severity: Severity::Warning, report });
                 }
                 if !decoder.take_batches().into_iter().all(send) || data.is_none() || decoded.is_err() {

@@ -67,7 +67,7 @@ fn a_bad_line_is_named_and_nothing_is_stored() {
         (&b"0,x,cheap"[..], "22P02 COPY t, line 5004, column price: \"cheap\""),
         (b"0,x,1000", "22003 COPY t, line 5004, column price: \"1000\""),
         (b"0,x", "22P04 COPY t, line 5004: \"0,x\""),
-        (b"0,\xe9,1", "22021 COPY t, line 5004"),
+        (b"0,\xc3\xa9\xe9,1", "22021 COPY t, line 5004"),
         (b"0,,1", "23502 COPY t, line 5004"),
         (b"4999,x,1", "23505 COPY t, line 5004"),
     ] {
@@ -89,4 +89,22 @@ fn a_client_may_give_up_or_go_on_sending_after_an_error() {
     raw.query("COPY t FROM STDIN (FORMAT binary)").send(b'd', b"1,x,1\n").send(b'c', b"");
     assert_eq!(raw.answers(), "G E(22P04) Z(I)");
     assert_eq!(raw.query("SELECT count(*) FROM t").answers(), "T D(0) C(SELECT 1) Z(I)");
+}
+
+#[test]
+fn an_ambiguous_value_needs_an_option_unless_the_options_are_postgresql_s() {
+    let server = Server::start(1);
+    let mut client = server.connect();
+    client.run("CREATE TABLE sales (day date, amount numeric(8,3))");
+    let mut load = |options: &str, rows: &str| {
+        let sql = format!("COPY sales FROM STDIN (FORMAT csv, HEADER{options})");
+        let loaded = copy_in(&mut client, &sql, format!("day;amount\n{rows}\n"));
+        loaded.map(|_| client.lines("DELETE FROM sales RETURNING day || ' ' || amount").concat())
+    };
+    assert_eq!(load("", "25/04/2024;1.234,5"), Ok("2024-04-25 1234.500".to_owned()));
+    assert_eq!(load("", "03/04/2024;1"), Err("22007 COPY sales, line 2, column day: \"03/04/2024\"".to_owned()));
+    assert_eq!(load("", "2024-04-03;1,234"), Err("22P02 COPY sales, line 2, column amount: \"1,234\"".to_owned()));
+    let settled = ", date_order 'dmy', decimal_separator ','";
+    assert_eq!(load(settled, "03/04/2024;1,234"), Ok("2024-04-03 1.234".to_owned()));
+    assert_eq!(load(", DELIMITER ';'", "03/04/2024;1.234"), Ok("2024-03-04 1.234".to_owned()));
 }

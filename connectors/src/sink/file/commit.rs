@@ -12,7 +12,7 @@ use millrace_storage::disk::{Disk, io_error};
 
 use crate::sink::Position;
 
-const MARKER: &str = "_millrace";
+pub(super) const MARKER: &str = "_millrace";
 /// The names of all that is not committed yet start with this.
 const PENDING: &str = ".millrace-";
 const NEXT_MARKER: &str = ".millrace-marker";

@@ -1,6 +1,7 @@
 //! The `file` sink: a folder of finished files, each of whole epochs.
 
 mod commit;
+mod objects;
 mod parquet;
 #[cfg(test)]
 mod tests;
@@ -17,9 +18,11 @@ use millrace_incremental::{Changes, Epoch};
 use millrace_scalar::{Column, Datum, Env, SqlError, SqlResult, SqlState, SqlType};
 use millrace_storage::disk::{Disk, DiskFile, Folder, io_error};
 pub(crate) use text::Csv;
+use objects::Prefix;
 
 use super::{Position, SinkWriter};
 use crate::FileAccess;
+use crate::bucket::Bucket;
 use crate::options::{Options, invalid_value};
 
 const OPTIONS: [&str; 5] = ["connector", "path", "format", "roll_size", "roll_interval"];
@@ -29,6 +32,8 @@ const DEFAULT_ROLL_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug)]
 pub struct FileSink {
     path: PathBuf,
+    /// If the path is a URL.
+    bucket: Option<Bucket>,
     format: Format,
     roll_bytes: u64,
     roll_interval: Duration,
@@ -50,8 +55,11 @@ impl FileSink {
             "parquet" => Format::Parquet,
             _ => return Err(invalid_value("format", name).hint("A sink's formats are json, csv and parquet.")),
         };
-        options
-            .allow_only(&[&OPTIONS[..], if matches!(format, Format::Csv(_)) { &Csv::OPTIONS } else { &[] }].concat())?;
+        let path = options.require("path", "out")?;
+        let bucket = Bucket::of_path(path, options)?.map(|(bucket, _)| bucket);
+        let mut known = [&OPTIONS[..], if matches!(format, Format::Csv(_)) { &Csv::OPTIONS } else { &[] }].concat();
+        known.extend(Bucket::OPTIONS.iter().filter(|_| bucket.is_some()));
+        options.allow_only(&known)?;
         let size = |text| {
             parse_size(text).ok_or_else(|| invalid_value("roll_size", text).hint("It takes a size, such as '64MB'."))
         };
@@ -60,7 +68,8 @@ impl FileSink {
             parse_duration(text).ok_or_else(|| invalid_value("roll_interval", text).hint(hint))
         };
         Ok(Self {
-            path: options.require("path", "out")?.into(),
+            path: path.into(),
+            bucket,
             format,
             roll_bytes: options.get("roll_size").map_or(Ok(DEFAULT_ROLL_BYTES), size)?,
             roll_interval: options.get("roll_interval").map_or(Ok(DEFAULT_ROLL_INTERVAL), interval)?,
@@ -68,8 +77,11 @@ impl FileSink {
     }
 
     pub(super) fn check_target(&self, files: &FileAccess) -> SqlResult<()> {
-        let (folder, _lock) = self.lock(files)?;
-        if Marker::read(&folder)?.is_none_or(|marker| marker.position.epoch == 0) {
+        let marker = match self.prefix()? {
+            Some(prefix) => Marker::read(&prefix)?,
+            None => self.lock(files).and_then(|(folder, _lock)| Marker::read(&folder))?,
+        };
+        if marker.is_none_or(|marker| marker.position.epoch == 0) {
             return Ok(());
         }
         let message = format!("folder \"{}\" holds the output of another sink", self.path.display());
@@ -79,6 +91,10 @@ impl FileSink {
     }
 
     pub(super) fn open(&self, columns: &[Column], files: &FileAccess) -> SqlResult<FileWriter> {
+        if let Some(prefix) = self.prefix()? {
+            prefix.take_over()?;
+            return self.open_on(Arc::new(prefix), columns);
+        }
         let (folder, lock) = self.lock(files)?;
         Ok(FileWriter { _lock: Some(lock), ..self.open_on(Arc::new(folder), columns)? })
     }
@@ -86,6 +102,10 @@ impl FileSink {
     fn open_on(&self, disk: Arc<dyn Disk>, columns: &[Column]) -> SqlResult<FileWriter> {
         let position = commit::recover(&*disk)?;
         Ok(FileWriter { sink: self.clone(), columns: columns.to_vec(), disk, position, part: None, _lock: None })
+    }
+
+    fn prefix(&self) -> SqlResult<Option<Prefix>> {
+        self.bucket.as_ref().map(|bucket| Prefix::open(bucket, &self.path.to_string_lossy())).transpose()
     }
 
     /// Keeps out other sinks, of this server or another, until the file is closed.

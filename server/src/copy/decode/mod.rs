@@ -1,13 +1,18 @@
 //! Turns the data of `COPY … FROM STDIN` into columns as it arrives.
 
+mod untidy;
+
 use bytes::Buf;
+use millrace_connectors::{Spelling, encoding_by_name, null_advice};
 use millrace_incremental::{BATCH_ROWS, Changes};
 use millrace_planner::statement::{CopyFormat, CopyHeader, CopyOptions};
 use millrace_scalar::{Column, ColumnBuilder, Env, SqlError, SqlResult, SqlState, binary, text};
 
-use super::fields::{Field, Fields};
+use super::fields::Fields;
+use super::header::Header;
 use super::lines::LineScanner;
-use super::{BINARY_SIGNATURE, END_MARKER, Quoting, bad_format};
+use super::transcode::Transcoder;
+use super::{BINARY_SIGNATURE, DELIMITERS, END_MARKER, Quoting, bad_format};
 
 const MAX_RECORD_BYTES: usize = 256 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -47,6 +52,7 @@ struct Target {
 
 #[derive(PartialEq)]
 enum Stage {
+    Detecting,
     Start,
     Rows,
     Ended,
@@ -56,6 +62,15 @@ pub(crate) struct Decoder<'a> {
     options: &'a CopyOptions,
     env: &'a Env,
     targets: Vec<Target>,
+    /// For each field of a record, the target that it fills.
+    field_targets: Vec<Option<usize>>,
+    delimiter: u8,
+    is_spaced: bool,
+    /// The header and the titles above it, while they are still to come.
+    leading_records: usize,
+    /// `None` where values are only ever literals.
+    spelling: Option<Spelling>,
+    transcoder: Option<Transcoder>,
     scanner: LineScanner,
     stage: Stage,
     /// The start of a record whose end has not arrived.
@@ -68,23 +83,32 @@ pub(crate) struct Decoder<'a> {
     batches: Vec<Changes>,
     origins: Origins,
     /// For the caller to take and pass on.
-    pub warning: Option<SqlError>,
+    pub warnings: Vec<SqlError>,
+    warned: Vec<String>,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(table: &str, columns: Vec<Column>, options: &'a CopyOptions, env: &'a Env) -> Self {
+    pub fn new(table: &str, columns: Vec<Column>, options: &'a CopyOptions, env: &'a Env) -> SqlResult<Self> {
         let target = |(index, column): (usize, Column)| Target {
             builder: ColumnBuilder::new(&column.ty),
             force_null: options.force_null.contains(&index),
             force_not_null: options.force_not_null.contains(&index),
             column,
         };
-        Self {
+        let is_spelled = options.detects || !options.spelling.is_empty();
+        let encoding = options.encoding.as_deref().map(encoding_by_name).transpose()?;
+        Ok(Self {
             options,
             env,
+            field_targets: (0..columns.len()).map(Some).collect(),
+            delimiter: options.delimiter,
+            is_spaced: false,
+            leading_records: usize::from(options.header != CopyHeader::Absent),
+            spelling: is_spelled.then(|| Spelling::new(&options.spelling)).transpose()?,
+            transcoder: encoding.filter(|&encoding| encoding != encoding_rs::UTF_8).map(Transcoder::new),
             targets: columns.into_iter().enumerate().map(target).collect(),
             scanner: LineScanner::new(Quoting::of(options)),
-            stage: Stage::Start,
+            stage: if options.detects { Stage::Detecting } else { Stage::Start },
             pending: Vec::new(),
             scratch: Vec::new(),
             line: 1,
@@ -92,16 +116,21 @@ impl<'a> Decoder<'a> {
             rows_in_batches: 0,
             batches: Vec::new(),
             origins: Origins { table: table.to_owned(), jumps: Vec::new() },
-            warning: None,
-        }
+            warnings: Vec::new(),
+            warned: Vec::new(),
+        })
     }
 
     pub fn push(&mut self, data: &[u8]) -> SqlResult<()> {
-        self.pending.extend_from_slice(data);
+        match &mut self.transcoder {
+            Some(transcoder) => transcoder.push(data, false, &mut self.pending),
+            None => self.pending.extend_from_slice(data),
+        }
         self.decode_pending(false)
     }
 
     pub fn finish(&mut self) -> SqlResult<()> {
+        self.transcoder.iter_mut().for_each(|transcoder| transcoder.push(&[], true, &mut self.pending));
         self.decode_pending(true).map(|()| self.finish_batch())
     }
 
@@ -115,6 +144,12 @@ impl<'a> Decoder<'a> {
     }
 
     fn decode_pending(&mut self, at_end: bool) -> SqlResult<()> {
+        if self.stage == Stage::Detecting {
+            if !self.detect(at_end)? {
+                return Ok(());
+            }
+            self.stage = Stage::Start;
+        }
         let mut pending = std::mem::take(&mut self.pending);
         let rest = match self.options.format {
             CopyFormat::Binary => self.decode_tuples(&pending, at_end),
@@ -143,15 +178,16 @@ impl<'a> Decoder<'a> {
             let record = &data[..line.len];
             if record == END_MARKER {
                 self.stage = Stage::Ended;
-            } else if self.line == 1 && self.options.header != CopyHeader::Absent {
-                self.read_header(text::from_utf8(record)?)?;
+            } else if self.leading_records > 0 {
+                self.leading_records -= 1;
+                self.text_of(record).and_then(|record| self.read_header(&record))?;
             } else {
-                let record = text::from_utf8(record)?;
-                self.decode_record(record).map_err(|error| self.diagnose(error, record))?;
+                let record = self.text_of(record)?;
+                self.decode_record(&record).map_err(|error| self.diagnose(error, &record))?;
             }
             self.line += 1 + memchr::memchr_iter(b'\n', record).count();
             data = &data[line.consumed..];
-            if self.stage == Stage::Rows {
+            if self.stage == Stage::Rows && self.leading_records == 0 {
                 data = self.decode_plain_lines(data)?;
             }
         }
@@ -182,32 +218,22 @@ impl<'a> Decoder<'a> {
         if record.trim().is_empty() {
             return error.hint("The line is blank, and COPY takes every line as a row.");
         }
-        match b",;\t|".iter().copied().find(fits).filter(|_| !fits(&self.options.delimiter)) {
+        match DELIMITERS.into_iter().find(fits).filter(|_| !fits(&self.delimiter)) {
             Some(b'\t') => error.hint("The line would fit with DELIMITER E'\\t'."),
             Some(other) => error.hint(format!("The line would fit with DELIMITER '{}'.", char::from(other))),
             None => error,
         }
     }
 
-    /// `COPY` ignores a header's names, which is a trap when they are the columns' in another order.
-    fn check_order(&mut self, fields: &[Field]) {
-        let names: Vec<String> = fields.iter().map(|field| field.raw.trim_matches(['"', ' ']).to_lowercase()).collect();
-        let columns: Vec<String> = self.targets.iter().map(|target| target.column.name.to_lowercase()).collect();
-        if names != columns && names.len() == columns.len() && columns.iter().all(|column| names.contains(column)) {
-            let warning = SqlError::new(SqlState::Warning, "the header line names the columns in another order")
-                .detail("Fields are matched to columns by position.")
-                .hint(format!("List the columns after the table's name: ({}).", names.join(", ")));
-            self.warning = Some(warning);
-        }
-    }
-
     fn read_header(&mut self, record: &str) -> SqlResult<()> {
         let quoting = Quoting::of(self.options);
-        let fields: Vec<_> = Fields::new(record, self.options.delimiter, quoting).collect();
-        if self.options.header != CopyHeader::Match {
-            self.check_order(&fields);
+        if self.options.detects {
+            return Ok(());
+        } else if self.options.header != CopyHeader::Match {
+            self.check_order(&Header::split(record, 0, self.delimiter, quoting));
             return Ok(());
         }
+        let fields: Vec<_> = Fields::new(record, self.delimiter, quoting).collect();
         let (got, expected) = (fields.len(), self.targets.len());
         if got != expected {
             return Err(bad_format(format!("wrong number of fields in header line: got {got}, expected {expected}")));
@@ -223,13 +249,23 @@ impl<'a> Decoder<'a> {
     }
 
     fn decode_record(&mut self, record: &str) -> SqlResult<()> {
+        if self.is_blank(record) {
+            return Ok(());
+        }
         let (quoting, null) = (Quoting::of(self.options), self.options.null.as_str());
-        let mut fields = Fields::new(record, self.options.delimiter, quoting);
+        let mut fields = Fields::new(record, self.delimiter, quoting);
         let place = || self.origins.describe_line(self.line);
         let malformed = |message: String| bad_format(message).context(format!("{}: {}", place(), excerpt(record)));
-        for Target { column, builder, force_null, force_not_null } in &mut self.targets {
+        for target in &self.field_targets {
+            let field = fields.next();
+            let Some(Target { column, builder, force_null, force_not_null }) = target.map(|at| &mut self.targets[at]) else {
+                continue;
+            };
             let name = &column.name;
-            let field = fields.next().ok_or_else(|| malformed(format!("missing data for column \"{name}\"")))?;
+            let mut field = field.ok_or_else(|| malformed(format!("missing data for column \"{name}\"")))?;
+            if self.is_spaced {
+                field.raw = field.raw.strip_prefix(' ').unwrap_or(field.raw);
+            }
             if field.raw == null && !*force_not_null {
                 builder.append_null();
                 continue;
@@ -237,7 +273,8 @@ impl<'a> Decoder<'a> {
             let value = field.value(quoting, &mut self.scratch)?;
             if *force_null && field.is_encoded && value == null {
                 builder.append_null();
-            } else if let Err(error) = builder.append_text(value, self.env) {
+            } else if let Err(error) = append(builder, value, column, self.spelling.as_ref(), self.env) {
+                let error = null_advice(value).map(|advice| format!("The value is not NULL; {advice}.")).into_iter().fold(error, SqlError::hint);
                 return Err(error.context(format!("{}, column {name}: {}", place(), excerpt(value))));
             }
         }
@@ -301,6 +338,15 @@ impl<'a> Decoder<'a> {
             self.batches.push(Changes::inserts(columns, len));
         }
     }
+}
+
+#[inline]
+fn append(builder: &mut ColumnBuilder, value: &str, column: &Column, spelling: Option<&Spelling>, env: &Env) -> SqlResult<()> {
+    let Some(spelling) = spelling else { return builder.append_text(value, env) };
+    if spelling.is_literal(value, &column.ty) && builder.append_text(value, env).is_ok() {
+        return Ok(());
+    }
+    spelling.parse(value, &column.ty, env).map(|value| builder.append_datum(&value))
 }
 
 fn within_limit(record_bytes: usize) -> SqlResult<usize> {
