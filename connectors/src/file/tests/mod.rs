@@ -1,3 +1,5 @@
+mod rotation;
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
@@ -176,7 +178,7 @@ fn the_waker_tells_of_changes_to_a_lone_file() {
     fixture.catch_up().unwrap();
     fixture.append("a.csv", "1,a\n");
     fixture.read_until(|fixture, _| fixture.rows == ["1|a"]).unwrap();
-    fixture.append("b.csv", "n,v\n1,a\n");
+    fixture.append("b.csv", "n,v\n2,b\n");
     fs::rename(fixture.path("b.csv"), fixture.path("a.csv")).unwrap();
     assert_eq!(fixture.read_until(|_, _| false).unwrap_err().message, "file \"in/a.csv\" was replaced");
 }
@@ -286,14 +288,13 @@ fn silent_files_are_left_out_and_then_the_watermark_follows_the_clock() {
 #[test]
 fn a_file_that_does_not_only_grow_fails_the_source() {
     type Change = fn(&Fixture);
-    let changes: [(&str, Change); 4] = [
+    let changes: [(&str, Change); 3] = [
         ("was truncated", |fixture| File::create(fixture.path("a.csv")).map(drop).unwrap()),
         ("was rewritten", |fixture| fs::write(fixture.path("a.csv"), "n,v\n9,z\n2,b\n").unwrap()),
         ("was replaced", |fixture| {
             fixture.append(".new", "n,v\n9,z\n");
             fs::rename(fixture.path(".new"), fixture.path("a.csv")).unwrap();
         }),
-        ("was renamed to \"in/b.csv\"", |fixture| fs::rename(fixture.path("a.csv"), fixture.path("b.csv")).unwrap()),
     ];
     for (what, change) in changes {
         let mut fixture = Fixture::new(SqlType::Text, &[]);
@@ -311,12 +312,11 @@ fn a_file_that_is_renamed_between_two_readers_is_not_read_again() {
     fixture.append("a.csv", "n,v\n1,a\n");
     fixture.catch_up().unwrap();
     fs::rename(fixture.path("a.csv"), fixture.path("b.csv")).unwrap();
-    assert_eq!(fixture.open(ALL).unwrap_err().message, "file \"in/a.csv\" was renamed to \"in/b.csv\"");
-
-    fs::write(fixture.path("b.csv"), "n,v\n2,b\n").unwrap();
+    fixture.append("b.csv", "2,b\n");
     fixture.open(ALL).unwrap();
     fixture.catch_up().unwrap();
     assert_eq!(fixture.rows, ["1|a", "2|b"]);
+    assert_eq!(fixture.replay().unwrap(), fixture.rows);
 }
 
 #[test]
