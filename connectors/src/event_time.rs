@@ -6,24 +6,10 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::{Array, ArrayRef, AsArray, TimestampMicrosecondArray};
-use millrace_incremental::source::Reason;
+use millrace_incremental::source::{Reason, Watermark};
 use millrace_scalar::{Datum, Env, Expr, SqlResult, SqlType, text};
-use serde::{Deserialize, Serialize};
 
 use crate::isolate::{Failures, IsolatingEvaluator};
-
-/// `WATERMARK FOR column [AS expr]`, where both are timestamps. Durations are in microseconds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Watermark {
-    pub column: usize,
-    pub expr: Option<Expr>,
-    /// How far a row may be behind the watermark.
-    pub allowed_lateness: i64,
-    /// How far a row may be ahead of the machine's clock.
-    pub max_lead: i64,
-    /// How long a partition is silent before it stops holding the watermark back.
-    pub idle_timeout: Option<i64>,
-}
 
 /// A relation that has had no rows since some reading of the clock. After its `idle_timeout`, its watermark moves on
 /// by all the time that has passed, so that its last window closes.
@@ -162,7 +148,8 @@ mod tests {
     #[test]
     fn verdicts_do_not_depend_on_where_batches_end() {
         let expr = Some(Expr::column(0, SqlType::Timestamp(None)));
-        let watermark = Watermark { column: 0, expr, allowed_lateness: 5, max_lead: 100, idle_timeout: None };
+        let watermark =
+            Watermark { column: 0, expr, allowed_lateness: 5, max_lead: 100, idle_timeout: None, fail_on_late: false };
         let rule = EventTime::new(&watermark, &Env::default()).unwrap();
         let times = [Some(20), Some(15), Some(14), None, Some(101), Some(16), Some(100), Some(94)];
         for batch_rows in 1..=times.len() {

@@ -4,6 +4,7 @@
 //! replaying those extents yields the same rows, or an error that says what has changed.
 
 mod alterable;
+mod bucket;
 mod chunk;
 mod envelope;
 mod event_time;
@@ -24,9 +25,12 @@ mod source;
 mod testing;
 
 pub use alterable::check_alterable;
-pub use event_time::{EventTime, Refusal, Silence, Watermark, machine_clock};
+pub use event_time::{EventTime, Refusal, Silence, machine_clock};
+pub use file::{is_change, join_extents};
 pub use file_access::FileAccess;
+pub use format::{Spelling, binary_kind, encoding_by_name, null_advice, utf16_encoding};
 pub use infer::{Inferred, infer_columns};
 pub use kafka::join_offsets;
+pub use millrace_incremental::source::Watermark;
 pub use sink::{Layout, Position, RecordEnvelope, Sink, SinkWriter};
 pub use source::{Completion, Slices, Source, SourceDefinition, stores_rows};

@@ -129,7 +129,7 @@ impl Source {
         pool: &Pool,
         waker: Waker,
     ) -> SqlResult<Box<dyn SourceReader>> {
-        let until = if self.is_bounded() { Until::Now } else { Until::Dropped };
+        let until = if self.is_bounded() { Until::End } else { Until::Dropped };
         Ok(match &self.0 {
             Connector::File(files) => {
                 Box::new(FileReader::open(files, history, watermark, wanted, until, pool, waker)?)
@@ -156,16 +156,16 @@ impl Source {
 
     /// Whether reading again depends on a peer that may be away, and that forgets old records by itself.
     pub fn is_remote_log(&self) -> bool {
-        matches!(self.0, Connector::Kafka(_))
+        matches!(self.0, Connector::Kafka(_)) || matches!(&self.0, Connector::File(files) if files.is_remote())
     }
 
     /// For each partition of such a log, the last of `history` that has expired: a whole extent, or the start of one
     /// with the checksum of just that part.
     pub fn expired(&self, history: &[Extent], pool: &Pool) -> SqlResult<Vec<Extent>> {
-        if let Connector::Kafka(kafka) = &self.0 {
-            kafka::Replay::expired(kafka, history, pool)
-        } else {
-            Ok(Vec::new())
+        match &self.0 {
+            Connector::Kafka(kafka) => kafka::Replay::expired(kafka, history, pool),
+            Connector::File(files) => Replay::expired(files, history, pool),
+            _ => Ok(Vec::new()),
         }
     }
 

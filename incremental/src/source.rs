@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use millrace_scalar::{SqlError, SqlResult};
+use millrace_scalar::{Expr, SqlError, SqlResult};
 use serde::{Deserialize, Serialize};
 
 use crate::Changes;
@@ -69,6 +69,23 @@ pub struct Outlook {
     pub retrying: Option<SqlError>,
     /// While there is a backlog, when the last record returned was written, in microseconds since 1970.
     pub written_at: Option<i64>,
+}
+
+/// A `WATERMARK` clause with the options that govern it. Durations are in microseconds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Watermark {
+    /// A `timestamp` or `timestamptz`.
+    pub column: usize,
+    /// Over the whole row, and of the column's type. Without it, rows do not move the watermark.
+    pub expr: Option<Expr>,
+    /// How far a row may be behind the watermark.
+    pub allowed_lateness: i64,
+    /// How far a row may be ahead of the machine's clock.
+    pub max_lead: i64,
+    /// How long a partition is silent before it stops holding the watermark back.
+    pub idle_timeout: Option<i64>,
+    /// `on_late = 'error'`.
+    pub fail_on_late: bool,
 }
 
 /// One epoch's worth of a source.

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use millrace_incremental::plan::{Changelog, HistoryLimits, Plan, RelationId};
+pub use millrace_incremental::source::Watermark;
 use millrace_scalar::{Column, Datum, Expr};
 use serde::{Deserialize, Serialize};
 
@@ -186,20 +187,6 @@ pub struct Key {
 pub struct Check {
     pub name: String,
     pub condition: Expr,
-}
-
-/// A `WATERMARK` clause with the options that govern it. Durations are in microseconds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Watermark {
-    /// A `timestamp` or `timestamptz`.
-    pub column: usize,
-    /// Over the whole row, and of the column's type. Without it, rows do not move the watermark.
-    pub expr: Option<Expr>,
-    pub allowed_lateness: i64,
-    pub max_lead: i64,
-    pub idle_timeout: Option<i64>,
-    /// `on_late = 'error'`.
-    pub fail_on_late: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,5 @@
 //! The `file` source. Each file is a partition, and may only grow or be rotated.
 
-mod bucket;
 mod contents;
 mod fetch;
 mod inflate;
@@ -24,7 +23,6 @@ use std::path::Path;
 use millrace_incremental::Pool;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
-use self::bucket::Bucket;
 use self::contents::Contents;
 use self::fetch::OpenFile;
 pub use self::join::join_extents;
@@ -34,6 +32,7 @@ pub(crate) use self::reader::{FileReader, Until};
 pub(crate) use self::replay::Replay;
 pub(crate) use self::survey::infer_columns;
 use crate::FileAccess;
+use crate::bucket::Bucket;
 use crate::envelope::Deletion;
 use crate::format::Format;
 use crate::options::Options;
@@ -89,6 +88,10 @@ impl FileSource {
         known.extend(Bucket::OPTIONS.iter().chain(&["poll_interval"]).filter(|_| location.is_bucket()));
         options.allow_only(&known)?;
         Ok(Self { location, format, schema, follow: options.flag("follow")?.unwrap_or(true) })
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.location.is_bucket()
     }
 
     /// Reports at once the mistakes that would fail the source as soon as it was read.

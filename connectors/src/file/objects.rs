@@ -12,10 +12,11 @@ use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::bucket::Bucket;
 use super::changed;
 use super::listing::{GLOB, Identity, Listed, Relevance, Stamp, is_hidden, split_glob};
-use crate::options::Options;
+use crate::bucket::Bucket;
+use crate::options::{Options, invalid_value};
+use crate::sink::parse_duration;
 
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -44,8 +45,11 @@ impl Objects {
         let (base, pattern) = split_glob(key)?;
         let base = bucket.url(&base.to_string_lossy());
         bucket.key(&base)?;
-        let poll_interval = options.duration("poll_interval")?.unwrap_or(DEFAULT_POLL_INTERVAL);
-        let poll_interval = poll_interval.max(Duration::from_millis(10));
+        let interval = |text| {
+            let interval = parse_duration(text).filter(|interval| interval.as_millis() >= 10);
+            interval.ok_or_else(|| invalid_value("poll_interval", text).hint("It takes a duration of at least 10 ms."))
+        };
+        let poll_interval = options.get("poll_interval").map_or(Ok(DEFAULT_POLL_INTERVAL), interval)?;
         Ok(Self { bucket, base, pattern, poll_interval, last_block: Mutex::default() })
     }
 
@@ -121,7 +125,7 @@ fn stamp(object: &ObjectMeta) -> Stamp {
 
 /// Whether the store may answer otherwise later.
 pub(super) fn is_outage(error: &SqlError) -> bool {
-    matches!(error.state, SqlState::IoError | SqlState::InsufficientPrivilege)
+    matches!(error.state, SqlState::ConnectionFailure | SqlState::InsufficientPrivilege)
 }
 
 /// How long to wait after some failures in a row.

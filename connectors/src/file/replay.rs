@@ -13,7 +13,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 use super::contents::{Contents, Packing, Stored};
 use super::fetch::{CHUNK_BYTES, OpenFile, Records, Shape};
 use super::listing::Stamp;
-use super::names::is_related;
+use super::names::{is_related, original};
 use super::partition::first_name;
 use super::{FileSource, changed, cost, is_change, slice_cost};
 use crate::chunk::{Chunk, contain_panic};
@@ -56,6 +56,32 @@ impl Replay {
             ends: extents.iter().map(|extent| (extent.partition.clone(), extent.end.bytes)).collect(),
             homes: HashMap::new(),
         }
+    }
+
+    /// The last extent of each generation that rotation has deleted, and of each object that is gone.
+    pub fn expired(source: &Arc<FileSource>, history: &[Extent], pool: &Pool) -> SqlResult<Vec<Extent>> {
+        let mut replay = Self::new(source, history, &vec![false; source.schema.columns.len()], pool);
+        let records = history.iter().filter(|extent| extent.kind == ExtentKind::Records && extent.start != extent.end);
+        let newest: HashMap<&str, &str> =
+            records.clone().map(|it| (first_name(&it.partition), &*it.partition)).collect();
+        let last: HashMap<&str, &Extent> = history.iter().map(|extent| (&*extent.partition, extent)).collect();
+        let mut expired = Vec::new();
+        for first in records.filter(|extent| extent.start.bytes == 0) {
+            let name = first_name(&first.partition);
+            let is_rotated =
+                newest[name] != first.partition || original(name).is_some_and(|log| newest.contains_key(&*log));
+            let found = match source.location.is_bucket() {
+                true => Stored::open(&source.location, name, None).map(drop),
+                false if is_rotated => replay.fetch(first).map(drop),
+                false => Ok(()),
+            };
+            replay.homes.clear();
+            match found {
+                Err(error) if is_change(&error) => expired.push(last[&*first.partition].clone()),
+                found => found?,
+            }
+        }
+        Ok(expired)
     }
 
     fn start_tasks(&mut self) -> SqlResult<()> {

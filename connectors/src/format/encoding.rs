@@ -8,12 +8,21 @@ use millrace_scalar::SqlResult;
 use crate::options::invalid_value;
 
 /// Takes the web's names, and PostgreSQL's such as `WIN1252`.
-pub(super) fn by_name(name: &str) -> SqlResult<&'static Encoding> {
+pub fn by_name(name: &str) -> SqlResult<&'static Encoding> {
     let label = name.to_ascii_lowercase().replace("win1", "windows-1").replace("utf16", "utf-16");
     Encoding::for_label(label.as_bytes())
         .or_else(|| Encoding::for_label(label.replace('_', "-").as_bytes()))
         .filter(|&encoding| encoding.is_ascii_compatible() || encoding == UTF_16LE || encoding == UTF_16BE)
         .ok_or_else(|| invalid_value("encoding", name).hint("Examples are utf-8, utf-16, latin1 and windows-1251."))
+}
+
+/// By a byte-order mark, or by the zeros in two Latin characters.
+pub fn utf16_encoding(head: &[u8]) -> Option<&'static Encoding> {
+    match head {
+        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
+        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
+        _ => None,
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -27,11 +36,7 @@ pub(super) struct Charset {
 
 impl Charset {
     pub fn detect(head: &[u8], declared: Option<&'static Encoding>, allow_legacy: bool) -> Self {
-        let unmarked = declared.or(match head {
-            [1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
-            [0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
-            _ => None,
-        });
+        let unmarked = declared.or_else(|| utf16_encoding(head));
         match Encoding::for_bom(head).or(unmarked.map(|encoding| (encoding, 0))) {
             Some((encoding, mark_len)) => Self { encoding, mark_len, may_be_legacy: false },
             None => Self { encoding: UTF_8, mark_len: 0, may_be_legacy: allow_legacy },

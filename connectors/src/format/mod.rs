@@ -18,6 +18,8 @@ mod spelling;
 #[cfg(test)]
 mod tests;
 mod timestamps;
+#[cfg(test)]
+mod untidy_tests;
 mod views;
 
 use std::ops::Range;
@@ -28,6 +30,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
 
 use self::csv::Dialect;
 use self::encoding::Charset;
+pub use self::encoding::{by_name as encoding_by_name, utf16_encoding};
 use self::fields::Records;
 use self::header::CsvOptions;
 use self::json::document;

@@ -42,7 +42,10 @@ fn csv_options_override_detection() {
     assert_eq!(csv(&[("delimiter", ":")], "id:full_name\n1:a\n").0, ["1|a"]);
     assert_eq!(csv(&[("encoding", "WIN1251")], b"id,full_name\n1,\xdf\n").0, ["1|Я"]);
     assert_eq!(csv(&[("encoding", "utf8")], b"id,full_name\n1,\xdf\n2,b\n").0, ["2|b"]);
-    assert_eq!(csv(&[("null", "NA"), ("keep_empty_rows", "on")], "id,full_name\nNA,NA\n ,\n3,\"NA\"\n").0, ["NULL|NULL", "NULL|", "3|NA"]);
+    assert_eq!(
+        csv(&[("null", "NA"), ("keep_empty_rows", "on")], "id,full_name\nNA,NA\n ,\n3,\"NA\"\n").0,
+        ["NULL|NULL", "NULL|", "3|NA"]
+    );
 }
 
 #[test]

@@ -44,7 +44,10 @@ fn the_spellings_of_a_time_agree() {
     assert_eq!(moment("45376.4270833333", &[("epoch_unit", "spreadsheet")]), "2024-03-25 10:15:00+00");
     assert_eq!(moment("-1.5", &[("epoch_unit", "seconds")]), "1969-12-31 23:59:58.5+00");
     assert_eq!(read("20240325", &SqlType::Date, &[], b','), "2024-03-25");
-    assert_eq!(moment("03/04/2024 10:15", &[]), "the date \"03/04/2024\" is ambiguous; set date_order to 'dmy' or 'mdy'");
+    assert_eq!(
+        moment("03/04/2024 10:15", &[]),
+        "the date \"03/04/2024\" is ambiguous; set date_order to 'dmy' or 'mdy'"
+    );
     for (value, cause) in [
         ("25/03/24", "date_order"),
         ("45376", "epoch_unit"),
@@ -86,12 +89,19 @@ fn the_layouts_of_a_file_agree() {
         ("csv", "id, name\n1, \"a, [b]\"\n2, c\n"),
         ("csv", ",\nid,name\n1,\"a, [b]\"\n,\n2,c\n,\n"),
         ("json", r#"[{"id":1,"name":"a, [b]"},{"id":2,"name":"c"}]"#),
-        ("json", "\u{feff}[\r\n  {\r\n    \"id\": 1,\r\n    \"name\": \"a, [b]\"\r\n  },\r\n  {\"id\": 2, \"name\": \"c\", \"x\": [\"\\\"\"]}\r\n]"),
+        (
+            "json",
+            "\u{feff}[\r\n  {\r\n    \"id\": 1,\r\n    \"name\": \"a, [b]\"\r\n  },\r\n  {\"id\": 2, \"name\": \"c\", \"x\": [\"\\\"\"]}\r\n]",
+        ),
         ("json", "{\n \"id\": 1,\n \"name\": \"a, [b]\"\n}\n{\n \"id\": 2, \"name\": \"c\"\n}"),
         ("json", "{\"id\":1,\"name\":\"a, [b]\"}\r{\"id\":2,\"name\":\"c\"}\r"),
         ("json", "{\"id\":1,\"name\":\"a, [b]\"},\n{\"id\":2,\"name\":\"c\"},\n"),
     ] {
-        assert_eq!(rows(&[("format", format)], file), (vec!["1|a, [b]".to_owned(), "2|c".to_owned()], vec![]), "{file}");
+        assert_eq!(
+            rows(&[("format", format)], file),
+            (vec!["1|a, [b]".to_owned(), "2|c".to_owned()], vec![]),
+            "{file}"
+        );
     }
     let lines = definition(&[("line", SqlType::Text)], &[("format", "text")]);
     assert_eq!(rows_and_faults(&lines, "a\rb\r").0, ["a", "b"]);
@@ -117,7 +127,10 @@ fn inferred(options: &[(&str, &str)], file: &str) -> String {
 fn inferred_types_lose_nothing() {
     let csv = [("format", "csv")];
     assert_eq!(
-        inferred(&csv, "Sales;;;;;\n\nID;Unit Price;zip;day;ok;version\n1;2,5;01234;25.03.2024;TRUE;1.2.3\n2;3;99999;;false;1.2.4\n"),
+        inferred(
+            &csv,
+            "Sales;;;;;\n\nID;Unit Price;zip;day;ok;version\n1;2,5;01234;25.03.2024;TRUE;1.2.3\n2;3;99999;;false;1.2.4\n"
+        ),
         "id bigint, unit_price double precision, zip text, day date, ok boolean, version text"
     );
     assert_eq!(

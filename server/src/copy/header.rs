@@ -28,10 +28,13 @@ impl Header {
         while records.len() <= MAX_TITLE_LINES
             && let Ok(Some(line)) = scanner.next(head, true)
         {
-            records.push(super::legacy_text(&head[..line.len]).unwrap_or_else(|| String::from_utf8_lossy(&head[..line.len])));
+            records.push(
+                super::legacy_text(&head[..line.len]).unwrap_or_else(|| String::from_utf8_lossy(&head[..line.len])),
+            );
             head = &head[line.consumed..];
         }
-        let split = |titles: usize, delimiter| Self::split(records.get(titles).map_or("", |it| it), titles, delimiter, quoting);
+        let split =
+            |titles: usize, delimiter| Self::split(records.get(titles).map_or("", |it| it), titles, delimiter, quoting);
         let candidates = (0..records.len()).flat_map(|titles| DELIMITERS.map(|delimiter| split(titles, delimiter)));
         candidates.into_iter().find_map(|header| header.by_name(columns)).unwrap_or_else(|| {
             // The header may be anything, so the first row must agree.

@@ -5,10 +5,10 @@ pub(super) mod remote_log;
 use std::sync::Arc;
 
 use imbl::Vector;
-use millrace_connectors::{FileAccess, Slices, Source, SourceDefinition, Watermark, join_offsets};
+use millrace_connectors::{FileAccess, Slices, Source, SourceDefinition, is_change, join_extents, join_offsets};
 use millrace_incremental::Pool;
 use millrace_incremental::source::{Extent, ExtentKind, Slice};
-use millrace_planner::catalog::{self, Definition, Kind};
+use millrace_planner::catalog::{Definition, Kind};
 use millrace_scalar::{Env, SqlError, SqlResult, Zone};
 use serde::{Deserialize, Serialize};
 
@@ -65,7 +65,7 @@ impl SourceState {
             if is_stored && let Some(earlier) = self.history.iter().rposition(|it| it.partition == extent.partition) {
                 self.history.remove(earlier);
             }
-            if !is_stored && self.join_messages(&extent) {
+            if !is_stored && self.join(&extent) {
                 continue;
             }
             let is_merged =
@@ -78,11 +78,13 @@ impl SourceState {
     }
 
     /// Adds the extent to the last of its partition, if that can be done and has the same columns.
-    fn join_messages(&mut self, extent: &Extent) -> bool {
+    fn join(&mut self, extent: &Extent) -> bool {
         let is_messages = extent.kind == ExtentKind::Messages;
-        let last = is_messages.then(|| self.history.iter().rposition(|it| it.partition == extent.partition)).flatten();
+        let join = if is_messages { join_offsets } else { join_extents };
+        let may_join = is_messages || extent.seam.is_some() && extent.start.bytes > 0;
+        let last = may_join.then(|| self.history.iter().rposition(|it| it.partition == extent.partition)).flatten();
         let last = last.filter(|&last| self.widths.last().is_none_or(|it| it.0 <= last));
-        let joined = last.and_then(|last| Some((last, join_offsets(&self.history[last], extent)?)));
+        let joined = last.and_then(|last| Some((last, join(&self.history[last], extent)?)));
         joined.map(|(last, joined)| self.history.set(last, Arc::new(joined))).is_some()
     }
 
@@ -124,8 +126,8 @@ impl Database {
         let no_columns = vec![false; source.columns.len()];
         for slice in state.replay(source, &no_columns, &self.files, &self.pool)? {
             context.interrupt.check()?;
-            if slice.is_err() {
-                return Ok(true);
+            if let Err(error) = slice {
+                return if is_change(&error) { Ok(true) } else { Err(error) };
             }
         }
         Ok(false)
@@ -141,13 +143,8 @@ pub fn connect(definition: &Definition, files: &FileAccess) -> SqlResult<Source>
         not_null: source.not_null.clone(),
         key: source.primary_key.as_ref().map(|key| key.columns.clone()).unwrap_or_default(),
         metadata: source.metadata.clone(),
-        watermark: source.watermark.as_ref().map(lateness_rule),
+        watermark: source.watermark.clone(),
         options: source.options.clone(),
     };
     Source::new(&declared, &Env::new(Zone::parse(&source.time_zone)?, 0), files)
-}
-
-pub fn lateness_rule(watermark: &catalog::Watermark) -> Watermark {
-    let catalog::Watermark { column, allowed_lateness, max_lead, idle_timeout, .. } = *watermark;
-    Watermark { column, expr: watermark.expr.clone(), allowed_lateness, max_lead, idle_timeout }
 }

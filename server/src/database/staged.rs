@@ -14,7 +14,6 @@ use millrace_storage::{Conflict, RowSet, Sign, Writes};
 
 use super::Snapshot;
 use super::record::keep_newest;
-use super::source::lateness_rule;
 
 /// How many characters of a rejected row are listed.
 const RAW_LIMIT: usize = 1024;
@@ -61,7 +60,7 @@ impl Staged {
         }
         let mut watermark = self.watermark.max(snapshot.table(table.id)?.watermark);
         let (accepted, rejected) = match &rules.watermark {
-            Some(clause) => judge(table, &lateness_rule(clause), changes, &mut watermark, Some(self.offered))?,
+            Some(clause) => judge(table, clause, changes, &mut watermark, Some(self.offered))?,
             None => (changes.clone(), Vec::new()),
         };
         let staged = self.writes.stage(snapshot.stored(table.id)?, &accepted);
@@ -107,7 +106,7 @@ impl Staged {
         let Some(clause) = rules(table).watermark.as_ref().filter(|_| self.is_overtaken(table, watermark)) else {
             return Ok(0);
         };
-        let fixed = Watermark { expr: None, ..lateness_rule(clause) };
+        let fixed = Watermark { expr: None, ..clause.clone() };
         let (before, mut kept) = (self.changes().total(), Vec::new());
         self.earliest = None;
         for batch in self.changes().batches(Sign::Any) {

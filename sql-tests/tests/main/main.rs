@@ -19,6 +19,7 @@ mod random_queries;
 mod random_time;
 mod raw;
 mod recovery;
+mod s3;
 mod slt;
 mod spilling;
 mod stored_source;

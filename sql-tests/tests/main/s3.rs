@@ -28,11 +28,23 @@ impl Store {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("s3.json"), IDENTITIES).unwrap();
         let relay = TcpListener::bind("127.0.0.1:0").unwrap();
-        let ports = [(); 8].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap().port());
+        let ports =
+            [(); 8].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap().port());
         let mut command = Command::new("weed");
         command.args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]);
-        command.args(["-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=100", "-volume.minFreeSpace=0"]);
-        command.args(["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3", "-filer.localSocket=filer"]);
+        command.args([
+            "-master.peers=none",
+            "-master.volumeSizeLimitMB=64",
+            "-volume.max=100",
+            "-volume.minFreeSpace=0",
+        ]);
+        command.args([
+            "-s3",
+            "-s3.config=s3.json",
+            "-s3.port.iceberg=0",
+            "-s3.localSocket=s3",
+            "-filer.localSocket=filer",
+        ]);
         for (part, ports) in ["master", "volume", "filer", "s3"].iter().zip(ports.chunks(2)) {
             command.args([format!("-{part}.port={}", ports[0]), format!("-{part}.port.grpc={}", ports[1])]);
         }
@@ -112,7 +124,7 @@ fn mistakes_show_at_create(store: &Store) {
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     for (options, code) in [
         (good.replace("test-secret", "wrong"), "42501"),
-        (good.replace(&format!(":{}'", store.relay_port), &format!(":{closed}'")), "58030"),
+        (good.replace(&format!(":{}'", store.relay_port), &format!(":{closed}'")), "08006"),
         (good.replace("secret_access_key", "session_token"), "22023"),
         (good.replace("s3://test", "s3://missing"), "58P01"),
     ] {

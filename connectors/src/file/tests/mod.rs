@@ -55,8 +55,14 @@ impl Fixture {
     fn watermarked(options: &[(&str, &str)]) -> Self {
         let mut fixture = Self::new(SqlType::Timestamp(None), options);
         let expr = Some(Expr::column(1, SqlType::Timestamp(None)));
-        fixture.definition.watermark =
-            Some(Watermark { column: 1, expr, allowed_lateness: 0, max_lead: 0, idle_timeout: None });
+        fixture.definition.watermark = Some(Watermark {
+            column: 1,
+            expr,
+            allowed_lateness: 0,
+            max_lead: 0,
+            idle_timeout: None,
+            fail_on_late: false,
+        });
         fixture
     }
 

@@ -132,6 +132,8 @@ fn generations_from_before_the_source_are_read_only_if_the_path_names_them() {
     fixture.open(ALL).unwrap();
     fixture.catch_up().unwrap();
     assert_eq!(fixture.rows, ["1|a", "2|b", "3|c"]);
+    let expired = fixture.source().unwrap().expired(&fixture.history, &fixture.engine.pool()).unwrap();
+    assert_eq!(expired, fixture.history[..1]);
 }
 
 #[test]
@@ -149,12 +151,15 @@ fn a_line_between_the_copy_and_the_truncation_does_not_stop_the_source() {
 
 #[test]
 fn a_compressed_file_is_read_as_it_grows_and_resumes_anywhere() {
-    let lines = |rows: std::ops::Range<u32>| rows.map(|n| format!("{n},{}\n", "value ".repeat(100))).collect::<String>();
+    let lines =
+        |rows: std::ops::Range<u32>| rows.map(|n| format!("{n},{}\n", "value ".repeat(100))).collect::<String>();
     for compress in [gzip, zstd] {
         let mut fixture = Fixture::new(SqlType::Text, &[]);
         let members = [format!("n,v\n{}", lines(0..4000)), lines(4000..4100) + "4100,no end"];
         let bytes = members.map(|member| compress(member.as_bytes())).concat();
-        for (index, piece) in [&bytes[..1], &bytes[1..9]].into_iter().chain(bytes[9..].chunks(bytes.len() / 4)).enumerate() {
+        for (index, piece) in
+            [&bytes[..1], &bytes[1..9]].into_iter().chain(bytes[9..].chunks(bytes.len() / 4)).enumerate()
+        {
             fixture.append("a", piece);
             if index == 4 {
                 fixture.open(ALL).unwrap();

@@ -17,8 +17,8 @@ use commit::Marker;
 use millrace_incremental::{Changes, Epoch};
 use millrace_scalar::{Column, Datum, Env, SqlError, SqlResult, SqlState, SqlType};
 use millrace_storage::disk::{Disk, DiskFile, Folder, io_error};
-pub(crate) use text::Csv;
 use objects::Prefix;
+pub(crate) use text::Csv;
 
 use super::{Position, SinkWriter};
 use crate::FileAccess;

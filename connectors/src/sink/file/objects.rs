@@ -89,7 +89,8 @@ impl Prefix {
     fn hidden_names(&self) -> SqlResult<Vec<String>> {
         let folder = self.key("")?;
         let names = self.bucket.store.list(Some(&folder));
-        let names = names.map_ok(|object| object.location.as_ref()[folder.as_ref().len()..].trim_matches('/').to_owned());
+        let names =
+            names.map_ok(|object| object.location.as_ref()[folder.as_ref().len()..].trim_matches('/').to_owned());
         self.bucket.wait(&self.url, names.try_take_while(|name| future::ok(name.as_str() < "0")).try_collect())
     }
 }

@@ -258,7 +258,8 @@ impl<'a> Decoder<'a> {
         let malformed = |message: String| bad_format(message).context(format!("{}: {}", place(), excerpt(record)));
         for target in &self.field_targets {
             let field = fields.next();
-            let Some(Target { column, builder, force_null, force_not_null }) = target.map(|at| &mut self.targets[at]) else {
+            let Some(Target { column, builder, force_null, force_not_null }) = target.map(|at| &mut self.targets[at])
+            else {
                 continue;
             };
             let name = &column.name;
@@ -274,7 +275,10 @@ impl<'a> Decoder<'a> {
             if *force_null && field.is_encoded && value == null {
                 builder.append_null();
             } else if let Err(error) = append(builder, value, column, self.spelling.as_ref(), self.env) {
-                let error = null_advice(value).map(|advice| format!("The value is not NULL; {advice}.")).into_iter().fold(error, SqlError::hint);
+                let error = null_advice(value)
+                    .map(|advice| format!("The value is not NULL; {advice}."))
+                    .into_iter()
+                    .fold(error, SqlError::hint);
                 return Err(error.context(format!("{}, column {name}: {}", place(), excerpt(value))));
             }
         }
@@ -341,7 +345,13 @@ impl<'a> Decoder<'a> {
 }
 
 #[inline]
-fn append(builder: &mut ColumnBuilder, value: &str, column: &Column, spelling: Option<&Spelling>, env: &Env) -> SqlResult<()> {
+fn append(
+    builder: &mut ColumnBuilder,
+    value: &str,
+    column: &Column,
+    spelling: Option<&Spelling>,
+    env: &Env,
+) -> SqlResult<()> {
     let Some(spelling) = spelling else { return builder.append_text(value, env) };
     if spelling.is_literal(value, &column.ty) && builder.append_text(value, env).is_ok() {
         return Ok(());

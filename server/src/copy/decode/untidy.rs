@@ -20,7 +20,9 @@ impl Decoder<'_> {
         if self.pending.len() < 8 && !at_end {
             return Ok(false);
         } else if let Some(kind) = binary_kind(&self.pending) {
-            return Err(bad_format(format!("the data is {kind}, not text")).hint("A file source reads gzip, zstd and Parquet."));
+            return Err(
+                bad_format(format!("the data is {kind}, not text")).hint("A file source reads gzip, zstd and Parquet.")
+            );
         } else if let Some(encoding) = utf16_encoding(&self.pending).filter(|_| self.transcoder.is_none()) {
             let data = std::mem::take(&mut self.pending);
             self.transcoder.insert(Transcoder::new(encoding)).push(&data, at_end, &mut self.pending);
@@ -32,7 +34,8 @@ impl Decoder<'_> {
         let head = head.strip_prefix(super::BYTE_ORDER_MARK).unwrap_or(head);
         let header = Header::find(head, &self.columns(), Quoting::of(self.options));
         self.spelling = self.spelling.map(|spelling| spelling.with_delimiter(header.delimiter));
-        (self.delimiter, self.is_spaced, self.leading_records) = (header.delimiter, header.is_spaced, header.titles + 1);
+        (self.delimiter, self.is_spaced, self.leading_records) =
+            (header.delimiter, header.is_spaced, header.titles + 1);
         self.check_order(&header);
         let unused = header.headings.iter().zip(&header.columns).filter(|(name, to)| to.is_none() && !name.is_empty());
         let unused: Vec<&str> = unused.map(|(heading, _)| heading.as_str()).collect();
@@ -80,7 +83,10 @@ impl Decoder<'_> {
     /// Whether to skip a line that PostgreSQL would refuse. One of only delimiters is a row, as it is there.
     #[inline]
     pub(super) fn is_blank(&mut self, record: &str) -> bool {
-        if !self.options.detects || self.field_targets.len() < 2 || record.starts_with(|first: char| first.is_alphanumeric()) {
+        if !self.options.detects
+            || self.field_targets.len() < 2
+            || record.starts_with(|first: char| first.is_alphanumeric())
+        {
             return false;
         }
         let is_blank = record.trim().is_empty() && !record.contains(char::from(self.delimiter));

@@ -71,7 +71,7 @@ impl Bucket {
                 Precondition { .. } | AlreadyExists { .. } => SqlState::ObjectInUse,
                 _ if cause == "NoSuchBucket" => SqlState::UndefinedFile,
                 _ if REFUSALS.contains(&cause) => SqlState::InsufficientPrivilege,
-                _ => SqlState::IoError,
+                _ => SqlState::ConnectionFailure,
             };
             SqlError::new(state, format!("a request for \"{url}\" failed: {cause}"))
         })
