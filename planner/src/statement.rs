@@ -11,7 +11,7 @@ use millrace_incremental::plan::{Changelog, Plan, RelationId, SortKey};
 use millrace_scalar::{Column, Expr, SqlType};
 
 use crate::Parsed;
-use crate::access::AccessCommand;
+use crate::access::{AccessCommand, RoleId};
 use crate::catalog::{Definition, ObjectType, Relation};
 pub use crate::syntax::undeclared::UndeclaredSource;
 
@@ -50,6 +50,7 @@ pub enum Statement {
     CreateSchema {
         name: String,
         if_not_exists: bool,
+        owner: RoleId,
     },
     DropSchema {
         names: Vec<String>,

@@ -58,7 +58,7 @@ impl Binder<'_> {
                 let owner = owner.as_ref().map_or(Ok(self.context.role), |owner| self.role(owner))?;
                 let owner_name = || self.context.access.role(owner).map(|role| role.name.clone()).unwrap_or_default();
                 let name = name.as_ref().map_or_else(owner_name, |name| name.value.clone());
-                return Ok(Statement::CreateSchema { name, if_not_exists: *if_not_exists });
+                return Ok(Statement::CreateSchema { name, if_not_exists: *if_not_exists, owner });
             }
         };
         Ok(Statement::Access { tag, command, notices: Vec::new() })

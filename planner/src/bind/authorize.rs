@@ -52,7 +52,7 @@ impl Binder<'_> {
             Statement::Alter(alter) => self.authorize_alter(&alter.change),
             Statement::InferSource(_) => access.require_superuser(role, "create a source"),
             Statement::Drop { relations, .. } => relations.iter().try_for_each(|&id| self.require_may_drop(id)),
-            Statement::CreateSchema { .. } => self.require_may_add_schemas(),
+            Statement::CreateSchema { owner, .. } => self.require_may_add_schemas().and(self.require_member(*owner)),
             Statement::DropSchema { names, .. } => {
                 let mut existing = names.iter().filter(|name| self.context.catalog.has_schema(name));
                 existing.try_for_each(|name| self.require_owns(&Object::Schema(name.clone())))

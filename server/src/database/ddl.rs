@@ -38,8 +38,8 @@ impl Transaction {
                 notices.into_iter().for_each(|notice| context.notify(Notice::info(notice)));
                 database.ask_durably(move |coordinator| coordinator.drop_relations(&relations, cascade))?
             }
-            Statement::CreateSchema { name, if_not_exists } => {
-                database.ask_durably(move |coordinator| coordinator.create_schema(name, if_not_exists))?
+            Statement::CreateSchema { name, if_not_exists, owner } => {
+                database.ask_durably(move |coordinator| coordinator.create_schema(name, if_not_exists, owner))?
             }
             Statement::DropSchema { names, if_exists, cascade } => {
                 database.ask_durably(move |coordinator| coordinator.drop_schemas(names, if_exists, cascade))?

@@ -84,13 +84,13 @@ impl Coordinator {
         self.drop_all(&subjects, named, named, Vec::new(), cascade)
     }
 
-    pub fn create_schema(&mut self, name: String, if_not_exists: bool) -> SqlResult<Vec<Notice>> {
+    pub fn create_schema(&mut self, name: String, if_not_exists: bool, owner: RoleId) -> SqlResult<Vec<Notice>> {
         if self.head.catalog.has_schema(&name) {
             let error = SqlError::new(SqlState::DuplicateSchema, format!("schema \"{name}\" already exists"));
             return if if_not_exists { Ok(vec![Notice::info(format!("{error}, skipping"))]) } else { Err(error) };
         }
         check_schema_name(&name)?;
-        let owned = CatalogChange::Access(AccessChange::owning(Object::Schema(name.clone()), RoleId::ADMIN));
+        let owned = CatalogChange::Access(AccessChange::owning(Object::Schema(name.clone()), owner));
         self.change_catalog(vec![CatalogChange::CreateSchema(name), owned]).map(|()| Vec::new())
     }
 
