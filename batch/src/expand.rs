@@ -7,7 +7,7 @@ use arrow::datatypes::Int64Type;
 use millrace_incremental::plan::TableCall;
 use millrace_incremental::{BATCH_ROWS, Changes};
 use millrace_scalar::table_function::{LazyExpansion, TableFunction};
-use millrace_scalar::{Evaluator, SqlResult, SqlType};
+use millrace_scalar::{Evaluator, SqlResult};
 
 use crate::{Batches, Context, stream};
 
@@ -65,9 +65,8 @@ struct Call {
 
 impl Call {
     fn new(call: &TableCall, context: &Context) -> SqlResult<Self> {
-        let types: Vec<SqlType> = call.args.iter().map(|arg| arg.ty.clone()).collect();
         let args = call.args.iter().map(|arg| Evaluator::new(arg, &context.env)).collect::<SqlResult<_>>()?;
-        Ok(Self { function: TableFunction::new(&call.name, &types, &context.env)?, args })
+        Ok(Self { function: call.function(&context.env)?, args })
     }
 
     fn run(&self, batch: &Changes) -> SqlResult<LazyExpansion> {

@@ -73,6 +73,7 @@ fn lower_node(
         Op::TopN(spec) => Ok(top_n::top_n(next_input(), input_types(0), spec, context)),
         Op::Window(spec) => Ok(window::window(next_input(), spec, &node.types, context)),
         Op::Sessions(spec) => time::sessions(next_input(), input_types(0), spec, &node.types, context),
+        Op::Sequence(spec) => Ok(time::sequence(next_input(), input_types(0), spec, &node.types, context)),
         Op::AsOfJoin(spec) => Ok(time::as_of_join([next_input(), next_input()], input_types(1), spec, context)),
         Op::ClockFilter(_) | Op::Emit(_) => Err(SqlError::internal("a one-off query cannot wait for time")),
         Op::Recursive(spec) => recursive::recursive(inputs, spec, &node.types, context),

@@ -1,4 +1,4 @@
-//! Sessions and temporal joins, each over its whole input.
+//! Sessions, temporal joins, patterns and process functions, each over its whole input.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, TimestampMicrosecondArray, UInt32Ar
 use arrow::compute::{is_not_null, take};
 use arrow::datatypes::TimestampMicrosecondType;
 use millrace_incremental::Changes;
-use millrace_incremental::plan::{Aggregate, AsOfJoin, Sessions, SortKey};
+use millrace_incremental::plan::{Aggregate, AsOfJoin, Sequence, Sessions, SortKey};
 use millrace_scalar::row::Order;
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
 
@@ -84,6 +84,21 @@ pub(crate) fn as_of_join(inputs: [Batches; 2], right_types: &[SqlType], spec: &A
             }
             Ok(batch.with_columns(columns))
         })))
+    })
+}
+
+/// Sorts by time, so that only the state of a pattern or a process function is held beside its results.
+pub(crate) fn sequence(
+    input: Batches,
+    input_types: &[SqlType],
+    spec: &Arc<Sequence>,
+    types: &[SqlType],
+    context: &Context,
+) -> Batches {
+    let sorted = stream::guarded(sort::sort(input, input_types, by_time(&[], spec.time), None, context), context);
+    let (spec, input_types, types, env) = (spec.clone(), input_types.to_vec(), types.to_vec(), context.env.clone());
+    stream::deferred(move || {
+        millrace_incremental::run_sequence(&spec, sorted, &input_types, &types, &env).map(stream::of)
     })
 }
 

@@ -17,6 +17,7 @@ mod time;
 
 pub use changes::{BATCH_ROWS, Changes, Epoch, Weight};
 pub use engine::{Delivery, Engine, Input, Outcome, StateSize};
+pub use operators::run_sequence;
 pub use pool::Pool;
 pub use state::Records;
 pub use time::{Times, Watermark};

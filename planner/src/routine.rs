@@ -6,7 +6,7 @@
 use millrace_scalar::{Expr, SqlType};
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{ObjectType, View};
+use crate::catalog::{Definition, Kind, ObjectType, View};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Routine {
@@ -74,6 +74,19 @@ impl Routine {
     /// Two routines of one name may not agree on this. It is written as in `integer, text`.
     pub fn signature(&self) -> String {
         signature(self.takes_table(), self.parameters.iter().map(|parameter| &parameter.ty))
+    }
+}
+
+impl Definition {
+    /// The text that is bound again at each use of a plain view or a function in SQL.
+    pub(crate) fn stored_query(&self) -> Option<&View> {
+        match &self.kind {
+            Kind::View(query)
+            | Kind::Routine(Routine { body: Body::Function(Function { code: Code::Sql(query), .. }), .. }) => {
+                Some(query)
+            }
+            _ => None,
+        }
     }
 }
 

@@ -90,6 +90,7 @@ impl<'a> Shown<'a> {
                 [left, right] if is_operator(name) => write!(f, "{} {name} {}", inner(left), inner(right)),
                 _ => write!(f, "{name}({})", commas(args)),
             },
+            ExprKind::Script { script, args } => write!(f, "{}({})", script.name, commas(args)),
             ExprKind::Cast { value, .. } => write!(f, "{}::{:#}", self.child(value, Binding::Operator), self.expr.ty),
             ExprKind::Compare { op, left, right } => write!(f, "{} {} {}", inner(left), op.symbol(), inner(right)),
             ExprKind::And(operands) => self.list(operands, " AND ", binding).fmt(f),

@@ -1,7 +1,10 @@
 //! Typed expressions, as plain data.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use crate::script::Script;
 use crate::{Datum, SqlError, SqlType};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -21,6 +24,11 @@ pub enum ExprKind {
     /// A function or operator, found by its name and the types of its arguments.
     Call {
         name: String,
+        args: Vec<Expr>,
+    },
+    /// A function in JavaScript, whose value follows from its arguments.
+    Script {
+        script: Arc<Script>,
         args: Vec<Expr>,
     },
     Cast {
@@ -79,6 +87,7 @@ macro_rules! children {
             ExprKind::Call { args, .. } | ExprKind::And(args) | ExprKind::Or(args) | ExprKind::Coalesce(args) => {
                 args.$iter().collect()
             }
+            ExprKind::Script { args, .. } => args.$iter().collect(),
             ExprKind::Cast { value, .. } | ExprKind::Not(value) | ExprKind::IsNull(value) => vec![value],
             ExprKind::Compare { left, right, .. } => vec![left, right],
             ExprKind::InList { value, list } => std::iter::once(&$($mutable)? **value).chain(list).collect(),

@@ -23,6 +23,7 @@ mod oid;
 pub mod registry;
 pub mod resolve;
 pub mod row;
+pub mod script;
 pub mod system;
 pub mod table_function;
 pub mod text;

@@ -10,6 +10,7 @@ mod emit;
 mod isolate;
 mod join;
 mod recursive;
+mod sequence;
 mod sessions;
 mod sorted;
 mod spilling;
@@ -19,6 +20,7 @@ mod window;
 
 use millrace_scalar::{Env, SqlError, SqlResult};
 
+pub use self::sequence::run_sequence;
 pub(crate) use self::spilling::{Footprint, Spilling};
 use crate::plan::{Node, Op, Plan};
 use crate::state::{KeyHash, Placement, Size, Timetable, Writer};
@@ -100,6 +102,7 @@ pub(crate) fn build(plan: &Plan, node: &Node, env: &Env, placement: Placement) -
         Op::TopN(top_n) => top_n::build(top_n, input(0), thresholds),
         Op::Window(window) => Box::new(window::Windows::new(window, input(0), &node.types, thresholds, env)?),
         Op::Sessions(sessions) => sessions::build(sessions, input(0), &node.types, thresholds)?,
+        Op::Sequence(sequence) => sequence::build(sequence, &input(0).types, &node.types, thresholds, env)?,
         Op::AsOfJoin(join) => Box::new(as_of_join::AsOf::new(join, [input(0), input(1)], thresholds)),
         Op::ClockFilter(filter) => Box::new(clock_filter::WhileCurrent::new(*filter, input(0))),
         Op::Emit(emit) => Box::new(emit::Panes::new(emit, input(0), thresholds)),
@@ -137,6 +140,7 @@ pub(crate) fn exchange_keys(op: &Op, port: usize) -> Option<Vec<usize>> {
         Op::TopN(top_n) => Some(top_n.partition.clone()),
         Op::Window(window) => Some(window.partition.clone()),
         Op::Sessions(sessions) => Some(sessions.partition.clone()),
+        Op::Sequence(sequence) => Some(sequence.partition.clone()),
         Op::AsOfJoin(join) => Some(join.keys.iter().map(|key| [key.left, key.right][port]).collect()),
         // A row meets its retraction, and both are forgotten before they are due.
         Op::ClockFilter(filter) => Some(filter.from.into_iter().chain(filter.until).collect()),

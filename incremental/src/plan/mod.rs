@@ -5,19 +5,24 @@
 
 mod changelog;
 mod inequalities;
+mod sequence;
 mod time;
 mod window;
 
 use std::collections::BTreeSet;
 use std::ops::Bound;
+use std::sync::Arc;
 
 use millrace_scalar::aggregate::AggregateFunction;
 use millrace_scalar::row::Order;
-use millrace_scalar::{Datum, Expr, SqlType};
+use millrace_scalar::script::Script;
+use millrace_scalar::table_function::TableFunction;
+use millrace_scalar::{Datum, Env, Expr, SqlResult, SqlType};
 use serde::{Deserialize, Serialize};
 
 pub use changelog::{Changelog, ChangesRead, Envelope, HistoryLimits, Pane};
 pub use inequalities::Inequality;
+pub use sequence::{Pattern, Program, Register, Regular, Sequence, Skip, Update, Variable};
 pub use time::{AsOfJoin, ClockFilter, ColumnFrontier, Delay, Emit, Frontier, Lookup, Sessions, Timing};
 pub use window::{Frame, FrameBound, FrameExclusion, FrameUnit, Window, WindowCall, WindowFunction};
 
@@ -115,6 +120,7 @@ pub enum Op {
     TopN(TopN),
     Window(Window),
     Sessions(Sessions),
+    Sequence(Arc<Sequence>),
     AsOfJoin(AsOfJoin),
     ClockFilter(ClockFilter),
     Emit(Emit),
@@ -143,11 +149,27 @@ pub struct IndexRead {
     pub upper: Bound<Datum>,
 }
 
-/// A function that returns rows, found by its name and the types of its arguments.
+/// A function that returns rows, found by its name and the types of its arguments unless it has a script.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TableCall {
     pub name: String,
     pub args: Vec<Expr>,
+    pub script: Option<Arc<Script>>,
+}
+
+impl TableCall {
+    pub fn built_in(name: impl Into<String>, args: Vec<Expr>) -> Self {
+        Self { name: name.into(), args, script: None }
+    }
+
+    pub fn function(&self, env: &Env) -> SqlResult<TableFunction> {
+        match &self.script {
+            Some(script) => Ok(TableFunction::of_script(script.clone())),
+            None => {
+                TableFunction::new(&self.name, &self.args.iter().map(|arg| arg.ty.clone()).collect::<Vec<_>>(), env)
+            }
+        }
+    }
 }
 
 /// Gives the left columns and then the right ones; `Semi` and `Anti` give only the left.

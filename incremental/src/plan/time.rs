@@ -62,6 +62,7 @@ pub struct Timing {
     /// - `Join`: each row. Semi and anti joins without a residual need a key column of both inputs.
     /// - `AsOfJoin`: the time columns. The last version below its frontier stays.
     /// - `Sessions`: its time column, and it is a session's end that is compared.
+    /// - `Sequence`: its time column. The rows below the horizon are those that its program sees.
     pub expiry: [Option<ColumnFrontier>; 2],
 }
 

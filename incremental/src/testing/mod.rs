@@ -10,6 +10,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 pub(crate) use self::changelog::check;
 pub(crate) use self::history::{check_against, check_against_recomputation};
+pub(crate) use self::subject::Subject;
 use crate::plan::{ColumnFrontier, Facts, Frontier, Node, Op, Plan, RelationId, Scan, SortKey, Timing};
 
 /// The same cases on every run.
@@ -43,7 +44,7 @@ pub(crate) fn append_only(mut plan: Plan) -> Plan {
 
 /// The second column of each input is its time, and all inputs share one watermark.
 const TIME: usize = 1;
-const WATERMARKED: RelationId = RelationId(0);
+pub(crate) const WATERMARKED: RelationId = RelationId(0);
 
 fn time_frontier() -> Option<ColumnFrontier> {
     Some(ColumnFrontier { column: TIME, frontier: Frontier::Relation(WATERMARKED) })

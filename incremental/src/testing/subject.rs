@@ -10,7 +10,7 @@ use crate::{Delivery, Engine, Input, Outcome, Records, Times, Weight};
 
 const VIEW: RelationId = RelationId(9);
 
-pub(super) struct Subject {
+pub(crate) struct Subject {
     plan: Plan,
     pub engine: Engine,
     times: Times,

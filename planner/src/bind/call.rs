@@ -20,6 +20,7 @@ use crate::syntax::{position, syntax_error};
 #[derive(Default)]
 pub(super) struct Call<'e> {
     pub name: String,
+    pub path: Vec<Ident>,
     pub position: usize,
     pub args: Vec<&'e ast::Expr>,
     pub named: Vec<(&'e Ident, &'e ast::Expr)>,
@@ -60,7 +61,7 @@ impl<'e> Call<'e> {
 
     pub fn from_arguments(name: &ast::ObjectName, args: &'e [FunctionArg]) -> SqlResult<Self> {
         let path = parts(name)?;
-        let mut call = Self { name: builtin_name(&path), position: position(&path[0]), ..Self::default() };
+        let mut call = Self { name: builtin_name(&path), position: position(&path[0]), path, ..Self::default() };
         for arg in args {
             match arg {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(_)) if !call.named.is_empty() => {
@@ -142,6 +143,9 @@ impl Binder<'_> {
 
     pub(super) fn plain_call(&mut self, call: &Call) -> SqlResult<Expr> {
         let name = call.name.as_str();
+        if let Some(value) = self.user_call(call)? {
+            return Ok(value);
+        }
         aggregate::refuse_unbuilt(name)?;
         if !call.is_plain() && !resolve::is_function(name) && !table_function::exists(name) && !self.reads_catalog(name)
         {
@@ -201,10 +205,7 @@ impl Binder<'_> {
         }
         let undefined = undefined_function(name, &args);
         let (args, columns) = table_function::resolve(name, args, &self.env)?.ok_or(undefined)?;
-        Ok((
-            TableCall { name: name.to_owned(), args: args.into_iter().map(|arg| self.resolved(arg)).collect() },
-            columns,
-        ))
+        Ok((TableCall::built_in(name, args.into_iter().map(|arg| self.resolved(arg)).collect()), columns))
     }
 
     /// The columns of a set-returning function in an expression.

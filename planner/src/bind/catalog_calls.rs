@@ -55,7 +55,7 @@ impl Binder<'_> {
 
     pub(super) fn catalog_rows(&mut self, name: &str, args: &[Expr]) -> SqlResult<(TableCall, Vec<Column>)> {
         let (function, arrays) = self.catalog_columns(name, args)?;
-        Ok((TableCall { name: "unnest".to_owned(), args: arrays }, function.columns.clone()))
+        Ok((TableCall::built_in("unnest", arrays), function.columns.clone()))
     }
 
     /// Several columns as one value.

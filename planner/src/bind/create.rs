@@ -72,7 +72,8 @@ impl Binder<'_> {
                 defined?
             }
         };
-        let dependencies = if matches!(kind, Kind::Table(_)) { Vec::new() } else { self.dependencies() };
+        let dependencies =
+            if matches!(create.object, Object::TableAs { .. }) { Vec::new() } else { self.dependencies() };
         let definition =
             Definition { name, columns, kind, dependencies, sql: sql.to_owned(), creator: self.context.role };
         if let Some(existing) = &existing {

@@ -202,7 +202,9 @@ impl Binder<'_> {
     }
 
     fn function_input(&mut self, call: &Call, with_ordinality: bool, alias: Option<&TableAlias>) -> SqlResult<Input> {
-        if is_time_window(&call.name) {
+        if let Some(input) = self.user_input(call, with_ordinality, alias)? {
+            return Ok(input);
+        } else if is_time_window(&call.name) {
             refuse(&[(with_ordinality, "WITH ORDINALITY after a window function")])?;
             return self.time_windows(call, alias);
         } else if call.name == "changes" {

@@ -11,17 +11,22 @@ mod clock;
 mod comparison;
 mod copy;
 mod create;
+mod create_function;
 mod cte;
 mod expr;
 mod from;
 mod frontiers;
+mod function;
 mod grouping;
 mod insert;
 mod modify;
 mod naming;
 mod open;
+mod pattern;
+mod process;
 mod query;
 mod relation;
+mod routine;
 mod scope;
 mod select;
 mod settings;
@@ -83,7 +88,7 @@ pub struct Binder<'a> {
     maintained_for: Option<&'static str>,
     /// The past epoch that the query reads.
     as_of: Option<u64>,
-    /// The plain view being expanded.
+    /// The plain view or the function being expanded.
     view: Option<Arc<Relation>>,
     /// Whether expressions must carry their time zone, because it may not be the plan's.
     pins_zone: bool,
@@ -192,6 +197,9 @@ impl<'a> Binder<'a> {
         let missing = || error(SqlState::UndefinedParameter, format!("there is no parameter {name}"));
         let number = name.strip_prefix('$').and_then(|digits| digits.parse::<usize>().ok());
         let index = number.filter(|number| (1..=MAX_PARAMETERS).contains(number)).ok_or_else(missing)? - 1;
+        if self.levels.first().is_some_and(|level| level.clause == function::BODY) {
+            return self.function_parameter(index).ok_or_else(missing);
+        }
         match &mut self.parameters {
             Parameters::Values(values) => {
                 let (value, ty) = values.get(index).ok_or_else(missing)?;

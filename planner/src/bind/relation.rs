@@ -119,7 +119,7 @@ impl<'a> Binder<'a> {
     /// The relation that a name in a query means, and the names of those of its columns that the query sees.
     pub(super) fn referenced_relation(&mut self, path: &[Ident]) -> SqlResult<(Arc<Relation>, Vec<String>)> {
         let written: Vec<_> = path.iter().map(|part| part.value.clone()).collect();
-        if let Some(Kind::View(view)) = self.view.as_ref().map(|view| &view.kind) {
+        if let Some(view) = self.view.as_ref().and_then(|expanded| expanded.stored_query()) {
             let reference = view.references.iter().find(|reference| reference.written == written);
             let found = reference
                 .and_then(|reference| Some((self.context.catalog.get(reference.relation)?, reference.columns.clone())));

@@ -61,6 +61,7 @@ impl Binder<'_> {
                 self.drop(*object_type, names, *if_exists, *cascade)
             }
             Ast::ShowCreate(object_type, path) => self.show_create(*object_type, path),
+            Ast::Routine(routine) => self.routine_statement(routine, sql),
             Ast::Refresh(path) => {
                 check_type(&*self.relation(path)?, ObjectType::MaterializedView)?;
                 Ok(Statement::Done { tag: "REFRESH MATERIALIZED VIEW".to_owned(), notice: None })

@@ -223,7 +223,7 @@ impl Binder<'_> {
         } else {
             let bounds = [(); 2].map(|()| self.builder.new_column(ty.clone()));
             let args = vec![self.builder.read(slice), interval(step), interval(size), origin];
-            let call = TableCall { name: format!("{function}_windows"), args };
+            let call = TableCall::built_in(format!("{function}_windows"), args);
             *rel = std::mem::take(rel).expand(vec![call], bounds.to_vec(), None);
             bounds
         };

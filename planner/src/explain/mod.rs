@@ -1,6 +1,7 @@
 //! `EXPLAIN`: a plan as text.
 
 mod operators;
+mod sequence;
 mod state;
 
 use std::collections::HashMap;

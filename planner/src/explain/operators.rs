@@ -107,6 +107,7 @@ impl<'a> Describer<'a> {
                 let calls = sessions.calls.iter().flatten().map(|call| aggregate_call(call, names)).collect();
                 self.with_calls(head, columns, calls)
             }
+            Op::Sequence(sequence) => super::sequence::describe(sequence, names),
             Op::AsOfJoin(as_of) => {
                 let join = Join { kind: JoinKind::Left, keys: as_of.keys.clone(), residual: None, lookup: None };
                 let (text, columns) = join_text(&join, names, inputs[1]);
@@ -163,7 +164,7 @@ fn display(expr: &Expr, names: &[String]) -> String {
     expr.display_with(&|column| names[column].clone())
 }
 
-fn duration(micros: i64) -> String {
+pub(super) fn duration(micros: i64) -> String {
     Expr::literal(Datum::Interval(Interval { micros, ..Interval::default() }), SqlType::Interval).to_string()
 }
 
@@ -214,11 +215,11 @@ fn top_text(top: &TopN, names: &[String]) -> String {
     format!("Top {limit}{offset}{}{}{ranking}", by(&top.partition, names), order_by(&top.order, names))
 }
 
-fn by(keys: &[usize], names: &[String]) -> String {
+pub(super) fn by(keys: &[usize], names: &[String]) -> String {
     if keys.is_empty() { String::new() } else { format!(" by {}", list(keys, names)) }
 }
 
-fn order_by(order: &[SortKey], names: &[String]) -> String {
+pub(super) fn order_by(order: &[SortKey], names: &[String]) -> String {
     let key = |key: &SortKey| {
         let direction = match (key.order.descending, key.order.nulls_first) {
             (false, false) => "",

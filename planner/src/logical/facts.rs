@@ -135,6 +135,7 @@ impl Builder {
                 let key = |bound: &ColumnId| partition.iter().chain([bound]).copied().collect();
                 facts = Facts { keys: vec![key(end), key(start)], ..Facts::default() };
             }
+            Rel::Sequence { .. } => facts = Facts { append_only: true, ..Facts::default() },
             Rel::Lookup { .. } => facts.keys.clear(),
             Rel::Window { .. } | Rel::Sessions { .. } | Rel::AsOf { .. } | Rel::ClockFilter { .. } => {
                 facts.append_only = false;

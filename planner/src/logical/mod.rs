@@ -19,7 +19,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use millrace_incremental::plan::{
-    AggregateCall, ChangesRead, ColumnFrontier, JoinKey, JoinKind, Ranking, RelationId, SortKey, TableCall, WindowCall,
+    AggregateCall, ChangesRead, ColumnFrontier, JoinKey, JoinKind, Ranking, RelationId, Sequence, SortKey, TableCall,
+    WindowCall,
 };
 use millrace_scalar::{Expr, SqlType};
 
@@ -151,6 +152,13 @@ pub enum Rel {
         start: ColumnId,
         end: ColumnId,
         calls: Option<Vec<(ColumnId, AggregateCall)>>,
+    },
+    /// Gives only `columns`. The sequence numbers its input's columns by their positions in `reads`.
+    Sequence {
+        input: Box<Rel>,
+        reads: Vec<ColumnId>,
+        sequence: Arc<Sequence>,
+        columns: Vec<ColumnId>,
     },
     /// Adds the right row with each left row's key and the latest time at or before its own, or NULLs.
     AsOf {

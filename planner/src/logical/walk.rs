@@ -18,6 +18,7 @@ macro_rules! accessors {
                 | Rel::Aggregate { input, .. }
                 | Rel::TopN { input, .. }
                 | Rel::Sessions { input, .. }
+                | Rel::Sequence { input, .. }
                 | Rel::ClockFilter { input, .. }
                 | Rel::Window { input, .. } => vec![input],
                 Rel::Union { inputs, .. } => inputs.$iter().map(|input| &$($mutable)? input.rel).collect(),
@@ -67,6 +68,7 @@ macro_rules! accessors {
                 Rel::Sessions { partition, time, calls, .. } => {
                     partition.$iter().chain([time]).chain(calls.$iter().flatten().flat_map(aggregated)).collect()
                 }
+                Rel::Sequence { reads, .. } => reads.$iter().collect(),
                 Rel::AsOf { keys, times, .. } => {
                     keys.$iter().flat_map(|JoinKey { left, right, .. }| [left, right]).chain(times).collect()
                 }
@@ -99,6 +101,7 @@ macro_rules! accessors {
                 Rel::TopN { top, .. } => top.rank.$iter().collect(),
                 Rel::Window { calls, .. } => calls.$iter().map(|(id, _)| id).collect(),
                 Rel::Recursive(recursive) => recursive.columns.$iter().collect(),
+                Rel::Sequence { columns, .. } => columns.$iter().collect(),
                 Rel::Sessions { start, end, calls, .. } => {
                     [start, end].into_iter().chain(calls.$iter().flatten().map(|(id, _)| id)).collect()
                 }
@@ -138,7 +141,7 @@ impl Rel {
         while let Some(rel) = pending.pop() {
             columns.extend(rel.defined());
             match rel {
-                Rel::Union { .. } | Rel::Recursive(_) => {}
+                Rel::Union { .. } | Rel::Recursive(_) | Rel::Sequence { .. } => {}
                 Rel::Aggregate { keys, .. } | Rel::Sessions { partition: keys, calls: Some(_), .. } => {
                     columns.extend(keys)
                 }

@@ -83,6 +83,9 @@ fn rewrite(mut forest: Forest, purpose: Purpose, env: &Env) -> SqlResult<Plan> {
     prune_columns::prune_columns(&mut forest);
     let mut plan = lower::lower(&forest, purpose, env);
     schedule.apply(&mut plan)?;
+    if purpose == Purpose::Maintained {
+        time::check_sequences(&plan)?;
+    }
     Ok(plan)
 }
 

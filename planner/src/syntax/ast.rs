@@ -45,6 +45,7 @@ pub enum Ast {
         cascade: bool,
     },
     ShowCreate(ObjectType, Path),
+    Routine(Box<super::routine::RoutineAst>),
     Refresh(Path),
     WaitFor(Path),
     SetClock(Box<Expr>),
@@ -68,6 +69,7 @@ impl Ast {
     pub fn is_describable(&self) -> bool {
         match self {
             Self::Create(create) => matches!(create.object, Object::TableAs { .. }),
+            Self::Routine(routine) => matches!(**routine, super::routine::RoutineAst::ShowCreate(..)),
             Self::Truncate { .. } | Self::Drop { .. } | Self::Refresh(_) | Self::WaitFor(_) => false,
             Self::SetPaused { .. } | Self::Alter(_) | Self::Access(_) => false,
             _ => true,

@@ -39,6 +39,9 @@ impl<'a> Grammar<'a> {
         if let Some(statement) = self.access_statement()? {
             return Ok(statement);
         }
+        if let Some(statement) = self.routine_statement()? {
+            return Ok(statement);
+        }
         if let Some(statement) = self.alter_time()? {
             return Ok(statement);
         }

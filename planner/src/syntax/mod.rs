@@ -10,7 +10,9 @@ mod dml;
 mod grammar;
 pub mod respell;
 mod rewrite;
+pub mod routine;
 pub mod secrets;
+pub mod sequences;
 mod session;
 mod spelling;
 mod time;
@@ -75,7 +77,7 @@ impl Parsed {
 pub fn parse(script: &str) -> SqlResult<Vec<Parsed>> {
     let lexemes = tokens::tokenize(script)?;
     let mut statements = Vec::new();
-    for terminated in lexemes.split_inclusive(|lexeme| lexeme.token.token == Token::SemiColon) {
+    for terminated in routine::statements(&lexemes) {
         if terminated[0].token.token == Token::SemiColon {
             continue;
         }

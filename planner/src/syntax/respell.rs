@@ -46,7 +46,7 @@ pub fn split_window_name(name: Option<&Ident>) -> (Option<&str>, FrameExclusion)
     marked.unwrap_or((Some(&name.value), FrameExclusion::NoOthers))
 }
 
-fn marker(value: impl Into<String>) -> Token {
+pub(super) fn marker(value: impl Into<String>) -> Token {
     Token::Word(Word { value: value.into(), quote_style: Some(MARKER_QUOTE), keyword: Keyword::NoKeyword })
 }
 
@@ -61,7 +61,8 @@ fn starts_with(lexemes: &[Lexeme], words: &[&str]) -> bool {
 pub(super) fn respell(lexemes: &[Lexeme]) -> SqlResult<Vec<Lexeme>> {
     let mut out: Vec<Lexeme> = Vec::with_capacity(lexemes.len());
     let mut open = Vec::new();
-    let mut rest = lexemes;
+    let with_markers = super::sequences::respell(lexemes)?;
+    let mut rest = with_markers.as_deref().unwrap_or(lexemes);
     while let Some(first) = rest.first() {
         let is = |index: usize, token: Token| rest.get(index).is_some_and(|lexeme| lexeme.token.token == token);
         let word = |index: usize| rest.get(index).and_then(Lexeme::word).unwrap_or_default();

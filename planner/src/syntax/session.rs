@@ -20,6 +20,8 @@ const LISTINGS: &[(&str, ObjectType)] = &[
     ("materialized views", ObjectType::MaterializedView),
     ("sinks", ObjectType::Sink),
     ("indexes", ObjectType::Index),
+    ("functions", ObjectType::Function),
+    ("procedures", ObjectType::Procedure),
 ];
 
 const SPELLED_SETTINGS: &[(&str, &str)] = &[

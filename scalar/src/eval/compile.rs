@@ -12,6 +12,7 @@ use super::shared::Slots;
 use super::{Batch, IN_TIME_ZONE, Node, Operation, compare};
 use crate::registry::{Call, Kernel, Operand};
 use crate::resolve::overload_of;
+use crate::script::Callable;
 use crate::{Datum, Env, Expr, ExprKind, SqlError, SqlResult, SqlState, SqlType, Volatility, Zone, cast};
 
 pub(super) fn compile(expr: &Expr, slots: &Slots, env: &Env) -> SqlResult<Node> {
@@ -39,6 +40,10 @@ fn compile_node(expr: &Expr, mut operands: Vec<Node>, env: &Env) -> SqlResult<No
             return Err(SqlError::new(SqlState::UndefinedParameter, format!("there is no parameter ${}", index + 1)));
         }
         ExprKind::Call { name, args } => return compile_call(name, args, operands, ty, env),
+        ExprKind::Script { script, .. } => {
+            let callable = Callable::new(script.clone());
+            Node::applying(Box::new(move |args| callable.map(args)), operands, ty, false)
+        }
         ExprKind::Cast { value, .. } if cast::is_identity(&value.ty, ty) => {
             return Ok(Node { ty: ty.clone(), ..operands.remove(0) });
         }

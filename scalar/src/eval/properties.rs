@@ -31,6 +31,7 @@ impl Expr {
         match &self.kind {
             ExprKind::Call { name, args } => overload_of(name, args).is_ok_and(|overload| overload.strict),
             ExprKind::Compare { op, .. } => !matches!(op, Comparison::Distinct | Comparison::NotDistinct),
+            ExprKind::Script { script, .. } => script.strict,
             ExprKind::Cast { .. } | ExprKind::Not(_) => true,
             _ => false,
         }
@@ -41,7 +42,7 @@ impl Expr {
             ExprKind::Call { name, .. } if name == IN_TIME_ZONE => false,
             ExprKind::Call { name, args } => !overload_of(name, args).is_ok_and(|overload| (overload.infallible)(args)),
             ExprKind::Cast { value, context } => cast::can_fail(&value.ty, &self.ty, *context),
-            ExprKind::Raise(_) => true,
+            ExprKind::Raise(_) | ExprKind::Script { .. } => true,
             _ => false,
         }
     }

@@ -31,7 +31,9 @@ fn collect<'a>(expr: &'a Expr, occurrences: &mut HashMap<&'a Expr, Vec<*const Ex
     for child in expr.children() {
         height = height.max(collect(child, occurrences) + 1);
     }
-    if height <= MAX_HEIGHT && matches!(expr.kind, ExprKind::Call { .. } | ExprKind::Cast { .. }) {
+    if height <= MAX_HEIGHT
+        && matches!(expr.kind, ExprKind::Call { .. } | ExprKind::Script { .. } | ExprKind::Cast { .. })
+    {
         occurrences.entry(expr).or_default().push(expr);
     }
     height

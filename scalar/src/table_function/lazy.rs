@@ -5,7 +5,7 @@ use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::series::zero_step;
-use super::{Expansion, Kind, TableFunction};
+use super::{Body, Expansion, Kind, TableFunction};
 use crate::{SqlResult, SqlType};
 
 /// Like an [`Expansion`], but a series of integers is computed as it is read, and may have any length.
@@ -21,7 +21,7 @@ enum Values {
 
 impl TableFunction {
     pub fn expand_lazily(&self, args: &[ArrayRef], len: usize) -> SqlResult<LazyExpansion> {
-        if matches!((&self.kind, &self.types[0]), (Kind::Series, SqlType::Int4 | SqlType::Int8)) {
+        if matches!((&self.body, &self.types[..]), (Body::BuiltIn(Kind::Series), [SqlType::Int4 | SqlType::Int8, ..])) {
             return integer_series(args, len);
         }
         let Expansion { counts, columns } = self.expand(args, len)?;

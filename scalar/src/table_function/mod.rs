@@ -17,6 +17,7 @@ pub use signature::{exists, resolve};
 use crate::library::arrays::Runs;
 use crate::library::{pattern, text};
 use crate::registry::{Args, Operand};
+use crate::script::{Callable, Script};
 use crate::{Env, SqlError, SqlResult, SqlType};
 use signature::Kind;
 
@@ -30,23 +31,37 @@ pub struct Expansion {
 
 #[derive(Clone, Debug)]
 pub struct TableFunction {
-    kind: Kind,
+    body: Body,
     types: Vec<SqlType>,
     env: Env,
+}
+
+#[derive(Clone, Debug)]
+enum Body {
+    BuiltIn(Kind),
+    Script(Callable),
 }
 
 impl TableFunction {
     /// `types` are those of the arguments that [`resolve`] returned.
     pub fn new(name: &str, types: &[SqlType], env: &Env) -> SqlResult<Self> {
         let kind = Kind::named(name).ok_or_else(|| SqlError::internal(format!("{name} is not a table function")))?;
-        Ok(Self { kind, types: types.to_vec(), env: env.clone() })
+        Ok(Self { body: Body::BuiltIn(kind), types: types.to_vec(), env: env.clone() })
+    }
+
+    pub fn of_script(script: Arc<Script>) -> Self {
+        Self { body: Body::Script(Callable::new(script)), types: Vec::new(), env: Env::default() }
     }
 
     /// Fails if any row does.
     pub fn expand(&self, args: &[ArrayRef], len: usize) -> SqlResult<Expansion> {
         let operands: Vec<Operand> = args.iter().cloned().map(Operand::column).collect();
+        let kind = match &self.body {
+            Body::BuiltIn(kind) => *kind,
+            Body::Script(callable) => return callable.expand(&operands, len),
+        };
         let args = &Args { operands: &operands, types: &self.types, result: &self.types[0], env: &self.env, len };
-        match self.kind {
+        match kind {
             Kind::Series => series::generate(args),
             Kind::Subscripts => Ok(subscripts(args)),
             Kind::Unnest => unnest(&operands, len),

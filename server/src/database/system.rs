@@ -152,6 +152,7 @@ fn operator_name(op: &Op) -> &'static str {
         Op::TopN(_) => "TopN",
         Op::Window(_) => "Window",
         Op::Sessions(_) => "Sessions",
+        Op::Sequence(sequence) => sequence.program.name(),
         Op::AsOfJoin(_) => "AsOfJoin",
         Op::ClockFilter(_) => "ClockFilter",
         Op::Emit(_) => "Emit",

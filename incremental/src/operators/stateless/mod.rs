@@ -123,10 +123,7 @@ pub(super) struct Expand {
 
 impl Expand {
     pub fn new(calls: &[TableCall], ordinality: bool, env: &Env) -> SqlResult<Self> {
-        let prepare = |call: &TableCall| {
-            let types: Vec<_> = call.args.iter().map(|arg| arg.ty.clone()).collect();
-            Ok((TableFunction::new(&call.name, &types, env)?, compile(&call.args, env)?))
-        };
+        let prepare = |call: &TableCall| Ok((call.function(env)?, compile(&call.args, env)?));
         Ok(Self { calls: calls.iter().map(prepare).collect::<SqlResult<_>>()?, ordinality })
     }
 

@@ -13,6 +13,7 @@ fn quotient() -> Expr {
 
 fn series_up_to(end: usize) -> TableCall {
     TableCall {
+        script: None,
         name: "generate_series".to_owned(),
         args: vec![Expr::literal(Datum::Int(1), SqlType::Int8), column(end)],
     }

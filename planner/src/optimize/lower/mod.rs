@@ -136,6 +136,11 @@ impl Lowering<'_> {
             Rel::Join { kind, left, right, on } => self.join(rel, *kind, [left, right], on, &(needed | self.aging)),
             Rel::Lookup { kind, left, right, on } => self.join(rel, *kind, [left, right], on, needed),
             Rel::Sessions { .. } | Rel::AsOf { .. } | Rel::ClockFilter { .. } => self.timed(rel, &read()),
+            Rel::Sequence { input, reads, sequence, columns } => {
+                let input = self.rel(input, &rel.columns_read());
+                let input = self.project(&input, reads.clone(), &[]);
+                self.node(rel, Op::Sequence(sequence.clone()), vec![input], columns.clone())
+            }
             Rel::Aggregate { input, keys, calls } => {
                 let input = self.narrowed(input, &rel.columns_read());
                 let op = plan::Aggregate { keys: input.positions(keys), calls: input.aggregate_calls(calls) };

@@ -111,6 +111,11 @@ impl Derivation<'_> {
                 let start = if sessions.calls.is_some() { sessions.partition.len() } else { input.columns.len() };
                 std::iter::repeat_n(None, start + 1).chain([Some(end)]).collect()
             }
+            Op::Sequence(sequence) => {
+                let Some(time) = &input.columns[sequence.time] else { return Vec::new() };
+                timing.expiry[0] = Some(time.at(sequence.time));
+                super::sequences::output_progress(sequence, time).unwrap_or_default()
+            }
             Op::AsOfJoin(join) => {
                 let [time, version] = [0, 1].map(|side| inputs[side].columns[join.times[side]].as_ref());
                 let least = time.zip(version).and_then(|(time, version)| time.least(version));

@@ -7,6 +7,7 @@ mod derive;
 mod emit;
 mod joins;
 mod progress;
+mod sequences;
 
 use std::collections::HashMap;
 use std::mem::take;
@@ -16,6 +17,7 @@ use millrace_scalar::{SqlError, SqlResult};
 
 use self::derive::{Derivation, Known};
 use self::emit::Emission;
+pub(super) use self::sequences::check_sequences;
 use super::Forest;
 use crate::logical::{ColumnSet, Rel};
 
