@@ -96,7 +96,8 @@ impl FileSink {
             return self.open_on(Arc::new(prefix), columns);
         }
         let (folder, lock) = self.lock(files)?;
-        Ok(FileWriter { _lock: Some(lock), ..self.open_on(Arc::new(folder), columns)? })
+        let disk = files.sink_disk.clone().unwrap_or_else(|| Arc::new(folder));
+        Ok(FileWriter { _lock: Some(lock), ..self.open_on(disk, columns)? })
     }
 
     fn open_on(&self, disk: Arc<dyn Disk>, columns: &[Column]) -> SqlResult<FileWriter> {
