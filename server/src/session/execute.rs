@@ -103,8 +103,8 @@ impl Session {
                 Ok(written_outcome("INSERT 0", written, insert.returning, context))
             }
             Statement::Update(update) => {
-                let written =
-                    self.write(company, context, |transaction| write::update(transaction, &update, context))?;
+                let written = self.write(company, context, |transaction| write::update(transaction, &update, context));
+                let written = written.map_err(|error| self.hide_rows(error, &update.table))?;
                 Ok(written_outcome("UPDATE", written, update.returning, context))
             }
             Statement::Delete(delete) => {

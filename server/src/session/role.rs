@@ -1,7 +1,8 @@
 //! The role that a session acts as, and the statements that change roles.
 
 use millrace_incremental::plan::RelationId;
-use millrace_planner::access::{Access, AccessCommand, Password, RoleId, RoleOption, denied};
+use millrace_planner::access::{Access, AccessCommand, Password, Privileges, RoleId, RoleOption, denied};
+use millrace_planner::catalog::Relation;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::settings::{Scope, accept_for_role};
@@ -59,6 +60,16 @@ impl Session {
             context.notify(Notice { severity: Severity::Notice, report });
         }
         Outcome::done(tag)
+    }
+
+    /// The detail of a broken constraint quotes a row, which a role that may only update must not see.
+    pub(super) fn hide_rows(&self, mut error: SqlError, table: &Relation) -> SqlError {
+        let snapshot = self.database.snapshot();
+        let access = &snapshot.catalog.access;
+        if !self.role_in(access).is_ok_and(|(role, _)| access.may(role, Privileges::SELECT, table)) {
+            error.detail = None;
+        }
+        error
     }
 
     /// The permit of a statement that has just been planned, and names these relations.
