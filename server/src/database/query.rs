@@ -71,9 +71,8 @@ impl Relations for Reader<'_> {
 impl Reader<'_> {
     fn scan_source(&self, source: Arc<Relation>, wanted: &[bool]) -> SqlResult<Batches> {
         let Transaction { database, snapshot, .. } = self.transaction;
-        let state = &snapshot.sources[&source.id];
-        let is_outdated = database.is_outdated(&source, state, self.context)?;
-        let (state, Database { files, pool, .. }) = (if is_outdated { &Arc::default() } else { state }, database);
+        let state = database.readable_history(&source, snapshot, self.context)?.unwrap_or_default();
+        let Database { files, pool, .. } = database;
         let rest = connect(&source, files)?.read_after(&state.extents(), state.watermark, wanted, pool);
         let slices = state.replay(&source, wanted, files, pool)?.chain(rest);
         let (context, mut warned) = (self.context.clone(), false);

@@ -64,6 +64,8 @@ pub enum SourceRecord {
     Read(SourceRead),
     /// Forgets all that was read, because the input changed while nothing needed it.
     Rewind(RelationId),
+    /// Forgets the records that the peer has dropped, as `Source::expired` gives them.
+    Expire(RelationId, Vec<Extent>),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -144,6 +144,10 @@ impl Snapshot {
                     state.rows_rejected += read.rows_rejected;
                     self.list_rejected(read.source, read.rejected);
                 }
+                SourceRecord::Expire(source, expired) => {
+ self.source_mut(source).forget(&expired);
+ self.forgot_at.insert(source, record.epoch);
+ }
                 SourceRecord::Rewind(source) => {
                     self.sources.insert(source, Arc::default());
                     self.rejected.remove(&source);

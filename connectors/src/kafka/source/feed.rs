@@ -1,6 +1,6 @@
 //! What a live reader shares with its two threads: one fetches messages, and one monitors the topic.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -38,6 +38,8 @@ pub(super) struct State {
     /// Counts the reader's requests for the ends. Each answer has the number of the last request before it.
     pub asked: u64,
     pub answers: VecDeque<(u64, Offsets)>,
+    /// The partitions that are to wait for one that is behind them in event time.
+    pub ahead: BTreeSet<usize>,
     /// What is durable here and has not been committed to the group.
     pub uncommitted: Option<Offsets>,
     /// Whether the client has reported an error since the monitor last looked, and the last that is not of a connection.

@@ -1,9 +1,11 @@
 //! The thread that takes messages from the client, and hands them to the workers in batches.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_scalar::{SqlResult, SqlState};
+use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset};
@@ -34,13 +36,18 @@ struct Fetcher<'a> {
     partitions: Vec<Partition>,
     held_messages: usize,
     held_bytes: usize,
+    paused: BTreeSet<usize>,
 }
 
 pub(super) fn run(feed: &Feed) -> SqlResult<()> {
     let with_headers = feed.source.wants_headers();
-    let mut fetcher = Fetcher { feed, with_headers, partitions: Vec::new(), held_messages: 0, held_bytes: 0 };
+    let mut fetcher = Fetcher { feed, with_headers, partitions: Vec::new(), held_messages: 0, held_bytes: 0, paused: BTreeSet::new() };
     while !feed.is_stopped() {
-        let timeout = if fetcher.held_messages == 0 { WAIT } else { Duration::ZERO };
+        let timeout = match fetcher.held_messages {
+            0 if fetcher.paused.is_empty() => WAIT,
+            0 => WAIT / 50,
+            _ => Duration::ZERO,
+        };
         match feed.consumer.client().poll(timeout) {
             Some(Ok(message)) => fetcher.take(&message)?,
             Some(Err(KafkaError::PartitionEOF(partition))) => {
@@ -106,7 +113,20 @@ impl Fetcher<'_> {
                 self.queue(number, false)?;
             }
         }
-        Ok(())
+        self.pause_those_ahead()
+    }
+
+    /// Only this thread can, or a message that is being polled would be fetched again.
+    fn pause_those_ahead(&mut self) -> SqlResult<()> {
+        let (ahead, consumer) = (self.feed.state.lock().ahead.clone(), &self.feed.consumer);
+        if ahead == self.paused {
+            return Ok(());
+        }
+        let list = |these: &BTreeSet<usize>, but| consumer.list(these.difference(but).map(|&it| (it, Offset::Invalid)));
+        let paused = consumer.client().pause(&list(&ahead, &self.paused));
+        let resumed = paused.and_then(|()| consumer.client().resume(&list(&self.paused, &ahead)));
+        self.paused = ahead;
+        resumed.map_err(|error| consumer.failure(&error))
     }
 
     /// Waits while the reader is two slices behind, which is the back-pressure.

@@ -1,6 +1,6 @@
 //! The live reader: how far each partition has been delivered, and the watermark that all of them give.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use millrace_incremental::Pool;
@@ -18,6 +18,9 @@ use crate::event_time::{Silence, machine_clock};
 /// The log copies the rows of a reader that keeps up, for little. For a backlog that would halve the throughput.
 const MAX_COPIED_COST: usize = 8 << 20;
 const MAX_COPIED_LAG: i64 = 50_000;
+
+/// How far a partition gets ahead in event time before it waits. Stopping it wastes what the client has fetched.
+const MAX_LEAD_OFFSETS: i64 = 100_000;
 
 pub(crate) struct KafkaReader {
     feed: Arc<Feed>,
@@ -39,6 +42,8 @@ struct Partition {
     heard: i64,
     /// The timestamp of its last message, in microseconds.
     written_at: Option<i64>,
+    /// Its offset and watermark when that of the partition furthest behind last caught up with this.
+    lead: (i64, Option<i64>),
 }
 
 impl KafkaReader {
@@ -88,7 +93,7 @@ impl KafkaReader {
         for (number, &offset) in starts.iter().enumerate().skip(self.partitions.len()) {
             let resumed = self.resumed.get(&number);
             let watermark = resumed.and_then(|resumed| resumed.1).max(self.watermark);
-            self.partitions.push(Partition { offset, watermark, is_at_end: false, heard: clock, written_at: None });
+            self.partitions.push(Partition { offset, watermark, is_at_end: false, heard: clock, written_at: None, lead: (offset, watermark) });
             slice.extents.extend(resumed.is_none().then(|| self.extent(number, offset)));
         }
     }
@@ -130,9 +135,23 @@ impl KafkaReader {
         Ok(())
     }
 
+    /// Those whose rows would only pile up as state, while another has a backlog of earlier ones.
+    fn find_ahead(&mut self, is_behind: &[bool]) -> BTreeSet<usize> {
+        let with_backlog = self.partitions.iter().zip(is_behind).filter(|(_, is_behind)| **is_behind);
+        let least = with_backlog.filter_map(|(partition, _)| partition.watermark).min();
+        let mut ahead = BTreeSet::new();
+        for (number, partition) in self.partitions.iter_mut().enumerate() {
+            if !self.outlook.has_backlog || least.is_none() || partition.lead.1 <= least {
+                partition.lead = (partition.offset, partition.watermark);
+            }
+            ahead.extend((partition.offset - partition.lead.0 > MAX_LEAD_OFFSETS).then_some(number));
+        }
+        ahead
+    }
+
     /// Moves the watermark to the least of the partitions that are not idle, or else on with the clock. One that may
     /// have records to read, as all may while the brokers are away, is not idle.
-    fn assess(&mut self, state: &State, clock: i64) {
+    fn assess(&mut self, state: &mut State, clock: i64) {
         let retrying = state.broker_trouble.clone().or_else(|| state.registry_trouble.clone());
         let mut is_behind: Vec<bool> =
             self.partitions.iter().zip(&state.ends).map(|(it, &end)| it.offset < end).collect();
@@ -149,6 +168,7 @@ impl KafkaReader {
         if schema.event_time.is_none() || self.partitions.len() < state.starts.len() {
             return;
         }
+        state.ahead = self.find_ahead(&is_behind);
         let silent_at =
             |partition: &Partition| schema.idle_timeout.map(|timeout| partition.heard.saturating_add(timeout));
         let is_idle = |(number, partition): &(usize, &Partition)| {
@@ -201,7 +221,7 @@ impl SourceReader for KafkaReader {
         while let Some((asked, _)) = state.answers.pop_front_if(|(_, ends)| has_reached(ends)) {
             self.reached = asked;
         }
-        self.assess(&state, clock);
+        self.assess(&mut state, clock);
         let lag: i64 = self.partitions.iter().zip(&state.ends).map(|(it, end)| (end - it.offset).max(0)).sum();
         slice.wants_copy = cost <= MAX_COPIED_COST && lag <= MAX_COPIED_LAG;
         Ok((!slice.extents.is_empty() || self.watermark != before).then_some(slice))

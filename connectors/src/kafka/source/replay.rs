@@ -83,15 +83,20 @@ impl Replay {
 
     /// What has expired of `history`, as [`crate::Source::expired`] describes it.
     pub fn expired(source: &Arc<KafkaSource>, history: &[Extent], pool: &Pool) -> SqlResult<Vec<Extent>> {
+        if history.is_empty() {
+            return Ok(Vec::new());
+        }
         let mut replay = Self::idle(source, &vec![false; source.schema.columns.len()], pool)?;
         let oldest = replay.consumer.offsets(replay.consumer.connect()?, Offset::Beginning)?;
         let mut lost = BTreeMap::new();
-        for extent in history.iter().filter(|extent| extent.start != extent.end) {
+        for extent in history {
             let number = source.partition_of(extent)?;
             let Some(first) = oldest.get(number).map(|&first| at(first)) else { continue };
-            if extent.end.lines <= first.lines {
+            if extent.start.lines >= first.lines {
+                continue;
+            } else if extent.end.lines <= first.lines {
                 lost.insert(extent.partition.clone(), extent.clone());
-            } else if extent.start.lines < first.lines {
+            } else {
                 lost.insert(extent.partition.clone(), Extent { end: first, ..extent.clone() });
                 replay.add(Extent { start: first, ..extent.clone() }, false)?;
             }
@@ -230,10 +235,16 @@ impl Replay {
                     range.checksum = range.checksum.wrapping_add(checksum);
                     if range.is_logged {
                         slice.rejected.clear();
+                        // The rows so far are a first part of the range, which an end of no offset stands for.
+                        slice.extents.push(Extent { end: at(i64::MAX), watermark: range.extent.floor, ..range.extent.clone() });
                     }
                     taken += cost;
                 }
-                Step::End { range } => self.ranges[range].verify()?,
+                Step::End { range } => {
+                    let range = &self.ranges[range];
+                    range.verify()?;
+                    slice.extents.extend(range.is_logged.then(|| range.extent.clone()));
+                }
             }
         }
         self.queued_cost -= taken;

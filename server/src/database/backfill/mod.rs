@@ -132,9 +132,9 @@ impl Database {
         for id in reads(plan, &snapshot)?.into_keys() {
             let source = snapshot.catalog.require(id)?;
             // A source that stores its rows needs its old input no more, and would store it twice.
-            if let Some(state) = snapshot.sources.get(&id)
+            if snapshot.sources.contains_key(&id)
                 && !snapshot.rows.contains_key(&id)
-                && self.is_outdated(source, state, context)?
+                && self.readable_history(source, &snapshot, context)?.is_none()
             {
                 self.ask(move |coordinator| coordinator.rewind(id))?;
                 let name = &source.name;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use millrace_incremental::plan::RelationId;
-use millrace_incremental::source::{Mark, Outlook, Slice, SourceReader};
+use millrace_incremental::source::{Extent, Mark, Outlook, Slice, SourceReader};
 use millrace_incremental::{Changes, Input};
 use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::RowSet;
@@ -95,6 +95,11 @@ impl Coordinator {
             return Ok(());
         }
         self.open_epoch(Record { sources: vec![SourceRecord::Rewind(source)], ..Record::default() }, &[])
+    }
+
+    pub fn expire(&mut self, source: RelationId, expired: Vec<Extent>) -> SqlResult<()> {
+        self.head.catalog.require(source)?;
+        self.open_epoch(Record { sources: vec![SourceRecord::Expire(source, expired)], ..Record::default() }, &[])
     }
 
     /// Has a source go on from its position with a new reader, even after a failure.

@@ -7,13 +7,14 @@ use arrow::array::new_null_array;
 use millrace_connectors::{FileAccess, Source};
 use millrace_incremental::Changes;
 use millrace_incremental::plan::RelationId;
-use millrace_planner::catalog::Definition;
+use millrace_incremental::source::Extent;
+use millrace_planner::catalog::{Definition, Relation};
 use millrace_scalar::{SqlResult, SqlState, SqlType};
 use millrace_storage::{RowSet, Sign};
 
-use super::{SourceState, connect};
-use crate::database::Snapshot;
+use super::{SourceState, SourceStatus, connect};
 use crate::database::catalog::column_types;
+use crate::database::{Context, Database, Notice, Snapshot};
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -56,4 +57,51 @@ pub fn await_peer(snapshot: &Snapshot, id: RelationId, files: &FileAccess) -> Sq
     }
     let source = connect(snapshot.catalog.require(id)?, files)?;
     if source.is_remote_log() { until_reached(&source, || source.check_input()) } else { Ok(()) }
+}
+
+impl Database {
+    /// What a new view or a query can read again of a source's history, or `None` if the source is to start afresh.
+    /// Leaving out what has expired is logged, so that a restart gives a view that is created now the same rows.
+    pub(in crate::database) fn readable_history(
+        &self,
+        source: &Relation,
+        snapshot: &Snapshot,
+        context: &Context,
+    ) -> SqlResult<Option<Arc<SourceState>>> {
+        let (id, mut state) = (source.id, snapshot.sources[&source.id].clone());
+        let expired = connect(source, &self.files)?.expired(&state.extents(), &self.pool)?;
+        if !expired.is_empty() && state.status == SourceStatus::Idle || self.is_outdated(source, &state, context)? {
+            return Ok(None);
+        }
+        if !expired.is_empty() || snapshot.forgot_at.contains_key(&id) {
+            let message = format!("records of source {} have expired; reading from the oldest that is left", source.name);
+            context.notify(Notice::info(message));
+        }
+        if !expired.is_empty() {
+            Arc::make_mut(&mut state).forget(&expired);
+            self.ask(move |coordinator| coordinator.expire(id, expired))?;
+        }
+        Ok(Some(state))
+    }
+}
+
+impl SourceState {
+    /// A partition keeps its last extent, even if that is then empty: it says where to go on.
+    pub fn forget(&mut self, expired: &[Extent]) {
+        let mut kept = vec![true; self.history.len()];
+        for lost in expired {
+            let last = self.history.iter().rposition(|extent| extent.partition == lost.partition);
+            for (index, extent) in self.history.iter_mut().enumerate().filter(|(_, it)| it.partition == lost.partition) {
+                if extent.end.lines <= lost.end.lines {
+                    kept[index] = Some(index) == last;
+                    *extent = Arc::new(Extent { start: extent.end, checksum: 0, ..Extent::clone(extent) });
+                } else if extent.start == lost.start {
+                    let checksum = extent.checksum.wrapping_sub(lost.checksum);
+                    *extent = Arc::new(Extent { start: lost.end, checksum, ..Extent::clone(extent) });
+                }
+            }
+        }
+        self.widths.iter_mut().for_each(|(len, _)| *len = kept.iter().take(*len).filter(|kept| **kept).count());
+        self.history = self.history.iter().zip(kept).filter(|(_, kept)| *kept).map(|(it, _)| it.clone()).collect();
+    }
 }

@@ -73,7 +73,7 @@ impl Cluster {
 
     fn new(mock: Option<MockCluster<'static, DefaultProducerContext>>, brokers: String) -> Self {
         let mut config = config(&brokers);
-        config.set("message.max.bytes", "20000000").set("max.in.flight", "1");
+        config.set("message.max.bytes", "20000000").set("max.in.flight", "1").set("queue.buffering.max.messages", "0");
         Self { producer: config.create().unwrap(), mock, brokers }
     }
 

@@ -19,7 +19,7 @@ fn check(sink_options: &str) {
     client.run("INSERT INTO shops SELECT n, 'shop' || n FROM generate_series(0, 19) n");
     client.run(&format!(
         "CREATE SINK totals {} AS SELECT extract(minute FROM window_start)::int AS minute, name, sum(cents) AS cents, window_end
-         FROM TUMBLE(orders, ts, INTERVAL '1 minute') JOIN shops ON id = shop
+         FROM TUMBLE(orders, ts, INTERVAL '1 minute') JOIN shops FOR SYSTEM_TIME AS OF proctime() ON id = shop
          GROUP BY window_start, window_end, name EMIT AFTER WATERMARK",
         output.sink(&format!("format = 'csv', envelope = 'upsert', key = 'minute, name', {sink_options}"))
     ));

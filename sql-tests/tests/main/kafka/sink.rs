@@ -84,7 +84,9 @@ fn a_sink_finds_its_place_behind_the_records_of_others() {
     }
     topic.send_values(0, ["other"; 200]);
     server.restart(2);
-    server.connect().run("INSERT INTO t VALUES (2); WAIT FOR a; WAIT FOR b");
+    let mut client = server.connect();
+    client.run("INSERT INTO t VALUES (2)");
+    client.run("WAIT FOR a; WAIT FOR b");
     let mut shown = topic.shown();
     shown.retain(|record| record != "- other");
     shown.sort();
@@ -104,7 +106,8 @@ fn an_epoch_that_was_written_in_part_is_completed() {
         errors[3] = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS;
         errors[7] = RDKafkaRespErr::RD_KAFKA_RESP_ERR_INVALID_REQUIRED_ACKS;
         cluster.mock.as_ref().unwrap().request_errors(RDKafkaApiKey::Produce, &errors);
-        client.run("INSERT INTO t SELECT generate_series(1, 500); WAIT FOR out");
+        client.run("INSERT INTO t SELECT generate_series(1, 500)");
+        client.run("WAIT FOR out");
         let values = topic.records().into_iter().map(|record| String::from_utf8(record.value.unwrap()).unwrap());
         let mut numbers: Vec<i32> = values.map(|value| value.parse().unwrap()).collect();
         numbers.sort();
@@ -138,7 +141,8 @@ fn a_restored_sink_refuses_a_topic_that_has_moved_past_its_savepoint() {
     client.run("CREATE TABLE t (n int) WITH (append_only = true); INSERT INTO t VALUES (1)");
     client.run(&format!("CREATE SINK out FROM t {}; WAIT FOR out", topic.sink("format = 'text'")));
     client.run("CREATE SAVEPOINT TO 'saved'");
-    client.run("INSERT INTO t VALUES (2); WAIT FOR out");
+    client.run("INSERT INTO t VALUES (2)");
+    client.run("WAIT FOR out");
     server.kill();
     let restored = Server::start_with(2, &["--restore", server.file_root().join("saved").to_str().unwrap()]);
     let mut client = restored.connect();
