@@ -23,6 +23,7 @@ pub fn infer_columns(options: &BTreeMap<String, String>, access: &FileAccess) ->
     let options = Options(options);
     match options.require("connector", "file")?.to_ascii_lowercase().as_str() {
         "file" => Ok(Inferred { columns: file::infer_columns(options, access)?, key: Vec::new() }),
+        "kafka" => Ok(Inferred { columns: crate::kafka::infer_columns(options, access)?, key: Vec::new() }),
         "postgres" => crate::postgres::infer(options, access),
         connector => Err(cannot_infer(format!("the {connector} connector has no input to look at"))),
     }

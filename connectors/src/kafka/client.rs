@@ -1,6 +1,7 @@
 //! A topic, and the clients that reach it.
 
 use std::collections::BTreeMap;
+use std::panic::catch_unwind;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,8 @@ use parking_lot::Mutex;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+use rdkafka::message::{BorrowedHeaders, BorrowedMessage, Header, Headers};
+use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
 use crate::FileAccess;
 use crate::options::{Options, invalid, invalid_value};
@@ -177,6 +179,10 @@ impl Consumer {
         self.topic.failure(describe(error), self.client().context())
     }
 
+    pub fn timed_out(&self) -> SqlError {
+        self.failure(&KafkaError::Global(Code::OperationTimedOut))
+    }
+
     /// Counts the partitions for a consumer that nobody polls yet. A refusal ends the wait early.
     pub fn connect(&self) -> SqlResult<usize> {
         let started = Instant::now();
@@ -296,6 +302,15 @@ impl Drop for Consumer {
         let client = self.client.take();
         drop(std::thread::Builder::new().name("kafka-close".to_owned()).spawn(move || drop(client)));
     }
+}
+
+/// Leaves out a header whose name is not UTF-8, at which the library panics.
+pub(super) fn headers<'a>(message: &'a BorrowedMessage) -> impl Iterator<Item = Header<'a, &'a [u8]>> {
+    let get = |headers: &'a BorrowedHeaders, index| catch_unwind(|| headers.try_get(index)).ok().flatten();
+    message
+        .headers()
+        .into_iter()
+        .flat_map(move |headers| (0..headers.count()).filter_map(move |index| get(headers, index)))
 }
 
 /// As in `0:120,1:98`.

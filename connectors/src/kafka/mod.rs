@@ -2,9 +2,11 @@
 
 mod binary;
 mod client;
+mod infer;
 mod sink;
 mod source;
 
+pub(crate) use self::infer::infer_columns;
 pub use self::sink::KafkaSink;
 pub use self::source::join_offsets;
 pub(crate) use self::source::{Batch, KafkaReader, KafkaSource, Replay};

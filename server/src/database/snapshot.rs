@@ -145,9 +145,9 @@ impl Snapshot {
                     self.list_rejected(read.source, read.rejected);
                 }
                 SourceRecord::Expire(source, expired) => {
- self.source_mut(source).forget(&expired);
- self.forgot_at.insert(source, record.epoch);
- }
+                    self.source_mut(source).forget(&expired);
+                    self.forgot_at.insert(source, record.epoch);
+                }
                 SourceRecord::Rewind(source) => {
                     self.sources.insert(source, Arc::default());
                     self.rejected.remove(&source);

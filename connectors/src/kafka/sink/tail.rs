@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use millrace_incremental::Epoch;
 use millrace_scalar::SqlResult;
-use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
+use rdkafka::message::{BorrowedMessage, Header, OwnedHeaders};
 use rdkafka::{Message, Offset};
 
 use super::{KafkaSink, SETTLED_START};
 use crate::FileAccess;
-use crate::kafka::client::{TIMEOUT, parse_offsets};
+use crate::kafka::client::{TIMEOUT, headers, parse_offsets};
 use crate::sink::Position;
 
 const EPOCH: &str = "millrace.epoch";
@@ -62,8 +62,7 @@ impl Label {
 impl Tail {
     /// `None` for a record that this sink has not written.
     fn of(message: &BorrowedMessage, id: &str) -> Option<Self> {
-        let headers = message.headers()?;
-        let text = |name| str::from_utf8(headers.iter().find(|header| header.key == name)?.value?).ok();
+        let text = |name| str::from_utf8(headers(message).find(|header| header.key == name)?.value?).ok();
         let [VERSION, writer, checksum, whole, partitions] = text(SINK)?.split(' ').collect::<Vec<_>>()[..] else {
             return None;
         };

@@ -1,8 +1,10 @@
 //! A run of one partition's messages, copied out of the client.
 
 use rdkafka::Message as _;
-use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::message::BorrowedMessage;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::kafka::client::headers;
 
 /// Of a key and a value together.
 pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -93,7 +95,6 @@ impl Batch {
 
 fn header_object(message: &BorrowedMessage) -> String {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}");
-    let headers = message.headers().into_iter().flat_map(Headers::iter);
-    let members = headers.map(|header| (header.key.to_owned(), header.value.map(text).into()));
+    let members = headers(message).map(|header| (header.key.to_owned(), header.value.map(text).into()));
     serde_json::Value::Object(members.collect()).to_string()
 }

@@ -41,7 +41,14 @@ struct Fetcher<'a> {
 
 pub(super) fn run(feed: &Feed) -> SqlResult<()> {
     let with_headers = feed.source.wants_headers();
-    let mut fetcher = Fetcher { feed, with_headers, partitions: Vec::new(), held_messages: 0, held_bytes: 0, paused: BTreeSet::new() };
+    let mut fetcher = Fetcher {
+        feed,
+        with_headers,
+        partitions: Vec::new(),
+        held_messages: 0,
+        held_bytes: 0,
+        paused: BTreeSet::new(),
+    };
     while !feed.is_stopped() {
         let timeout = match fetcher.held_messages {
             0 if fetcher.paused.is_empty() => WAIT,

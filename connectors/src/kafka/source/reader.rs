@@ -93,7 +93,14 @@ impl KafkaReader {
         for (number, &offset) in starts.iter().enumerate().skip(self.partitions.len()) {
             let resumed = self.resumed.get(&number);
             let watermark = resumed.and_then(|resumed| resumed.1).max(self.watermark);
-            self.partitions.push(Partition { offset, watermark, is_at_end: false, heard: clock, written_at: None, lead: (offset, watermark) });
+            self.partitions.push(Partition {
+                offset,
+                watermark,
+                is_at_end: false,
+                heard: clock,
+                written_at: None,
+                lead: (offset, watermark),
+            });
             slice.extents.extend(resumed.is_none().then(|| self.extent(number, offset)));
         }
     }
@@ -164,11 +171,11 @@ impl KafkaReader {
             retrying,
             ..Outlook::default()
         };
+        state.ahead = self.find_ahead(&is_behind);
         let schema = self.feed.source.schema.of_rows();
         if schema.event_time.is_none() || self.partitions.len() < state.starts.len() {
             return;
         }
-        state.ahead = self.find_ahead(&is_behind);
         let silent_at =
             |partition: &Partition| schema.idle_timeout.map(|timeout| partition.heard.saturating_add(timeout));
         let is_idle = |(number, partition): &(usize, &Partition)| {

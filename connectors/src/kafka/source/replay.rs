@@ -187,7 +187,7 @@ impl Replay {
         if timeout.is_zero() || !self.steps.is_empty() {
             self.heard = Instant::now();
         } else if self.heard.elapsed() > TIMEOUT {
-            return Err(consumer.failure(&KafkaError::Global(Code::OperationTimedOut)));
+            return Err(consumer.timed_out());
         }
         self.lanes.keys().copied().collect::<Vec<_>>().into_iter().try_for_each(|number| self.dispatch(number))
     }
@@ -236,7 +236,11 @@ impl Replay {
                     if range.is_logged {
                         slice.rejected.clear();
                         // The rows so far are a first part of the range, which an end of no offset stands for.
-                        slice.extents.push(Extent { end: at(i64::MAX), watermark: range.extent.floor, ..range.extent.clone() });
+                        slice.extents.push(Extent {
+                            end: at(i64::MAX),
+                            watermark: range.extent.floor,
+                            ..range.extent.clone()
+                        });
                     }
                     taken += cost;
                 }

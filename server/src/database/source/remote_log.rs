@@ -74,7 +74,8 @@ impl Database {
             return Ok(None);
         }
         if !expired.is_empty() || snapshot.forgot_at.contains_key(&id) {
-            let message = format!("records of source {} have expired; reading from the oldest that is left", source.name);
+            let message =
+                format!("records of source {} have expired; reading from the oldest that is left", source.name);
             context.notify(Notice::info(message));
         }
         if !expired.is_empty() {
@@ -91,7 +92,8 @@ impl SourceState {
         let mut kept = vec![true; self.history.len()];
         for lost in expired {
             let last = self.history.iter().rposition(|extent| extent.partition == lost.partition);
-            for (index, extent) in self.history.iter_mut().enumerate().filter(|(_, it)| it.partition == lost.partition) {
+            for (index, extent) in self.history.iter_mut().enumerate().filter(|(_, it)| it.partition == lost.partition)
+            {
                 if extent.end.lines <= lost.end.lines {
                     kept[index] = Some(index) == last;
                     *extent = Arc::new(Extent { start: extent.end, checksum: 0, ..Extent::clone(extent) });

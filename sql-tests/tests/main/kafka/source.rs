@@ -33,6 +33,8 @@ fn every_partition_is_read_once_by_views_queries_and_restarts() {
     create_total(&mut client, &topic);
     topic.send_values(2, numbers(100..200));
     assert_eq!(total(&mut client, "total"), "200 19900");
+    client.run(&format!("CREATE SOURCE inferred {}", topic.with("format = 'json'")));
+    assert_eq!(client.lines("SELECT max(n) + 1 FROM inferred"), ["200"]);
     let expected = [100, 0, 100].map(Offset::Offset);
     wait_until("the group has the offsets", || topic.committed("millrace.s") == expected);
 
