@@ -13,6 +13,7 @@ const ALTERABLE: &[&str] = &[
     "endpoint",
     "password",
     "poll_interval",
+    "poll_interval",
     "region",
     "roll_interval",
     "roll_size",

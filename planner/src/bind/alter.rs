@@ -86,6 +86,7 @@ impl Binder<'_> {
                 let relation = self.own_relation(path)?;
                 check_type(&relation, *object_type).map(|()| Commented::Relation(relation.id, None))
             }
+            Subject::Routine(kind, name) => Ok(Commented::Relation(self.named_routine(*kind, name)?.id, None)),
             Subject::Column(path) => {
                 let Some((column, path @ [_, ..])) = path.split_last() else {
                     return Err(syntax_error("column name must be qualified"));
@@ -152,6 +153,8 @@ impl Binder<'_> {
         if let Some(constraint) = addition.constraints.first() {
             let hint = "Add the column alone. CREATE UNIQUE INDEX then adds a key.";
             return Err(unsupported("a key or a check on an added column").hint(hint).at(constraint.position));
+        } else if written.metadata.is_some() {
+            return Err(unsupported("adding a METADATA column").at(at));
         } else if written.generated.as_ref().is_some_and(is_proctime) {
             return Err(unsupported("adding a proctime() column")
                 .detail("Earlier rows have no time of arrival.")

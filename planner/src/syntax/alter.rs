@@ -6,6 +6,7 @@ use sqlparser::tokenizer::Token;
 
 use super::ast::{Ast, ColumnDefinition, Constraint, Path, Setting};
 use super::grammar::Grammar;
+use super::routine::RoutineName;
 use crate::catalog::ObjectType;
 
 /// PostgreSQL's other ways to alter a relation, which are refused by name.
@@ -46,6 +47,7 @@ pub enum Subject {
     /// The relation's name, and then the column's.
     Column(Path),
     Schema(Ident),
+    Routine(ObjectType, RoutineName),
 }
 
 impl Grammar<'_> {
@@ -95,6 +97,8 @@ impl Grammar<'_> {
             Subject::Schema(self.name()?)
         } else if self.accept("column") {
             Subject::Column(self.path()?)
+        } else if let Some(kind) = self.accept_one(&[("function", ObjectType::Function), ("procedure", ObjectType::Procedure)]) {
+            Subject::Routine(kind, self.routine_name()?)
         } else {
             Subject::Relation(self.altered_type("COMMENT ON")?, self.path()?)
         };

@@ -77,7 +77,7 @@ impl Definition {
             return;
         }
         let columns: Vec<String> =
-            self.columns.iter().map(|column| format!("{} {}", quote_name(&column.name), column.ty)).collect();
+            self.columns.iter().map(|column| format!("{} {:#}", quote_name(&column.name), column.ty)).collect();
         let space = if list.is_empty() { " " } else { "" };
         let rest = spelling.bytes(query..query).start..self.sql.len();
         self.edit(vec![(spelling.bytes(list), format!("{space}({})", columns.join(", "))), (rest, String::new())]);

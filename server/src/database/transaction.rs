@@ -15,7 +15,6 @@ use millrace_planner::catalog::Relation;
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
 use millrace_storage::{Matches, Overlay, RowSet};
 
-use super::catalog::concurrently_altered;
 use super::context::PATIENCE;
 use super::coordinator::{Commit, Request, Verdict};
 use super::reads::{Reads, stale_read};
@@ -155,7 +154,7 @@ impl Transaction {
         let snapshot = self.snapshot();
         let relation = snapshot.catalog.require(table)?;
         // A long `COPY` may be older than some columns.
-        let changes = widened(changes, relation).map_err(|_| concurrently_altered(relation))?;
+        let changes = widened(changes, relation).map_err(|_| stale_read(table, &snapshot))?;
         let accepted = self.staged(table)?.add(relation, &changes, &snapshot, &context.env)?;
         if accepted.len() < changes.len() {
             self.warn_of_rejected(relation, context);

@@ -68,7 +68,7 @@ fn a_subscriber_and_a_sink_see_only_the_difference() {
 
     let mut client = assert_survives_restarts(&mut server, "SELECT * FROM changes('v', 0)");
     append(&server, "{\"n\": 3}\n");
-    client.run("WAIT FOR out; CREATE SAVEPOINT TO 'saved'");
+    client.run("WAIT FOR out");
     let changes: Vec<_> = sink_lines(&server).iter().map(|line| line.split_once(',').unwrap().1.to_owned()).collect();
     assert_eq!(changes, ["1,0,2", "1,1,1", "-1,0,2", "1,0,4", "-1,1,1", "1,1,9"]);
 }
@@ -94,6 +94,11 @@ fn backfills_under_writes_are_repeated_exactly() {
     let everything =
         "SELECT * FROM changes('priced', 0) UNION ALL SELECT *, 0 FROM changes('total', 0) ORDER BY 1, 2, 3, 4";
     let mut client = assert_survives_restarts(&mut server, everything);
+    client.run("CREATE SAVEPOINT TO 'saved'");
+    let saved = server.file_root().join("saved");
+    let restored = Server::start_with(2, &["--clock", "manual", "--restore", saved.to_str().unwrap()]);
+    assert_eq!(restored.connect().lines(everything), client.lines(everything));
+    let mut client = restored.connect();
     client.run("ALTER SYSTEM SET CLOCK = '2000-01-01 01:00+00'");
     let counts = "TABLE total UNION TABLE slow UNION SELECT count(note) FROM orders WHERE id > 0 UNION SELECT max(id) FROM orders";
     assert_eq!(client.lines(counts).len(), 1);
@@ -123,7 +128,7 @@ fn a_backfill_shows_its_progress_lets_writes_pass_and_can_be_cancelled() {
 
 #[test]
 fn a_backfill_over_a_source_frees_closed_windows_as_it_goes() {
-    const ROWS: usize = 400_000;
+    const ROWS: usize = 100_000;
     let server = Server::start(1);
     let (mut client, mut builder) = (server.connect(), server.connect());
     client.run(&format!(
@@ -133,15 +138,15 @@ fn a_backfill_over_a_source_frees_closed_windows_as_it_goes() {
     ));
     let mut most = 0;
     thread::scope(|scope| {
-        let windows = "SELECT window_end, count(*) FROM TUMBLE(ticks, ts, INTERVAL '1 second') GROUP BY 1";
+        let windows = "SELECT window_end, count(*) FROM TUMBLE(ticks, ts, INTERVAL '2 seconds') GROUP BY 1 HAVING count(*) < 2";
         let building = scope.spawn(move || builder.run(&format!("CREATE MATERIALIZED VIEW v AS {windows}")));
         wait_until("it is built", || {
             most = most.max(client.lines("SELECT sum(state_rows) FROM millrace.operators")[0].parse().unwrap_or(0));
             building.is_finished()
         });
     });
-    assert!(most < ROWS / 2, "it held {most} rows");
-    assert_eq!(client.lines("SELECT count(*), sum(count) FROM v"), [format!("{ROWS} {ROWS}")]);
+    assert!(most < ROWS / 2 - 1000, "it held {most} rows");
+    assert_eq!(client.lines("SELECT count(*) FROM v"), ["2"]);
 }
 
 #[test]
@@ -198,15 +203,15 @@ fn options_change_unless_they_say_what_was_read_or_written() {
     let mut server = Server::start(1);
     append(&server, "{\"n\": 1}\n");
     let mut client = server.connect();
-    client.run(&SOURCE.replace("'json'", "'csv'"));
-    // Nothing needs it yet, so anything may change.
-    client.run("ALTER SOURCE numbers SET (format = 'json')");
+    client.run(&SOURCE.replace("'in'", "'typo/*.json'"));
+    // It has read nothing yet, so anything may change.
+    client.run("ALTER SOURCE numbers SET (path = 'in')");
     client.run(
         "CREATE SINK out FROM numbers WITH (connector = 'file', path = 'out', format = 'json', roll_size = '1MB')",
     );
     client.run("WAIT FOR out; ALTER SINK out SET (roll_interval = '10 ms'); ALTER SINK out RESET (roll_size)");
     for (statement, code) in [
-        ("ALTER SOURCE numbers SET (format = 'csv')", "0A000"),
+        ("ALTER SOURCE numbers SET (path = 'in/*.json')", "0A000"),
         ("ALTER SOURCE numbers SET (colour = 'red')", "22023"),
         ("ALTER SINK out SET (path = 'elsewhere')", "0A000"),
         ("ALTER SINK out SET (envelope = 'retract')", "0A000"),

@@ -4,7 +4,7 @@
 //! first, so that windows close and state is freed as when they were read live.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use millrace_connectors::{FileAccess, Slices};
 use millrace_incremental::plan::{Plan, RelationId};
@@ -88,11 +88,11 @@ impl Feeder {
         Ok(feeder)
     }
 
-    /// Calls `feed` at least once.
-    pub fn run(mut self, mut feed: impl FnMut(Vec<Input>, Times) -> SqlResult<()>) -> SqlResult<()> {
+    /// Calls `feed` at least once. It says how long the portion held up the coordinator.
+    pub fn run(mut self, mut feed: impl FnMut(Vec<Input>, Times) -> SqlResult<Duration>) -> SqlResult<()> {
         if self.is_indivisible {
             let whole = self.looked_up.iter_mut().map(|stream| stream.take(usize::MAX));
-            return feed(whole.collect::<SqlResult<_>>()?, self.last_times);
+            return feed(whole.collect::<SqlResult<_>>()?, self.last_times).map(drop);
         }
         let still = Times { clock: self.first_clock, ..Times::default() };
         for streams in [&mut self.looked_up, &mut self.unordered] {
@@ -101,7 +101,7 @@ impl Feeder {
                 // Relations advance together, so that an outer join soon has both sides.
                 let inputs = streams.iter_mut().map(|stream| stream.take(rows)).collect::<SqlResult<_>>()?;
                 streams.retain(|stream| !stream.has_ended);
-                timed(&mut rows, || feed(inputs, still.clone()))?;
+                rows = next_size(rows, feed(inputs, still.clone())?);
             }
         }
         let mut rows = FIRST_PORTION_ROWS;
@@ -113,19 +113,15 @@ impl Feeder {
                 times.watermarks.remove(&stream.relation);
                 times.watermarks.extend(stream.floors.horizon.map(|horizon| (stream.relation, at_horizon(horizon))));
             }
-            timed(&mut rows, || feed(vec![input], times))?;
+            rows = next_size(rows, feed(vec![input], times)?);
         }
-        feed(Vec::new(), self.last_times)
+        feed(Vec::new(), self.last_times).map(drop)
     }
 }
 
-fn timed(rows: &mut usize, feed: impl FnOnce() -> SqlResult<()>) -> SqlResult<()> {
-    let started = Instant::now();
-    feed()?;
-    // The time includes waiting for other epochs, so a portion never gets too small to be worth that.
-    let next = if started.elapsed() < PORTION_TIME { *rows * 2 } else { *rows * 3 / 4 };
-    *rows = next.clamp(FIRST_PORTION_ROWS, MAX_PORTION_ROWS);
-    Ok(())
+fn next_size(rows: usize, taken: Duration) -> usize {
+    let next = rows as f64 * PORTION_TIME.div_duration_f64(taken).clamp(0.5, 4.0);
+    (next as usize).clamp(FIRST_PORTION_ROWS, MAX_PORTION_ROWS)
 }
 
 impl Stream {

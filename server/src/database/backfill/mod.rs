@@ -105,7 +105,8 @@ impl Backfill<'_> {
             context.interrupt.check()?;
             database.memory.relieve_rows(&mut contents.rows);
             progress.advance(inputs.iter().flat_map(|input| &input.changes));
-            contents.absorb(database.ask(move |coordinator| coordinator.catch_up(id, inputs, times))?)
+            let (outcome, taken) = database.ask(move |coordinator| coordinator.catch_up(id, inputs, times))?;
+            contents.absorb(outcome).map(|()| taken)
         })?;
         lease.keep_up(&mut contents, context)?;
         Ok((lease, contents))

@@ -81,7 +81,7 @@ impl Coordinator {
     pub fn set_options(&mut self, old: &Arc<Relation>, new: Definition, refusal: Option<SqlError>) -> SqlResult<()> {
         self.check_unaltered(old)?;
         let mut record = Record { catalog: vec![alteration(old, new)], ..Record::default() };
-        if let Some(refusal) = refusal {
+        if let Some(refusal) = refusal.filter(|_| !self.head.sources[&old.id].history.is_empty()) {
             if self.dataflows.wanted(old.id).is_some() || self.head.rows.contains_key(&old.id) {
                 return Err(refusal);
             }

@@ -83,9 +83,11 @@ impl Coordinator {
         Ok((id, self.head.clone()))
     }
 
-    pub fn catch_up(&mut self, id: RelationId, inputs: Vec<Input>, times: Times) -> SqlResult<Outcome> {
+    /// Also says how long that took.
+    pub fn catch_up(&mut self, id: RelationId, inputs: Vec<Input>, times: Times) -> SqlResult<(Outcome, Duration)> {
         self.dataflows.latecomers.get(id)?;
-        Ok(self.engine.catch_up(id, inputs, times))
+        let started = Instant::now();
+        Ok((self.engine.catch_up(id, inputs, times), started.elapsed()))
     }
 
     /// Feeds some of the epochs that a dataflow has missed, and counts the rest.

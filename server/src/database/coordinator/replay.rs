@@ -134,7 +134,8 @@ impl Coordinator {
             feeder.run(|inputs, times| {
                 self.relieve_memory();
                 self.memory.relieve_rows(&mut contents.rows);
-                contents.absorb(self.catch_up(dataflow, inputs, times)?)
+                let (outcome, taken) = self.catch_up(dataflow, inputs, times)?;
+                contents.absorb(outcome).map(|()| taken)
             })?;
             self.finish_catching_up(dataflow, &mut contents)
         };
