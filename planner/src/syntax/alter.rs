@@ -97,7 +97,9 @@ impl Grammar<'_> {
             Subject::Schema(self.name()?)
         } else if self.accept("column") {
             Subject::Column(self.path()?)
-        } else if let Some(kind) = self.accept_one(&[("function", ObjectType::Function), ("procedure", ObjectType::Procedure)]) {
+        } else if let Some(kind) =
+            self.accept_one(&[("function", ObjectType::Function), ("procedure", ObjectType::Procedure)])
+        {
             Subject::Routine(kind, self.routine_name()?)
         } else {
             Subject::Relation(self.altered_type("COMMENT ON")?, self.path()?)

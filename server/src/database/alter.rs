@@ -57,7 +57,8 @@ impl Database {
                 let source = connect(&new, &self.files)?;
                 refusal = check_alterable("source", &before.options, &after.options).err();
                 // The others have settled with their peer where they start.
-                let is_local = ["file", "generator"].iter().any(|it| after.options["connector"].eq_ignore_ascii_case(it));
+                let is_local =
+                    ["file", "generator"].iter().any(|it| after.options["connector"].eq_ignore_ascii_case(it));
                 refusal.take_if(|_| !is_local).map_or(Ok(()), Err)?;
                 source.check_input()?;
             }

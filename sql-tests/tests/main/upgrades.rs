@@ -138,7 +138,8 @@ fn a_backfill_over_a_source_frees_closed_windows_as_it_goes() {
     ));
     let mut most = 0;
     thread::scope(|scope| {
-        let windows = "SELECT window_end, count(*) FROM TUMBLE(ticks, ts, INTERVAL '2 seconds') GROUP BY 1 HAVING count(*) < 2";
+        let windows =
+            "SELECT window_end, count(*) FROM TUMBLE(ticks, ts, INTERVAL '2 seconds') GROUP BY 1 HAVING count(*) < 2";
         let building = scope.spawn(move || builder.run(&format!("CREATE MATERIALIZED VIEW v AS {windows}")));
         wait_until("it is built", || {
             most = most.max(client.lines("SELECT sum(state_rows) FROM millrace.operators")[0].parse().unwrap_or(0));

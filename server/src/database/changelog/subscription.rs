@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use millrace_batch::Batches;
-use millrace_incremental::plan::{Changelog, Pane, RelationId};
+use millrace_incremental::plan::{Changelog, Envelope, Pane, RelationId};
 use millrace_incremental::{Changes, Epoch};
 use millrace_planner::statement::{Subscribe, SubscribeTarget};
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
@@ -13,6 +13,7 @@ use super::envelope;
 use super::feed::{Event, Queue};
 use super::past::Epochs;
 use crate::database::backfill::Lease;
+use crate::database::catalog::maintained_plan;
 use crate::database::context::PATIENCE;
 use crate::database::rebuild::narrowed;
 use crate::database::{Context, Database, Snapshot};
@@ -37,6 +38,8 @@ pub struct Subscription {
     watched: Vec<RelationId>,
     changelog: Changelog,
     types: Vec<SqlType>,
+    /// Whether its upserts rely on a key of the view, which another query may lack.
+    is_keyed: bool,
     /// The last epoch that has been taken up, and its rows that are still to be given.
     epoch: Epoch,
     unread: Batches,
@@ -59,6 +62,7 @@ impl Database {
             watched,
             changelog: subscribe.changelog.clone(),
             types: subscribe.columns.iter().map(|column| column.ty.clone()).collect(),
+            is_keyed: false,
             epoch: 0,
             unread: Box::new(std::iter::empty()),
             past: None,
@@ -72,6 +76,7 @@ impl Database {
             &SubscribeTarget::Stored(id) => {
                 let (queue, snapshot) = self.follow(id)?;
                 let mut subscription = open(Origin::Stored(id), vec![id], queue);
+                subscription.is_keyed = subscription.has_key(&snapshot) == Some(true);
                 let start = subscribe.as_of.unwrap_or(snapshot.epoch.min(last_epoch));
                 snapshot.check_reached(start)?;
                 subscription.past = Some((self.epochs_after(&snapshot, id, start)?, snapshot.epoch));
@@ -184,6 +189,10 @@ impl Subscription {
 
     fn take_up(&mut self, epoch: Epoch, changes: &RowSet, context: &Context) -> SqlResult<()> {
         let snapshot = self.database.snapshot();
+        if self.is_keyed && self.has_key(&snapshot) == Some(false) {
+            let message = "the view has been replaced, and the key of the upserts no longer tells its rows apart";
+            return Err(SqlError::new(SqlState::ObjectNotInPrerequisiteState, message));
+        }
         // A failure ends the queue in its turn, after the changes that came before it.
         if snapshot.check_failures(&self.watched).is_ok() {
             let warnings = snapshot.check_readable(&self.watched)?;
@@ -202,6 +211,15 @@ impl Subscription {
             self.unread = Box::new(rows.chain(std::mem::replace(&mut self.unread, Box::new(std::iter::empty()))));
         }
         Ok(())
+    }
+
+    /// `None` unless it takes upserts from a materialized view.
+    fn has_key(&self, snapshot: &Snapshot) -> Option<bool> {
+        let (Origin::Stored(id), Envelope::Upsert { key }) = (&self.origin, &self.changelog.envelope) else {
+            return None;
+        };
+        let keys = &maintained_plan(snapshot.catalog.get(*id)?)?.result().facts.unique_keys;
+        Some(keys.iter().any(|unique| unique.iter().all(|column| key.contains(column))))
     }
 
     /// Moves to an epoch, and leaves only its progress row to be read.
