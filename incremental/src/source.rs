@@ -1,5 +1,6 @@
 //! What the coordinator asks of a source: slices of somebody else's log, and enough about each to read it again.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,6 +55,23 @@ pub trait SourceReader: Send {
 
     /// Has the next `read` stop at this position of the shared log.
     fn stop_at(&mut self, _position: u64) {}
+
+    /// Takes records for a later `read`, if this source's are sent to the server.
+    fn receive(&mut self, _post: Post) {}
+}
+
+/// Records that a client has sent.
+pub struct Post {
+    pub body: Vec<u8>,
+    pub records: Vec<Range<usize>>,
+    /// Called once they are durable, and dropped if they will never be. It must not block.
+    pub answer: Box<dyn FnOnce(Receipt) + Send>,
+}
+
+pub struct Receipt {
+    pub accepted: usize,
+    pub rejected: usize,
+    pub first_rejected: Option<Rejected>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use imbl::Vector;
 use millrace_connectors::{FileAccess, Slices, Source, SourceDefinition, is_change, join_extents, join_offsets};
 use millrace_incremental::Pool;
-use millrace_incremental::source::{Extent, ExtentKind, Slice};
+use millrace_incremental::plan::RelationId;
+use millrace_incremental::source::{Extent, ExtentKind, Post, Slice};
 use millrace_planner::catalog::{Definition, Kind};
 use millrace_scalar::{Env, SqlError, SqlResult, Zone};
 use serde::{Deserialize, Serialize};
@@ -118,6 +119,11 @@ impl SourceState {
 }
 
 impl Database {
+    /// Hands records to a webhook source, and does not wait.
+    pub fn post(&self, source: RelationId, post: Post) {
+        self.tell(move |coordinator| coordinator.post(source, post));
+    }
+
     /// Whether the input changed while nothing needed it. That is no failure: the source starts again.
     pub(super) fn is_outdated(&self, source: &Definition, state: &SourceState, context: &Context) -> SqlResult<bool> {
         if state.status != SourceStatus::Idle || state.history.is_empty() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use millrace_incremental::plan::RelationId;
-use millrace_incremental::source::{Extent, Mark, Outlook, Slice, SourceReader};
+use millrace_incremental::source::{Extent, Mark, Outlook, Post, Slice, SourceReader};
 use millrace_incremental::{Changes, Input};
 use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::RowSet;
@@ -82,6 +82,14 @@ impl Sources {
 }
 
 impl Coordinator {
+    /// A source that is paused, stalled or gone has no reader, and the post is dropped.
+    pub fn post(&mut self, source: RelationId, post: Post) {
+        if let Some(reader) = self.sources.readers.get_mut(&source) {
+            reader.receive(post);
+            self.sources.wake(source);
+        }
+    }
+
     pub fn wait_for(&mut self, relation: RelationId, reply: Reply<()>) {
         match self.mark_sources(relation) {
             Ok(marks) => self.sources.waiters.push(Waiter { relation, marks, reply }),
