@@ -1,5 +1,6 @@
 //! The entry points.
 
+use millrace_incremental::plan::RelationId;
 use millrace_scalar::{Column, Datum, Env, SqlResult, SqlType};
 
 use crate::access::{Access, RoleId};
@@ -38,7 +39,12 @@ pub struct Description {
     pub parameters: Vec<SqlType>,
     /// As [`Statement::columns`].
     pub columns: Option<Vec<Column>>,
+    /// For the columns of a query.
+    pub origins: Vec<Origin>,
 }
+
+/// The relation, and the position in it, of a result's column that is simply one of a relation's.
+pub type Origin = Option<(RelationId, usize)>;
 
 pub fn plan(parsed: &Parsed, context: &Context, parameters: &[Parameter]) -> SqlResult<Statement> {
     let mut binder = Binder::new(context, parsed.operators(), Parameters::Values(parameters));
@@ -58,7 +64,7 @@ pub fn describe(parsed: &Parsed, context: &Context, declared: &[SqlType]) -> Sql
     // What a definition depends on may well be created between describing it and running it.
     if !parsed.ast().is_describable() {
         let parameters = declared.iter().cloned().map(or_text).collect();
-        return Ok(Description { parameters, columns: None });
+        return Ok(Description { parameters, columns: None, origins: Vec::new() });
     }
     let mut binder = Binder::new(context, parsed.operators(), Parameters::Types(declared.to_vec()));
     let columns = binder.statement(parsed.ast(), parsed.text())?.columns();
@@ -66,7 +72,7 @@ pub fn describe(parsed: &Parsed, context: &Context, declared: &[SqlType]) -> Sql
     let parameters: Vec<_> = inferred.into_iter().map(or_text).collect();
     // Expressions that were bound before a parameter got its type may come out differently with it.
     if parameters == declared {
-        Ok(Description { parameters, columns })
+        Ok(Description { parameters, columns, origins: binder.result_origins })
     } else {
         describe(parsed, context, &parameters)
     }

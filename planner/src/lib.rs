@@ -16,7 +16,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub use api::{Context, Description, Parameter, describe, execute_arguments, plan};
+pub use api::{Context, Description, Origin, Parameter, describe, execute_arguments, plan};
 pub use bind::parse_size;
 pub use syntax::secrets::{hide_option, hide_secrets};
 pub use syntax::{Arguments, Parsed, parse, written};

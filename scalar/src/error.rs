@@ -76,6 +76,7 @@ sql_states! {
     InvalidCursorName = "34000",
     ExternalRoutineException = "38000",
     InvalidSavepointSpecification = "3B001",
+    InvalidCatalogName = "3D000",
     InvalidSchemaName = "3F000",
     SerializationFailure = "40001",
     InsufficientPrivilege = "42501",

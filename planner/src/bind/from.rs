@@ -174,6 +174,9 @@ impl Binder<'_> {
         let mut input = self.derived_input(bound, path.last())?;
         if let Some(relation) = relation {
             let columns: Vec<_> = input.items[0].columns.iter().map(|(_, column)| *column).collect();
+            if self.describing() {
+                self.origins.extend(columns.iter().enumerate().map(|(position, &id)| (id, (relation.id, position))));
+            }
             // A view goes on using the names that the relation and its columns had when the view was created.
             let Item { name, columns: named, .. } = input.items.remove(0);
             let schema = path.iter().nth_back(1).map_or(&relation.name.schema, |schema| &schema.value).clone();

@@ -51,8 +51,8 @@ use millrace_scalar::{
 
 use crate::catalog::{Reference, Relation};
 use crate::limits::{MAX_COPIED_NODES, MAX_DEPTH, MAX_PARAMETERS, MAX_RELATIONS, too_complex, too_deep};
-use crate::logical::{Builder, ColumnSet};
-use crate::{Context, Parameter};
+use crate::logical::{Builder, ColumnId, ColumnSet};
+use crate::{Context, Origin, Parameter};
 use cte::{Cte, Shared};
 use scope::{Level, Read};
 
@@ -92,6 +92,9 @@ pub struct Binder<'a> {
     view: Option<Arc<Relation>>,
     /// Whether expressions must carry their time zone, because it may not be the plan's.
     pins_zone: bool,
+    /// Which column of which relation each column is. Kept only while describing.
+    origins: HashMap<ColumnId, (RelationId, usize)>,
+    pub result_origins: Vec<Origin>,
     expanded_views: HashMap<(RelationId, bool), Shared>,
     /// The relations that the statement itself names.
     references: Vec<Reference>,
@@ -154,6 +157,8 @@ impl<'a> Binder<'a> {
             as_of: None,
             view: None,
             pins_zone: false,
+            origins: HashMap::new(),
+            result_origins: Vec::new(),
             expanded_views: HashMap::new(),
             references: Vec::new(),
             depth: 0,

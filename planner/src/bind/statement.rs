@@ -1,7 +1,7 @@
 //! Whole statements.
 
 use millrace_incremental::plan::Plan;
-use millrace_scalar::{CastContext, Column, Datum, SqlResult, SqlState, SqlType, evaluate_constant, resolve};
+use millrace_scalar::{CastContext, Column, Datum, Expr, SqlResult, SqlState, SqlType, evaluate_constant, resolve};
 use sqlparser::ast::{self, Ident};
 
 use super::modify::check_updatable;
@@ -94,6 +94,10 @@ impl Binder<'_> {
     }
 
     pub(super) fn query_statement(&mut self, bound: Bound) -> SqlResult<Statement> {
+        if self.describing() {
+            let origin = |output: &Expr| self.origins.get(&output.as_column()?).copied();
+            self.result_origins = bound.outputs.iter().map(origin).collect();
+        }
         let (columns, keys) = (bound.columns(), self.requested_order(&bound));
         let mut query = self.finish(bound)?;
         let mut order = Vec::new();

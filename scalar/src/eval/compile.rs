@@ -44,7 +44,10 @@ fn compile_node(expr: &Expr, mut operands: Vec<Node>, env: &Env) -> SqlResult<No
             let callable = Callable::new(script.clone());
             Node::applying(Box::new(move |args| callable.map(args)), operands, ty, false)
         }
-        ExprKind::Cast { value, .. } if cast::is_identity(&value.ty, ty) => {
+        // A kernel reads its node's type as that of its result, so that type has to stay.
+        ExprKind::Cast { value, .. }
+            if cast::is_identity(&value.ty, ty) && !matches!(operands[0].operation, Operation::Apply { .. }) =>
+        {
             return Ok(Node { ty: ty.clone(), ..operands.remove(0) });
         }
         &ExprKind::Cast { ref value, context } => {

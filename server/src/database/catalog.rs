@@ -11,11 +11,12 @@ use millrace_planner::statement::Commented;
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
 use serde::{Deserialize, Serialize};
 
-use super::system;
+use super::{pg_catalog, system};
 
 /// Smaller ids are for system relations.
 pub(super) const FIRST_USER_ID: u64 = 16384;
 const DEFAULT_SCHEMA: &str = "public";
+const SYSTEM_SCHEMAS: [&str; 3] = [system::SCHEMA, pg_catalog::CATALOG_SCHEMA, pg_catalog::INFORMATION_SCHEMA];
 const CONCURRENTLY_ALTERED: &str = "could not serialize access due to a concurrent change of a definition";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,17 +96,18 @@ impl From<Catalog> for Vec<CatalogChange> {
 impl Catalog {
     /// The catalog of a new database.
     pub(super) fn new() -> Self {
-        let schemas = [DEFAULT_SCHEMA, system::SCHEMA].into_iter().collect();
+        let schemas = SYSTEM_SCHEMAS.into_iter().chain([DEFAULT_SCHEMA]).collect();
         let (relations, names, routines, edges, comments) = Default::default();
         let mut catalog =
             Self { access: Access::default(), schemas, relations, names, routines, edges, comments, version: 0 };
-        system::definitions().for_each(|relation| catalog.apply(&CatalogChange::Create(Arc::new(relation))));
+        let built_in = system::definitions().chain(pg_catalog::definitions());
+        built_in.for_each(|relation| catalog.apply(&CatalogChange::Create(Arc::new(relation))));
         catalog
     }
 
     /// The changes that make this catalog of a new one.
     pub(super) fn creations(&self) -> Vec<CatalogChange> {
-        let schemas = self.schemas.iter().filter(|name| ![DEFAULT_SCHEMA, system::SCHEMA].contains(&name.as_str()));
+        let schemas = self.schemas.iter().filter(|name| *name != DEFAULT_SCHEMA && !is_system_schema(name));
         let dropped = Some(DEFAULT_SCHEMA).filter(|name| !self.has_schema(name));
         let relations = self.relations.range(RelationId(FIRST_USER_ID)..).map(|(_, relation)| relation);
         (schemas.cloned().map(CatalogChange::CreateSchema))
@@ -129,6 +131,15 @@ impl Catalog {
     /// What `COMMENT ON` has said of relations, their columns and schemas.
     pub fn comments(&self) -> impl Iterator<Item = (&Commented, &String)> {
         self.comments.iter()
+    }
+
+    pub(super) fn comment(&self, subject: &Commented) -> Option<&String> {
+        self.comments.get(subject)
+    }
+
+    /// In the order of their names.
+    pub(super) fn schemas(&self) -> impl Iterator<Item = &String> {
+        self.schemas.iter()
     }
 
     pub(super) fn has_schema(&self, schema: &str) -> bool {
@@ -300,5 +311,5 @@ pub fn is_concurrently_altered(error: &SqlError) -> bool {
 }
 
 pub(super) fn is_system_schema(name: &str) -> bool {
-    [system::SCHEMA, "pg_catalog", "information_schema"].contains(&name)
+    SYSTEM_SCHEMAS.contains(&name)
 }

@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use millrace_scalar::{Env, SqlError, SqlResult, SqlState};
 use parking_lot::Mutex;
 
-use super::shutting_down;
+use super::{Viewer, shutting_down};
 
 /// How long a waiting statement may take to notice that it should stop.
 pub(super) const PATIENCE: Duration = Duration::from_millis(100);
@@ -99,12 +99,20 @@ impl Notice {
 pub struct Context {
     pub env: Env,
     pub interrupt: Interrupt,
+    /// The same catalog as that of `env`, for the relations that describe it.
+    pub(super) viewer: Option<Arc<Viewer>>,
     notices: Arc<Mutex<Vec<Notice>>>,
 }
 
 impl Context {
     pub fn new(env: Env, interrupt: Interrupt) -> Self {
-        Self { env, interrupt, notices: Arc::default() }
+        Self { env, interrupt, viewer: None, notices: Arc::default() }
+    }
+
+    /// For a session's statement, which may read the catalog.
+    pub fn viewing(env: Env, interrupt: Interrupt, viewer: Arc<Viewer>) -> Self {
+        let env = Env { catalog: Some(viewer.clone()), ..env };
+        Self { viewer: Some(viewer), ..Self::new(env, interrupt) }
     }
 
     pub fn notify(&self, notice: Notice) {

@@ -13,7 +13,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 use super::catalog::{column_types, describe};
 use super::source::connect;
 use super::staged::lost_row;
-use super::{Context, Database, Notice, Transaction, system};
+use super::{Context, Database, Notice, Transaction, pg_catalog, system};
 
 /// Queries may use this much under any limit.
 const LEAST_BUDGET_BYTES: usize = 32 << 20;
@@ -56,6 +56,9 @@ impl Relations for Reader<'_> {
             (0..column_types(&relation).len()).map(|column| scan.columns.contains(&column)).collect();
         let batches: Batches = match relation.kind {
             _ if let Some(read) = &scan.changes => database.scan_changes(snapshot, relation.id, read)?,
+            Kind::System if relation.name.schema != system::SCHEMA => {
+                Box::new([pg_catalog::read(&relation, &wanted, snapshot, self.context.viewer.as_deref())].into_iter())
+            }
             Kind::System => Box::new([system::read(&relation, snapshot, database)].into_iter()),
             Kind::Source(_) if !snapshot.rows.contains_key(&relation.id) => self.scan_source(relation, &wanted)?,
             _ => {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use millrace_incremental::Changes;
+use millrace_planner::Origin;
 use millrace_planner::statement::CopyFormat;
 use millrace_scalar::{Column, Env, SqlError, SqlResult, SqlState};
 use pgwire::messages::copy::{CopyDone, CopyInResponse, CopyOutResponse, MESSAGE_TYPE_BYTE_COPY_DATA};
@@ -30,10 +31,17 @@ impl Transport {
         self.send(&ErrorResponse::new(report_fields(severity, error)))
     }
 
-    pub fn send_description(&mut self, columns: &[Column], formats: &[ValueFormat]) -> SqlResult<()> {
+    pub fn send_description(
+        &mut self,
+        columns: &[Column],
+        origins: &[Origin],
+        formats: &[ValueFormat],
+    ) -> SqlResult<()> {
         let field = |(index, Column { name, ty }): (usize, &Column)| {
             let format = format_at(formats, index) as i16;
-            FieldDescription::new(name.clone(), 0, 0, ty.oid(), ty.type_length(), ty.type_modifier(), format)
+            let origin = origins.get(index).copied().flatten();
+            let (table, number) = origin.map_or((0, 0), |(id, position)| (id.0 as i32, position as i16 + 1));
+            FieldDescription::new(name.clone(), table, number, ty.oid(), ty.type_length(), ty.type_modifier(), format)
         };
         self.send(&RowDescription::new(columns.iter().enumerate().map(field).collect()))
     }

@@ -143,7 +143,7 @@ impl<'a> Connection<'a> {
                 Outcome::Done(tag) => tag,
                 Outcome::Rows(mut rows) => {
                     let (columns, env) = (rows.columns.clone(), self.session.env());
-                    self.transport.send_description(&columns, &[])?;
+                    self.transport.send_description(&columns, &[], &[])?;
                     let count = self.session.deliver(&mut rows, None, self.transport, |transport, batch| {
                         transport.send_rows(batch, &columns, &[], &env)
                     })?;

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use millrace_planner::Origin;
 use millrace_scalar::{Column, Datum, Env, SqlError, SqlResult, SqlState, SqlType, binary, text};
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{
@@ -73,19 +74,28 @@ impl Connection<'_> {
                 let statement = self.session.statement(&name)?;
                 let columns = self.session.describe_statement(&statement)?;
                 self.transport.send(&ParameterDescription::new(statement.parameter_oids.clone()))?;
-                self.send_description(columns.as_deref(), &[])
+                self.send_description(columns.as_deref(), &statement.origins, &[])
             }
             TARGET_TYPE_BYTE_PORTAL => {
                 let portal = self.session.portal(&name)?;
-                self.send_description(self.session.describe_portal(&portal)?.as_deref(), portal.formats())
+                self.send_description(
+                    self.session.describe_portal(&portal)?.as_deref(),
+                    &portal.origins(),
+                    portal.formats(),
+                )
             }
             other => Err(violation(format!("invalid DESCRIBE message subtype {other}"))),
         }
     }
 
-    fn send_description(&mut self, columns: Option<&[Column]>, formats: &[ValueFormat]) -> SqlResult<()> {
+    fn send_description(
+        &mut self,
+        columns: Option<&[Column]>,
+        origins: &[Origin],
+        formats: &[ValueFormat],
+    ) -> SqlResult<()> {
         match columns {
-            Some(columns) => self.transport.send_description(columns, formats),
+            Some(columns) => self.transport.send_description(columns, origins, formats),
             None => self.transport.send(&NoData::new()),
         }
     }

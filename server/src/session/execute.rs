@@ -31,6 +31,7 @@ impl Session {
         client: &mut impl Client,
     ) -> SqlResult<Outcome> {
         self.check_not_failed(parsed.session_statement())?;
+        self.apply_setting_changes()?;
         let company = if self.is_between_transactions() { company } else { Company::Others };
         let context = self.context();
         let mut outcome = self.run(parsed, prepared, parameters, company, &context, client);

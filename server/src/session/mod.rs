@@ -4,6 +4,7 @@ mod command;
 mod copy;
 mod execute;
 mod infer;
+mod introspection;
 mod plan_cache;
 mod portal;
 mod role;
@@ -24,7 +25,7 @@ use millrace_planner::access::RoleId;
 use millrace_planner::statement::CopyFormat;
 use millrace_scalar::{Env, SqlError, SqlResult};
 
-use crate::database::{Context, Database, Interrupt, Notice, Snapshot};
+use crate::database::{Context, Database, Interrupt, Notice, SessionLink, Snapshot};
 use plan_cache::PlanCache;
 pub(crate) use portal::{Portal, Prepared, Progress};
 pub(crate) use rows::Rows;
@@ -99,6 +100,7 @@ pub(crate) struct Session {
     database: Database,
     identity: Identity,
     interrupt: Interrupt,
+    link: std::sync::Arc<SessionLink>,
     settings: Settings,
     transaction: TransactionState,
     statements: HashMap<String, Rc<Prepared>>,
@@ -111,6 +113,7 @@ pub(crate) struct Session {
 impl Session {
     pub fn new(database: Database, identity: Identity, settings: Settings, interrupt: Interrupt) -> Self {
         Self {
+            link: SessionLink::new(database.clone(), identity.database.clone(), interrupt.clone()),
             database,
             identity,
             interrupt,
@@ -132,11 +135,15 @@ impl Session {
     }
 
     pub fn env(&mut self) -> Env {
+        Env { catalog: Some(self.viewer()), ..self.bare_env() }
+    }
+
+    fn bare_env(&mut self) -> Env {
         Env::new(self.settings().zone, self.transaction.start_time(&self.database))
     }
 
     fn context(&mut self) -> Context {
-        Context::new(self.env(), self.interrupt.clone())
+        Context::viewing(self.bare_env(), self.interrupt.clone(), self.viewer())
     }
 
     fn with_planner<T>(&self, snapshot: &Snapshot, env: &Env, work: impl FnOnce(&millrace_planner::Context) -> T) -> T {

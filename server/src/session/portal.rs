@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use millrace_planner::statement::SessionStatement;
-use millrace_planner::{Parameter, Parsed};
+use millrace_planner::{Origin, Parameter, Parsed};
 use millrace_scalar::{Column, SqlError, SqlResult, SqlState, SqlType};
 
 use super::{PlanCache, Rows, Session, show};
@@ -17,6 +17,7 @@ pub(crate) struct Prepared {
     /// The parameters' types as the client named them, or else as they were inferred.
     pub parameter_oids: Vec<u32>,
     columns: Option<Rc<[Column]>>,
+    pub origins: Vec<Origin>,
     pub(super) plan: PlanCache,
 }
 
@@ -70,6 +71,14 @@ impl Portal {
         Self { progress, formats: Vec::new(), lifetime: Cell::new(lifetime) }
     }
 
+    pub fn origins(&self) -> Vec<Origin> {
+        if let Progress::Bound(statement, _) = &*self.progress.borrow() {
+            statement.origins.clone()
+        } else {
+            Vec::new()
+        }
+    }
+
     pub fn formats(&self) -> &[ValueFormat] {
         &self.formats
     }
@@ -78,16 +87,17 @@ impl Portal {
 impl Session {
     /// `declared` has `Unknown` for each type that is to be inferred.
     pub fn prepare(&mut self, parsed: Option<Parsed>, declared: &[SqlType]) -> SqlResult<Prepared> {
-        let (mut parameters, mut columns) = (declared.to_vec(), None);
+        let (mut parameters, mut columns, mut origins) = (declared.to_vec(), None, Vec::new());
         if let Some(parsed) = &parsed {
             self.check_not_failed(parsed.session_statement())?;
             let (snapshot, env) = (self.database.snapshot(), self.env());
             let description =
                 self.with_planner(&snapshot, &env, |planner| millrace_planner::describe(parsed, planner, declared))?;
             (parameters, columns) = (description.parameters, description.columns.map(Rc::from));
+            origins = description.origins;
         }
         let parameter_oids = parameters.iter().map(SqlType::oid).collect();
-        Ok(Prepared { parsed, parameter_oids, parameters, columns, plan: PlanCache::default() })
+        Ok(Prepared { parsed, parameter_oids, parameters, columns, origins, plan: PlanCache::default() })
     }
 
     /// The unnamed statement may be replaced.

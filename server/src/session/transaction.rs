@@ -47,6 +47,7 @@ impl Session {
 
     /// Ends an implicit transaction, if that is what is in progress.
     pub fn commit_implicit(&mut self, client: &mut dyn Client) -> SqlResult<()> {
+        self.apply_setting_changes()?;
         if self.block() != Block::Implicit {
             return Ok(());
         }
@@ -57,6 +58,7 @@ impl Session {
 
     /// Follows every error: the transaction is lost, unless it has a savepoint.
     pub fn fail(&mut self, client: &mut dyn Client) -> SqlResult<()> {
+        self.link.take_setting_changes();
         let context = self.context();
         if self.block() == Block::Implicit {
             self.rollback(&context);

@@ -10,10 +10,10 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 use millrace_storage::RowSet;
 
 use super::Coordinator;
+use crate::database::Notice;
 use crate::database::backfill::Contents;
-use crate::database::catalog::{CatalogChange, describe, maintained_plan, needs};
+use crate::database::catalog::{CatalogChange, describe, is_system_schema, maintained_plan, needs};
 use crate::database::record::{Record, TableRecord};
-use crate::database::{Notice, system};
 
 impl Coordinator {
     /// Creates an empty table, a source or a plain view.
@@ -100,9 +100,8 @@ impl Coordinator {
         if let Some(name) = missing.first().filter(|_| !if_exists) {
             return Err(no_such_schema(name));
         }
-        if schemas.iter().any(|name| name == system::SCHEMA) {
-            let message =
-                format!("cannot drop schema {} because it is required by the database system", system::SCHEMA);
+        if let Some(name) = schemas.iter().find(|name| is_system_schema(name)) {
+            let message = format!("cannot drop schema {name} because it is required by the database system");
             return Err(SqlError::new(SqlState::DependentObjectsStillExist, message));
         }
         let mut notices: Vec<_> =
@@ -174,7 +173,7 @@ impl Coordinator {
 
     pub(super) fn check_creatable(&self, definition: &Definition) -> SqlResult<()> {
         let Name { schema, name } = &definition.name;
-        if schema == system::SCHEMA {
+        if is_system_schema(schema) {
             let message = format!("permission denied to create \"{schema}.{name}\"");
             return Err(SqlError::new(SqlState::InsufficientPrivilege, message).detail("It is a system schema."));
         }

@@ -1,6 +1,7 @@
 //! A session's settings. Like PostgreSQL's, a change is undone when its transaction rolls back.
 
 mod definitions;
+mod listing;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

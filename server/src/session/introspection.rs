@@ -1,0 +1,29 @@
+//! What the catalog's relations and functions are told of the session, and what `set_config` asks of it.
+
+use std::sync::Arc;
+
+use millrace_planner::access::RoleId;
+use millrace_scalar::SqlResult;
+
+use super::Session;
+use super::settings::Scope;
+use crate::database::Viewer;
+
+impl Session {
+    /// One for each statement.
+    pub(super) fn viewer(&self) -> Arc<Viewer> {
+        let role = match self.settings().role {
+            None => self.identity.role,
+            Some(_) => self.role_in(&self.database.snapshot().catalog.access).map_or(RoleId::NOBODY, |(role, _)| role),
+        };
+        Arc::new(Viewer::new(self.link.clone(), role, self.settings().clone()))
+    }
+
+    /// Follows a statement that has succeeded.
+    pub(super) fn apply_setting_changes(&mut self) -> SqlResult<()> {
+        self.link.take_setting_changes().into_iter().try_for_each(|change| {
+            let scope = if change.is_local { Scope::Local } else { Scope::Session };
+            self.set(&change.name, change.value.as_deref(), scope)
+        })
+    }
+}
