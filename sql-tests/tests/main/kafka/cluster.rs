@@ -15,7 +15,6 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const BROKERS: i32 = 2;
 
 pub struct Cluster {
-    producer: BaseProducer,
     pub mock: Option<MockCluster<'static, DefaultProducerContext>>,
     pub brokers: String,
 }
@@ -61,20 +60,14 @@ impl Record {
 
 impl Cluster {
     pub fn start() -> Self {
-        std::env::var("MILLRACE_TEST_KAFKA").map_or_else(|_| Self::mock(), |brokers| Self::new(None, brokers))
+        std::env::var("MILLRACE_TEST_KAFKA").map_or_else(|_| Self::mock(), |brokers| Self { mock: None, brokers })
     }
 
     /// For a test that needs what only the mock does.
     pub fn mock() -> Self {
         let mock = MockCluster::new(BROKERS).unwrap();
         let brokers = mock.bootstrap_servers();
-        Self::new(Some(mock), brokers)
-    }
-
-    fn new(mock: Option<MockCluster<'static, DefaultProducerContext>>, brokers: String) -> Self {
-        let mut config = config(&brokers);
-        config.set("message.max.bytes", "20000000").set("max.in.flight", "1").set("queue.buffering.max.messages", "0");
-        Self { producer: config.create().unwrap(), mock, brokers }
+        Self { mock: Some(mock), brokers }
     }
 
     pub fn topic(&self, name: &str, partitions: i32) -> Topic<'_> {
@@ -119,7 +112,10 @@ impl Topic<'_> {
     }
 
     pub fn send(&self, records: impl IntoIterator<Item = Record>) {
-        let producer = &self.cluster.producer;
+        let mut config = config(&self.cluster.brokers);
+        config.set("message.max.bytes", "20000000").set("queue.buffering.max.messages", "0");
+        let producer: BaseProducer = config.create().unwrap();
+        producer.client().fetch_metadata(Some(&self.name), TIMEOUT).unwrap();
         for Record { partition, key, value, timestamp, headers } in records {
             let insert =
                 |all: OwnedHeaders, (key, value): (&String, &String)| all.insert(Header { key, value: Some(value) });
