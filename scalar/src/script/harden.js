@@ -52,7 +52,8 @@
   }
 
   // The engine counts no steps inside these, though an array with holes may be of any length.
-  for (const name of 'concat copyWithin flat flatMap join reverse slice sort splice toLocaleString unshift'.split(' ')) {
+  const uncounted = 'concat copyWithin flat flatMap join reverse shift slice sort splice toLocaleString unshift';
+  for (const name of uncounted.split(' ')) {
     const method = Array.prototype[name];
     replace(Array.prototype, name, function (...args) {
       let length = this.length;

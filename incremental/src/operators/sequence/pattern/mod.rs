@@ -8,6 +8,8 @@ mod arithmetic;
 mod automaton;
 mod condition;
 mod registers;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::mem::take;
