@@ -98,6 +98,11 @@ impl Source {
         }
     }
 
+    /// What its input would give without an error, and probably not as intended.
+    pub fn warnings(&self) -> SqlResult<Vec<SqlError>> {
+        if let Connector::File(files) = &self.0 { files.warnings() } else { Ok(Vec::new()) }
+    }
+
     /// As [`Self::check_input`], for a source that is about to be created with this name.
     pub fn prepare(&self, name: &str) -> SqlResult<Completion> {
         match &self.0 {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, new_null_array};
+use arrow::datatypes::Int32Type;
 use millrace_incremental::Changes;
 use millrace_incremental::plan::AggregateCall;
-use millrace_scalar::aggregate::{AggregateFunction, Moments, Sum};
+use millrace_scalar::aggregate::{AggregateFunction, Cells, Moments, Sum};
 use millrace_scalar::row::{self, Rows};
 use millrace_scalar::{Datum, SqlResult, SqlType};
 
@@ -27,6 +28,7 @@ pub(super) fn accumulator(
             best: Vec::new(),
             value_bytes: 0,
         }),
+        (AggregateFunction::CountCells, Some(arg)) => Box::new(Sketch { arg, groups: Vec::new(), heap_bytes: 0 }),
         _ if call.distinct => return None,
         (AggregateFunction::Count, arg) => Box::new(Count { arg, counts: Vec::new() }),
         (AggregateFunction::Sum, Some(arg)) => Box::new(Fold {
@@ -71,6 +73,33 @@ impl Accumulator for Count {
     fn finish(mut self: Box<Self>, group_count: usize, _: &Context) -> SqlResult<ArrayRef> {
         self.counts.resize(group_count, 0);
         Ok(Arc::new(Int64Array::from(self.counts)))
+    }
+}
+
+struct Sketch {
+    arg: usize,
+    groups: Vec<Cells>,
+    heap_bytes: usize,
+}
+
+impl Accumulator for Sketch {
+    fn update(&mut self, rows: &Changes, groups: &[usize], group_count: usize) {
+        self.groups.resize_with(group_count, Cells::default);
+        for (cell, &group) in rows.columns()[self.arg].as_primitive::<Int32Type>().iter().zip(groups) {
+            let cells = &mut self.groups[group];
+            self.heap_bytes -= cells.heap_bytes();
+            cell.into_iter().for_each(|cell| cells.insert(cell));
+            self.heap_bytes += cells.heap_bytes();
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        size_of_val(&self.groups[..]) + self.heap_bytes
+    }
+
+    fn finish(mut self: Box<Self>, group_count: usize, _: &Context) -> SqlResult<ArrayRef> {
+        self.groups.resize_with(group_count, Cells::default);
+        Ok(Arc::new(Int64Array::from_iter_values(self.groups.iter().map(Cells::count))))
     }
 }
 

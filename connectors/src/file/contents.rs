@@ -1,5 +1,6 @@
 //! The bytes of one file, wherever it is stored and however it is compressed.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -102,6 +103,26 @@ impl<'a> Stored<'a> {
 pub(super) struct Packing {
     identity: Identity,
     inflater: Option<Arc<Mutex<Inflater>>>,
+}
+
+/// A restart replays each epoch by itself. Each leaves its decompressors here for the next, which would otherwise
+/// start from the beginning of the file.
+static PARKED: Mutex<VecDeque<Packing>> = Mutex::new(VecDeque::new());
+const MAX_PARKED: usize = 16;
+
+impl Packing {
+    pub fn park(self) {
+        if self.inflater.is_some() {
+            let mut parked = PARKED.lock();
+            parked.truncate(MAX_PARKED - 1);
+            parked.push_front(self);
+        }
+    }
+
+    pub fn unpark(identity: Identity) -> Option<Self> {
+        let mut parked = PARKED.lock();
+        parked.iter().position(|packing| packing.identity == identity).and_then(|position| parked.remove(position))
+    }
 }
 
 pub(super) struct Contents<'a> {

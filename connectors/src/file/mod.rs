@@ -1,5 +1,6 @@
 //! The `file` source. Each file is a partition, and may only grow or be rotated.
 
+mod advice;
 mod contents;
 mod fetch;
 mod inflate;

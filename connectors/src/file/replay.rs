@@ -119,6 +119,8 @@ impl Replay {
         };
         if self.ends[&extent.partition] > extent.end.bytes {
             self.homes.insert(extent.partition.clone(), home);
+        } else if extent.stored == 0 {
+            home.packing.park();
         }
         Ok(records)
     }
@@ -130,7 +132,9 @@ impl Replay {
     }
 
     fn fetch_from(&self, name: &str, extent: &Extent) -> SqlResult<(Home, Records)> {
-        let file = OpenFile { source: &self.source, contents: Contents::open(&self.source.location, name)? };
+        let stored = Stored::open(&self.source.location, name, None)?;
+        let packing = Packing::unpark(stored.stamp.identity).filter(|_| extent.start.bytes > 0);
+        let file = OpenFile { source: &self.source, contents: Contents::new(stored, packing.as_ref())? };
         let mismatch = || file.contents.mismatch(extent.end.bytes);
         let is_alike = file.contents.starts_alike(extent.end.bytes, extent.fingerprint);
         // It could be read before, so whatever is wrong with it now is a change.

@@ -13,6 +13,18 @@ use crate::options::Options;
 const SAMPLED_FILES: usize = 8;
 
 pub(crate) fn infer_columns(options: Options, access: &FileAccess) -> SqlResult<Vec<Column>> {
+    let marks: &[&str] = match options.get("envelope").map(str::to_ascii_lowercase).as_deref() {
+        Some("retract") => &["_epoch", "_diff"],
+        Some("upsert") => &["_epoch", "_op"],
+        Some("debezium") => return Err(cannot_infer("its rows are inside change events")),
+        _ => &[],
+    };
+    let mut columns = fields(options, access)?;
+    columns.retain(|column| !marks.contains(&column.name.as_str()));
+    Ok(columns)
+}
+
+fn fields(options: Options, access: &FileAccess) -> SqlResult<Vec<Column>> {
     let (format, location) = (Format::named(options)?, Location::new(options, access)?);
     let mut files = location.matching()?;
     files.retain(|file| file.stamp.len > 0);

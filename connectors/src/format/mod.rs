@@ -235,6 +235,19 @@ impl Layout {
         memchr::memchr(self.terminator, &self.charset.units(bytes)).map(|end| (end + 1) * self.charset.unit_len())
     }
 
+    /// The columns that a CSV header does not name, or all of them if the first JSON records give none a value.
+    pub fn lacking_fields<'a>(&self, head: Vec<u8>, schema: &'a Schema) -> Vec<&'a str> {
+        let names = schema.fields().map(|(_, column)| column.name.as_str());
+        if let Syntax::Csv(dialect) = &self.syntax {
+            return names.zip(0..).filter(|(_, field)| !dialect.fields.contains(&Some(*field))).map(|it| it.0).collect();
+        } else if head.len() <= self.data_start {
+            return Vec::new();
+        }
+        let Decoded { columns, spans, .. } = self.decode(head, true, schema, &vec![true; schema.columns.len()]);
+        let has_values = schema.fields().any(|(position, _)| columns[position].null_count() < spans.len());
+        names.filter(|_| !has_values && !spans.is_empty()).collect()
+    }
+
     /// The text of some bytes that are not whole records.
     pub fn excerpt(&self, bytes: &[u8]) -> Buffer {
         self.charset.transcode(bytes, self.terminator).into_bytes().into()

@@ -104,6 +104,7 @@ fn an_ambiguous_value_needs_an_option_unless_the_options_are_postgresql_s() {
     assert_eq!(load("", "25/04/2024;1.234,5"), Ok("2024-04-25 1234.500".to_owned()));
     assert_eq!(load("", "03/04/2024;1"), Err("22007 COPY sales, line 2, column day: \"03/04/2024\"".to_owned()));
     assert_eq!(load("", "2024-04-03;1,234"), Err("22P02 COPY sales, line 2, column amount: \"1,234\"".to_owned()));
+    assert_eq!(load("", "\"\";\"\""), Ok("NULL".to_owned()));
     let settled = ", date_order 'dmy', decimal_separator ','";
     assert_eq!(load(settled, "03/04/2024;1,234"), Ok("2024-04-03 1.234".to_owned()));
     assert_eq!(load(", DELIMITER ';'", "03/04/2024;1.234"), Ok("2024-03-04 1.234".to_owned()));

@@ -48,6 +48,30 @@ fn views_follow_a_growing_folder_across_a_restart() {
 }
 
 #[test]
+fn a_log_is_rotated_while_the_server_is_down() {
+    let mut server = Server::start(2);
+    let mut client = server.connect();
+    append(&server, "app.log", "{\"Order\": 1, \"ts\": 1711361700000, \"at\": \"2024-03-25 10:15:00\"}\n");
+    client.run(
+        "CREATE SOURCE log (seen timestamptz AS to_timestamp(ts / 1000), WATERMARK FOR at AS at)
+         WITH (connector = 'file', path = 'app.log', format = 'json', allowed_lateness = '1 day')",
+    );
+    let declared = "(\"order\" bigint, ts bigint, at timestamp without time zone, seen timestamptz AS";
+    assert!(client.lines("SHOW CREATE SOURCE log")[0].contains(declared));
+    client.run("CREATE MATERIALIZED VIEW total AS SELECT sum(\"order\") FROM log");
+    client.run("WAIT FOR total");
+
+    server.kill();
+    append(&server, "app.log", "{\"order\": 20, \"at\": 1711361701}\n");
+    fs::rename(server.file_root().join("app.log"), server.file_root().join("app.log.1")).unwrap();
+    append(&server, "app.log", "{\"order\": 300, \"at\": \"25.03.2024 10:16\"}\n");
+    server.restart(1);
+    let mut client = server.connect();
+    client.run("WAIT FOR total");
+    assert_eq!(client.lines("SELECT * FROM total UNION ALL SELECT sum(\"order\") FROM log"), ["321", "321"]);
+}
+
+#[test]
 fn every_reader_accepts_the_same_rows() {
     let server = Server::start(2);
     let mut client = server.connect();
@@ -199,7 +223,7 @@ fn a_wrong_declaration_creates_nothing() {
     for (options, code) in [
         ("path = 'a.csv', format = 'csv'", "22023"),
         ("connector = 'pigeon'", "22023"),
-        ("connector = 'kafka', topic = 't'", "0A000"),
+        ("connector = 'kafka', topic = 't'", "22023"),
         ("connector = 'file', format = 'csv'", "22023"),
         ("connector = 'file', path = 'a.csv', format = 'avro'", "0A000"),
         ("connector = 'file', path = 'a.csv', format = 'parquet'", "22P04"),
@@ -209,7 +233,7 @@ fn a_wrong_declaration_creates_nothing() {
         ("connector = 'file', path = 'a.csv', format = 'csv', follow = 'maybe'", "22023"),
         ("connector = 'file', path = 'a.csv', format = 'csv', delimiter = '::'", "22023"),
         ("connector = 'file', path = 'a.csv', format = 'csv', encoding = 'morse'", "22023"),
-        ("connector = 'file', path = 'a.csv', format = 'csv', envelope = 'upsert'", "0A000"),
+        ("connector = 'file', path = 'a.csv', format = 'csv', envelope = 'upsert'", "42P16"),
         ("connector = 'file', path = 'a.csv', format = 'csv'", "22P04"),
         ("connector = 'file', path = 'b.csv', format = 'csv'", "58P01"),
         ("connector = 'file', path = '*.json', format = 'json', follow = false", "58P01"),

@@ -356,6 +356,11 @@ fn append(
     if spelling.is_literal(value, &column.ty) && builder.append_text(value, env).is_ok() {
         return Ok(());
     }
+    // Some programs quote every field, and a type that can be empty has taken the value by now.
+    if value.trim().is_empty() {
+        builder.append_null();
+        return Ok(());
+    }
     spelling.parse(value, &column.ty, env).map(|value| builder.append_datum(&value))
 }
 

@@ -6,14 +6,19 @@ use millrace_scalar::{SqlError, SqlResult};
 
 use crate::database::sinks::layout;
 use crate::database::source::connect;
-use crate::database::{Database, Snapshot};
+use crate::database::{Context, Database, Notice, Snapshot};
 
 impl Database {
     /// Checks that the peer, if there is one, is ready, and adds to the definition what only it could tell.
-    pub(super) fn prepare_peer(&self, definition: &mut Definition) -> SqlResult<()> {
+    pub(super) fn prepare_peer(&self, definition: &mut Definition, context: &Context) -> SqlResult<()> {
         let name = &definition.name.name;
         let Completion { key, options } = match &definition.kind {
-            Kind::Source(_) => connect(definition, &self.files)?.prepare(name)?,
+            Kind::Source(_) => {
+                let source = connect(definition, &self.files)?;
+                let completion = source.prepare(name)?;
+                source.warnings()?.into_iter().for_each(|warning| context.notify(Notice::warning(warning)));
+                completion
+            }
             Kind::Sink(sink) => {
                 Sink::new(&sink.options)?.prepare(name, &layout(sink, &definition.columns), &self.files)?
             }
