@@ -32,7 +32,8 @@ impl FileSource {
             let end = file.contents.read_up_to(len.saturating_sub(4)..len)?;
             // In UTF-16, a zero may follow.
             if end.iter().rfind(|byte| !b"\0 ".contains(byte)).is_some_and(|last| !b"\n\r]".contains(last)) {
-                let hint = "A followed file's last line waits for its end. If the file is complete, set follow = false.";
+                let hint =
+                    "A followed file's last line waits for its end. If the file is complete, set follow = false.";
                 warnings.push(warning("ends in the middle of a line".to_owned()).hint(hint));
             }
         }

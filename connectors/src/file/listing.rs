@@ -148,7 +148,9 @@ impl Files {
         }
         match self.access.resolve(&self.base) {
             Ok(real_path) => {
-                watch(&real_path);
+                if real_path.parent() != folder.as_deref() {
+                    watch(&real_path);
+                }
                 files.push(listed(self.base.clone(), real_path, Relevance::Matched)?.ok_or_else(|| self.not_a_file())?);
             }
             Err(error) if files.is_empty() => return Err(error),

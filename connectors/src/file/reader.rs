@@ -12,7 +12,6 @@ use millrace_scalar::{SqlError, SqlResult};
 
 use super::fetch::{Cursor, MAX_RECORD_BYTES, Shape};
 use super::listing::{Listed, Stamp, micros};
-use super::names::original;
 use super::objects::is_outage;
 use super::partition::{Delivered, Partition, assess, first_name, key};
 use super::poll::Poll;
@@ -143,9 +142,8 @@ impl FileReader {
         Ok(())
     }
 
-    fn settle(&mut self, files: &[Listed], Placement { homes, newcomers, has_copies }: Placement) {
-        // What has been read ahead may be of a file that now counts as another partition.
-        let mut has_moved = newcomers.iter().any(|&file| self.poll.is_none() && original(&files[file].name).is_some());
+    fn settle(&mut self, files: &[Listed], Placement { homes, newcomers, has_copies, has_generations }: Placement) {
+        let mut has_moved = has_generations;
         self.has_copies = has_copies;
         self.by_real_path.clear();
         for (index, home) in homes.into_iter().enumerate() {

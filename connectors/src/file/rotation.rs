@@ -22,6 +22,8 @@ pub(super) struct Placement {
     pub newcomers: Vec<usize>,
     /// Whether some file waits for the one of which it is a copy to be truncated or removed.
     pub has_copies: bool,
+    /// Whether a newcomer is a generation of a log, and so may hold what has been read ahead under another name.
+    pub has_generations: bool,
 }
 
 pub(super) struct Matcher<'a> {
@@ -66,7 +68,8 @@ impl<'a> Matcher<'a> {
             let Listed { name, stamp, .. } = &self.files[index];
             self.log_of(name).map_or((name.clone(), true, None), |log| (log, false, Some(stamp.modified)))
         });
-        Ok(Placement { homes: self.homes, newcomers, has_copies })
+        let has_generations = newcomers.iter().any(|&index| self.log_of(&self.files[index].name).is_some());
+        Ok(Placement { homes: self.homes, newcomers, has_copies, has_generations })
     }
 
     /// The log of which a name is a rotated generation. Objects are not rotated.

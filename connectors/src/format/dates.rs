@@ -46,6 +46,9 @@ impl EpochUnit {
 
 const DAY_NANOS: i128 = 86_400_000_000_000;
 
+/// Browsers and spreadsheets put one before AM or PM.
+const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
+
 /// Their value would depend on when a record is read.
 const RELATIVE_WORDS: [&str; 4] = ["now", "today", "tomorrow", "yesterday"];
 
@@ -58,6 +61,9 @@ pub(super) fn is_iso(value: &str) -> bool {
 }
 
 pub(super) fn respell_moment<'a>(value: &'a str, ty: &SqlType, spelling: &Spelling) -> SqlResult<Cow<'a, str>> {
+    if value.contains(NO_BREAK_SPACES) {
+        return respell_moment(&value.replace(NO_BREAK_SPACES, " "), ty, spelling).map(|it| it.into_owned().into());
+    }
     // Logs write 10:00:00,123.
     let has_comma = |part: &[u8]| matches!(part, [b':', _, b'0'..=b'9', b',', b'0'..=b'9']);
     if let Some(at) = value.as_bytes().windows(5).position(has_comma) {
@@ -93,7 +99,6 @@ fn respell_date<'a>(value: &'a str, ty: &SqlType, spelling: &Spelling) -> SqlRes
         Some((date, time)) if date.len() == 11 && date.matches('/').count() == 2 && !date.contains(' ') => {
             format!("{date} {time}").into()
         }
-        _ if value.contains('\u{202f}') => value.replace('\u{202f}', " ").into(),
         _ => value.into(),
     })
 }

@@ -239,7 +239,11 @@ impl Layout {
     pub fn lacking_fields<'a>(&self, head: Vec<u8>, schema: &'a Schema) -> Vec<&'a str> {
         let names = schema.fields().map(|(_, column)| column.name.as_str());
         if let Syntax::Csv(dialect) = &self.syntax {
-            return names.zip(0..).filter(|(_, field)| !dialect.fields.contains(&Some(*field))).map(|it| it.0).collect();
+            return names
+                .zip(0..)
+                .filter(|(_, field)| !dialect.fields.contains(&Some(*field)))
+                .map(|it| it.0)
+                .collect();
         } else if head.len() <= self.data_start {
             return Vec::new();
         }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::ops::Range;
 
-use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
+use millrace_scalar::{Column, SqlError, SqlResult, SqlState, SqlType};
 
 use super::nexmark;
 use crate::options::invalid_value;
@@ -28,19 +28,34 @@ pub(super) enum Value {
     Time(u64),
 }
 
+/// With the names of a record's values, unless any will do.
+fn maker(kind: &str) -> SqlResult<(Maker, Option<&'static [&'static str]>)> {
+    Ok(match kind {
+        "counter" => (|number| vec![Value::Number(number + 1), Value::Time(number)], None),
+        "nexmark.person" => (nexmark::person, Some(nexmark::PERSON)),
+        "nexmark.auction" => (nexmark::auction, Some(nexmark::AUCTION)),
+        "nexmark.bid" => (nexmark::bid, Some(nexmark::BID)),
+        "dns" => return Err(SqlError::unsupported("the dns generator is not supported")),
+        _ => {
+            return Err(invalid_value("kind", kind)
+                .hint("The kinds are counter, nexmark.person, nexmark.auction and nexmark.bid."));
+        }
+    })
+}
+
+pub(crate) fn infer_columns(kind: &str) -> SqlResult<Vec<Column>> {
+    let (make, names) = maker(kind)?;
+    let column = |(name, value): (&&str, Value)| match value {
+        Value::Number(_) => Column::new(*name, SqlType::Int8),
+        Value::Text(_) => Column::new(*name, SqlType::Text),
+        Value::Time(_) => Column::new(*name, SqlType::Timestamp(None)),
+    };
+    Ok(names.unwrap_or(&["n", "ts"]).iter().zip(make(0)).map(column).collect())
+}
+
 impl Events {
     pub fn new(kind: &str, schema: &Schema) -> SqlResult<Self> {
-        let (make, names): (Maker, _) = match kind {
-            "counter" => (|number| vec![Value::Number(number + 1), Value::Time(number)], None),
-            "nexmark.person" => (nexmark::person, Some(nexmark::PERSON)),
-            "nexmark.auction" => (nexmark::auction, Some(nexmark::AUCTION)),
-            "nexmark.bid" => (nexmark::bid, Some(nexmark::BID)),
-            "dns" => return Err(SqlError::unsupported("the dns generator is not supported")),
-            _ => {
-                return Err(invalid_value("kind", kind)
-                    .hint("The kinds are counter, nexmark.person, nexmark.auction and nexmark.bid."));
-            }
-        };
+        let (make, names) = maker(kind)?;
         let mut members = Vec::new();
         for (_, column) in schema.fields() {
             let value = match names {

@@ -15,6 +15,7 @@ use millrace_incremental::source::{
 use millrace_scalar::SqlResult;
 
 use self::events::Events;
+pub(crate) use self::events::infer_columns;
 use crate::chunk::{Chunk, contain_panic};
 use crate::format::Layout;
 use crate::options::{Options, invalid, invalid_value};

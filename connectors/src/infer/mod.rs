@@ -24,6 +24,10 @@ pub fn infer_columns(options: &BTreeMap<String, String>, access: &FileAccess) ->
     match options.require("connector", "file")?.to_ascii_lowercase().as_str() {
         "file" => Ok(Inferred { columns: file::infer_columns(options, access)?, key: Vec::new() }),
         "kafka" => Ok(Inferred { columns: crate::kafka::infer_columns(options, access)?, key: Vec::new() }),
+        "generator" => {
+            let columns = crate::generator::infer_columns(options.require("kind", "counter")?)?;
+            Ok(Inferred { columns, key: Vec::new() })
+        }
         "postgres" => crate::postgres::infer(options, access),
         connector => Err(cannot_infer(format!("the {connector} connector has no input to look at"))),
     }

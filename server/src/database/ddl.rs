@@ -60,7 +60,7 @@ impl Transaction {
         context: &Context,
     ) -> SqlResult<Option<u64>> {
         let database = &self.database;
-        database.prepare_peer(&mut definition)?;
+        database.prepare_peer(&mut definition, context)?;
         match (&definition.kind, rows, replaces) {
             (Kind::MaterializedView(view), _, Some(old)) => {
                 let old = self.snapshot.catalog.require(old)?.clone();

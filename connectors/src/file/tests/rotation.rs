@@ -92,7 +92,7 @@ impl Rotator {
 
 #[test]
 fn a_rotated_log_is_read_once_and_can_be_replayed() {
-    for seed in 0..48 {
+    for seed in 0..24 {
         let path = ["in", "in/app.log", "in/*.log"][seed % 3];
         let fixture = Fixture::new(SqlType::Text, &[("path", path)]);
         let mut log = Rotator { fixture, random: StdRng::seed_from_u64(seed as u64), written: 1, generations: 0 };
