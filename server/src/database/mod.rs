@@ -53,7 +53,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 pub use millrace_storage::Matches;
 use millrace_storage::disk::Disk;
 use parking_lot::Mutex;
-pub use pg_catalog::{SessionLink, Setting, Settings, Viewer};
+pub use pg_catalog::{Holdings, SessionLink, Setting, Settings, Viewer};
 pub use sessions::{Backend, BackendState, Seat};
 pub use snapshot::Snapshot;
 pub use transaction::{Isolation, SavedWrites, Transaction};

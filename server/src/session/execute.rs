@@ -172,6 +172,7 @@ impl Session {
     }
 
     fn query(&mut self, query: Query, context: &Context) -> SqlResult<Rows> {
+        self.list_holdings(&query.plan);
         if self.waits_for_sources {
             let snapshot = self.database.snapshot();
             let scanned = query.plan.scans().filter_map(|scan| snapshot.get(scan.relation));

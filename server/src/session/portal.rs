@@ -79,6 +79,10 @@ impl Portal {
         }
     }
 
+    pub(super) fn is_holdable(&self) -> bool {
+        self.lifetime.get() != Lifetime::Transaction
+    }
+
     pub fn formats(&self) -> &[ValueFormat] {
         &self.formats
     }

@@ -11,7 +11,7 @@ mod types;
 mod viewer;
 
 pub use relations::{definitions, read};
-pub use viewer::{SessionLink, Setting, Settings, Viewer};
+pub use viewer::{Holdings, SessionLink, Setting, Settings, Viewer};
 
 pub const CATALOG_SCHEMA: &str = "pg_catalog";
 pub const INFORMATION_SCHEMA: &str = "information_schema";
@@ -33,4 +33,6 @@ mod oids {
     pub const PG_REWRITE: u32 = 2618;
     /// From here on, system relations are views.
     pub const FIRST_VIEW: u32 = 12000;
+    pub const PG_CURSORS: u32 = 12012;
+    pub const PG_PREPARED_STATEMENTS: u32 = 12013;
 }

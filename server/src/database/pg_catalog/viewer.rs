@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use millrace_incremental::plan::RelationId;
 use millrace_planner::access::{Access, RoleId};
 use millrace_scalar::system::{CatalogFunction, ObjectKind, SystemCatalog};
 use millrace_scalar::{Datum, SqlResult};
 use parking_lot::Mutex;
 
 use super::directory::Directory;
-use super::functions;
+use super::{functions, oids};
 use crate::database::{Database, Interrupt, Snapshot};
 
 /// A session's settings.
@@ -40,17 +41,43 @@ pub struct SettingChange {
     pub is_local: bool,
 }
 
+/// A session's cursors and prepared statements.
+#[derive(Default)]
+pub struct Holdings {
+    /// Each name, with whether the cursor outlives its transaction.
+    pub cursors: Vec<(String, bool)>,
+    /// Each name, with the text and the OIDs of the parameters' types.
+    pub statements: Vec<(String, String, Vec<u32>)>,
+}
+
+impl Holdings {
+    pub fn are_listed_by(relation: RelationId) -> bool {
+        [oids::PG_CURSORS, oids::PG_PREPARED_STATEMENTS].map(u64::from).contains(&relation.0)
+    }
+}
+
 /// What a session shares with all its statements.
 pub struct SessionLink {
     pub(super) database: Database,
     database_name: String,
     pub(super) interrupt: Interrupt,
     pub(super) setting_changes: Mutex<Vec<SettingChange>>,
+    pub(super) holdings: Mutex<Holdings>,
 }
 
 impl SessionLink {
     pub fn new(database: Database, database_name: String, interrupt: Interrupt) -> Arc<Self> {
-        Arc::new(Self { database, database_name, interrupt, setting_changes: Mutex::default() })
+        Arc::new(Self {
+            database,
+            database_name,
+            interrupt,
+            setting_changes: Mutex::default(),
+            holdings: Mutex::default(),
+        })
+    }
+
+    pub fn hold(&self, holdings: Holdings) {
+        *self.holdings.lock() = holdings;
     }
 
     pub fn take_setting_changes(&self) -> Vec<SettingChange> {

@@ -15,6 +15,8 @@ pub const ALL: &[Computed] = &[
     (1213, "pg_tablespace", pg_tablespace),
     (12010, "pg_settings", pg_settings),
     (12011, "pg_timezone_names", pg_timezone_names),
+    (oids::PG_CURSORS, "pg_cursors", pg_cursors),
+    (oids::PG_PREPARED_STATEMENTS, "pg_prepared_statements", pg_prepared_statements),
 ];
 
 fn pg_database(sheet: &mut Sheet) {
@@ -59,6 +61,24 @@ fn pg_settings(sheet: &mut Sheet) {
         .add("boot_val text", |setting| setting.default.clone())
         .add("reset_val text", |setting| setting.default.clone())
         .fixed("sourcefile text, sourceline int4, pending_restart bool f");
+}
+
+fn pg_cursors(sheet: &mut Sheet) {
+    sheet
+        .rows(|viewer| viewer.session.holdings.lock().cursors.clone())
+        .add("name text", |(name, _)| name.clone())
+        .fixed("statement text")
+        .add("is_holdable bool", |(_, is_holdable)| *is_holdable)
+        .fixed("is_binary bool f, is_scrollable bool f, creation_time timestamptz");
+}
+
+fn pg_prepared_statements(sheet: &mut Sheet) {
+    sheet
+        .rows(|viewer| viewer.session.holdings.lock().statements.clone())
+        .add("name text", |(name, ..)| name.clone())
+        .add("statement text", |(_, text, _)| text.clone())
+        .fixed("prepare_time timestamptz")
+        .add("parameter_types regtype[]", |(.., types)| types.clone());
 }
 
 fn pg_timezone_names(sheet: &mut Sheet) {
