@@ -121,7 +121,7 @@ fn delivered(disk: &FakeDisk) -> Vec<String> {
     lines
 }
 
-/// Says what is wrong after the first loss of power that does harm.
+/// Says what is wrong after a loss of power that does harm.
 fn simulate(seed: u64, skipped_syncs: Option<&'static str>) -> Result<(), String> {
     let (disk, acknowledged) = (FakeDisk::default(), Arc::new(AtomicU64::new(0)));
     let instance = Instance::open(&disk, 2).unwrap();
@@ -140,7 +140,8 @@ fn simulate(seed: u64, skipped_syncs: Option<&'static str>) -> Result<(), String
     }
     drop(instance);
 
-    for (step, (left, promised)) in crashes.try_iter().enumerate() {
+    // The last first, since a missing sync has had the most time to do harm there.
+    for (step, (left, promised)) in Vec::from_iter(crashes.try_iter()).into_iter().enumerate().rev() {
         let check = || {
             let recovered = Instance::open(&left, 1 + step % 3)?;
             let is_intact = recovered.epoch() >= promised && recovered.run(CONTENTS)? == expected[&recovered.epoch()];
@@ -179,7 +180,7 @@ fn a_full_disk_fails_writes_and_checkpoints_until_there_is_room() {
     SETUP.iter().chain(&STEPS[..3]).for_each(|sql| drop(instance.run(sql).unwrap()));
     let before = instance.run(CONTENTS).unwrap();
     disk.set_faults(Faults { capacity: Some(0), ..Faults::default() });
-    for sql in ["DELETE FROM t", "DROP MATERIALIZED VIEW v", "CHECKPOINT"] {
+    for sql in ["DELETE FROM t", "DROP MATERIALIZED VIEW v CASCADE", REPLACEMENT, "CHECKPOINT"] {
         assert_eq!(instance.run(sql).unwrap_err().state, SqlState::DiskFull, "{sql}");
     }
     assert_eq!(instance.run(CONTENTS).unwrap(), before);
