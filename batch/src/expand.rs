@@ -11,7 +11,7 @@ use millrace_scalar::{Evaluator, SqlResult};
 
 use crate::{Batches, Context, stream};
 
-pub(crate) fn copies_by_weight(input: Batches) -> Batches {
+pub fn copies_by_weight(input: Batches) -> Batches {
     stream::flat_map(input, |batch| {
         let weights = batch.weights();
         Ok(if weights.iter().all(|&weight| weight == 1) { stream::chunked(batch) } else { copies(&batch, weights) })

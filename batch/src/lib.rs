@@ -23,6 +23,7 @@ mod window;
 use std::sync::Arc;
 
 pub use budget::Budget;
+pub use expand::copies_by_weight;
 use millrace_incremental::plan::{Op, Plan, Scan, SortKey};
 use millrace_incremental::{BATCH_ROWS, Changes};
 use millrace_scalar::{Env, SqlError, SqlResult};

@@ -229,6 +229,8 @@ pub enum Reason {
     Malformed,
     Late,
     Future,
+    /// The call of a trigger has failed.
+    Aborted,
 }
 
 impl Reason {
@@ -237,6 +239,7 @@ impl Reason {
             Self::Malformed => "malformed",
             Self::Late => "late",
             Self::Future => "future",
+            Self::Aborted => "aborted",
         }
     }
 }

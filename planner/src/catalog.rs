@@ -10,6 +10,7 @@ use millrace_scalar::{Column, Datum, Expr};
 use serde::{Deserialize, Serialize};
 
 use crate::access::RoleId;
+use crate::procedure::Trigger;
 use crate::routine::Routine;
 
 /// One unchanging version of the catalog.
@@ -91,6 +92,7 @@ pub enum Kind {
     Sink(Sink),
     Index(Index),
     Routine(Routine),
+    Trigger(Trigger),
     /// Read-only rows that the server makes up when a one-off query scans them.
     System,
 }
@@ -106,6 +108,7 @@ pub enum ObjectType {
     Index,
     Function,
     Procedure,
+    Trigger,
     System,
 }
 
@@ -119,6 +122,7 @@ impl Kind {
             Self::Sink(_) => ObjectType::Sink,
             Self::Index(_) => ObjectType::Index,
             Self::Routine(routine) => routine.object_type(),
+            Self::Trigger(_) => ObjectType::Trigger,
             Self::System => ObjectType::System,
         }
     }
@@ -136,6 +140,7 @@ impl fmt::Display for ObjectType {
             Self::Index => "index",
             Self::Function => "function",
             Self::Procedure => "procedure",
+            Self::Trigger => "trigger",
             Self::System => "system relation",
         })
     }

@@ -9,6 +9,7 @@ pub mod explain;
 mod limits;
 pub mod logical;
 pub mod optimize;
+pub mod procedure;
 pub mod routine;
 mod sink;
 pub mod statement;

@@ -7,6 +7,7 @@ use millrace_scalar::{Expr, SqlType};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Definition, Kind, ObjectType, View};
+use crate::procedure::Procedure;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Routine {
@@ -28,6 +29,7 @@ pub struct RoutineParameter {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Body {
     Function(Function),
+    Procedure(Procedure),
 }
 
 /// The columns of its definition are those of its result.
@@ -64,6 +66,7 @@ impl Routine {
     pub fn function(&self) -> Option<&Function> {
         match &self.body {
             Body::Function(function) => Some(function),
+            Body::Procedure(_) => None,
         }
     }
 
@@ -78,14 +81,14 @@ impl Routine {
 }
 
 impl Definition {
-    /// The text that is bound again at each use of a plain view or a function in SQL.
+    /// The text that is bound again at each use of a plain view, a function in SQL or a procedure.
     pub(crate) fn stored_query(&self) -> Option<&View> {
         match &self.kind {
             Kind::View(query)
             | Kind::Routine(Routine { body: Body::Function(Function { code: Code::Sql(query), .. }), .. }) => {
                 Some(query)
             }
-            _ => None,
+            _ => self.procedure().map(|procedure| &procedure.body),
         }
     }
 }

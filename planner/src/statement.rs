@@ -25,6 +25,8 @@ pub enum Statement {
     Insert(Insert),
     Update(Modify),
     Delete(Modify),
+    /// The queries and writes of a procedure, for these arguments.
+    Call(Vec<Statement>),
     Truncate {
         tables: Vec<RelationId>,
         restart_identity: bool,

@@ -32,7 +32,7 @@ impl Binder<'_> {
                 self.require(Privileges::SELECT, *id)
             }
             // The statement inside has been here already.
-            Statement::Explain(_) | Statement::CopyTo { .. } => Ok(()),
+            Statement::Explain(_) | Statement::CopyTo { .. } | Statement::Call(_) => Ok(()),
             Statement::Insert(insert) => {
                 let updates = insert.on_conflict.as_ref().is_some_and(|conflict| conflict.update.is_some());
                 let privileges = if updates { Privileges::INSERT | Privileges::UPDATE } else { Privileges::INSERT };
@@ -93,6 +93,7 @@ impl Binder<'_> {
                 access.require_superuser(role, &format!("create a {}", definition.kind.object_type()))
             }
             Kind::Index(index) => self.require_owner(index.on),
+            Kind::Trigger(trigger) => self.require_owner(trigger.on),
             Kind::Table(_) | Kind::View(_) | Kind::MaterializedView(_) | Kind::Routine(_) => Ok(()),
         }
     }

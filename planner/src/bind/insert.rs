@@ -85,7 +85,7 @@ fn whole_row(table: &Relation, columns: &[usize], values: Vec<Option<Expr>>) -> 
 impl Binder<'_> {
     /// `action` completes "cannot …".
     pub(super) fn writable_table(&self, path: &[Ident], action: &str) -> SqlResult<Arc<Relation>> {
-        let relation = self.relation(path)?;
+        let relation = self.stored_target(path).map_or_else(|| self.relation(path), Ok)?;
         if let Kind::Table(_) = relation.kind {
             return Ok(relation);
         }

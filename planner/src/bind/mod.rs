@@ -23,6 +23,7 @@ mod modify;
 mod naming;
 mod open;
 mod pattern;
+mod procedure;
 mod process;
 mod query;
 mod relation;
@@ -75,6 +76,8 @@ pub struct Binder<'a> {
     env: Env,
     operators: &'a [(usize, String)],
     pub parameters: Parameters<'a>,
+    /// In a procedure's body, the column that stands for each parameter, and its value.
+    arguments: Vec<(ColumnId, Expr)>,
     builder: Builder,
     /// The queries that enclose what is being bound, the innermost last.
     levels: Vec<Level>,
@@ -148,6 +151,7 @@ impl<'a> Binder<'a> {
             env: context.env.clone(),
             operators,
             parameters,
+            arguments: Vec::new(),
             builder: Builder::default(),
             levels: Vec::new(),
             ctes: Vec::new(),

@@ -131,6 +131,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn read(&mut self, level: usize, column: ColumnId, position: usize) -> Expr {
+        if let Some((_, argument)) = self.arguments.iter().find(|(parameter, _)| *parameter == column) {
+            return argument.clone();
+        }
         self.reads.push(Read { level, column, position });
         self.builder.read(column)
     }

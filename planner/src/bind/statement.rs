@@ -78,6 +78,7 @@ impl Binder<'_> {
                 Ok(Statement::SetPaused { object_type, relation: relation.id, paused })
             }
             Ast::Access(written) => self.access_statement(written),
+            Ast::Procedure(statement) => self.procedure_statement(statement, sql),
             Ast::Ready(statement) => Ok((**statement).clone()),
         }
     }

@@ -60,6 +60,7 @@ pub enum Ast {
         paused: bool,
     },
     Access(Box<AccessSyntax>),
+    Procedure(Box<super::procedure::ProcedureAst>),
     /// Needs no binding.
     Ready(Box<Statement>),
 }
@@ -68,6 +69,7 @@ impl Ast {
     /// Whether it can have parameters or give rows. Otherwise there is nothing to describe.
     pub fn is_describable(&self) -> bool {
         match self {
+            Self::Procedure(statement) => matches!(**statement, super::procedure::ProcedureAst::Call(_)),
             Self::Create(create) => matches!(create.object, Object::TableAs { .. }),
             Self::Routine(routine) => matches!(**routine, super::routine::RoutineAst::ShowCreate(..)),
             Self::Truncate { .. } | Self::Drop { .. } | Self::Refresh(_) | Self::WaitFor(_) => false,

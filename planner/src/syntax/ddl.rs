@@ -18,6 +18,7 @@ const OBJECT_TYPES: &[(&str, ObjectType)] = &[
     ("materialized view", ObjectType::MaterializedView),
     ("sink", ObjectType::Sink),
     ("index", ObjectType::Index),
+    ("trigger", ObjectType::Trigger),
 ];
 
 /// What else may follow `CREATE` or `DROP` in PostgreSQL or in a later Millrace.
@@ -46,7 +47,6 @@ const OTHER_OBJECTS: &[&str] = &[
     "tablespace",
     "temp",
     "temporary",
-    "trigger",
     "type",
     "unlogged",
 ];

@@ -17,8 +17,7 @@ use crate::statement::Statement;
 
 /// PostgreSQL's other commands, which are refused by name.
 const UNSUPPORTED: &[&str] = &[
-    "analyze", "call", "cluster", "do", "import", "listen", "load", "lock", "merge", "notify", "reindex", "security",
-    "vacuum",
+    "analyze", "cluster", "do", "import", "listen", "load", "lock", "merge", "notify", "reindex", "security", "vacuum",
 ];
 
 pub(super) struct Grammar<'a> {
@@ -43,6 +42,9 @@ impl<'a> Grammar<'a> {
             return Ok(statement);
         }
         if let Some(statement) = self.alter_time()? {
+            return Ok(statement);
+        }
+        if let Some(statement) = self.procedure_statement()? {
             return Ok(statement);
         }
         match self.peek_word() {

@@ -8,6 +8,7 @@ mod ddl;
 mod dialect;
 mod dml;
 mod grammar;
+pub mod procedure;
 pub mod respell;
 mod rewrite;
 pub mod routine;

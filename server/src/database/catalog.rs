@@ -272,11 +272,12 @@ pub(super) fn needs(definition: &Definition) -> Vec<RelationId> {
     needed
 }
 
-/// The plan that is kept running for a materialized view or a sink.
+/// The plan that is kept running for a materialized view, a sink or a trigger on a view.
 pub(super) fn maintained_plan(definition: &Definition) -> Option<&Plan> {
     match &definition.kind {
         Kind::MaterializedView(view) => Some(&view.plan),
         Kind::Sink(sink) => Some(&sink.plan),
+        Kind::Trigger(trigger) if !trigger.follows_log => Some(&trigger.plan),
         _ => None,
     }
 }

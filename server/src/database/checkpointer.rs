@@ -99,7 +99,8 @@ impl Checkpointer {
         threads: usize,
     ) -> SqlResult<Vec<(RelationId, Arc<RowSet>)>> {
         let (sender, relations) = unbounded();
-        let stored = snapshot.histories.keys().filter_map(|&id| snapshot.catalog.get(id)).filter(|it| !has_backlog(it));
+        let stored = snapshot.histories.keys().filter_map(|&id| snapshot.catalog.get(id));
+        let stored = stored.filter(|relation| !has_backlog(relation) && relation.trigger().is_none());
         stored.for_each(|relation| sender.send(relation).expect("the receiver is held here"));
         let read = |relation: &Arc<Relation>| {
             let (mut rows, mut packed) = (snapshot.empty_rows(relation), Vec::new());

@@ -48,6 +48,7 @@ impl Transaction {
         };
         notices.into_iter().for_each(|notice| context.notify(notice));
         database.adjust_sinks()?;
+        database.adjust_triggers()?;
         if let Some(earlier) = earlier {
             database.release_dropped(&earlier)?.into_iter().for_each(|error| context.notify(Notice::warning(error)));
         }
@@ -71,6 +72,7 @@ impl Transaction {
                 self.maintain(&definition, &sink.plan, context)?;
                 database.adjust_sinks()?;
             }
+            (Kind::Trigger(_), ..) => self.create_trigger(definition, context)?,
             (Kind::Routine(_), ..) => {
                 database.ask_durably(move |coordinator| coordinator.create_routine(definition, replaces))?;
             }

@@ -32,6 +32,7 @@ mod source;
 mod staged;
 mod system;
 mod transaction;
+mod triggers;
 mod vital_disk;
 pub mod write;
 
@@ -84,6 +85,7 @@ pub struct Database {
     memory: memory::MemoryLimit,
     budget: millrace_batch::Budget,
     sinks: Arc<sinks::Sinks>,
+    triggers: Arc<triggers::Triggers>,
     sessions: Arc<sessions::Sessions>,
     backfills: progress::Backfills,
     thread: Arc<Mutex<Option<JoinHandle<()>>>>,
@@ -95,11 +97,13 @@ impl Database {
         let (memory_limit, data_dir) = (config.memory_limit, config.data_dir.clone());
         let mut database = Coordinator::start(config, None)?;
         database.budget = query::budget(memory_limit, &data_dir)?;
+        database.adjust_triggers()?;
         database.adjust_sinks().map(|()| database)
     }
 
     /// Finishes the commits under way, ends subscriptions and unlocks the data directory.
     pub fn shutdown(&self) {
+        self.triggers.stop();
         self.sinks.stop();
         self.send(Request::Stop);
         if let Some(thread) = self.thread.lock().take() {
@@ -113,14 +117,19 @@ impl Database {
     }
 
     /// Waits until the relation reflects every whole record that its sources hold now; for a sink, until
-    /// that is committed.
+    /// that is committed. Triggers that lead to it are waited for too.
     pub fn wait_for(&self, relation: RelationId, context: &Context) -> SqlResult<()> {
+        self.flush_triggers(relation, context)?;
+        self.wait_for_sources(relation, context)?;
+        self.flush_sink(relation, context)
+    }
+
+    fn wait_for_sources(&self, relation: RelationId, context: &Context) -> SqlResult<()> {
         let (reply, answer) = bounded(1);
         self.tell(move |coordinator| coordinator.wait_for(relation, reply));
         context.interrupt.wait(&answer, None)?.ok_or_else(shutting_down)??;
         self.snapshot().check_failures(&[relation])?;
-        self.snapshot().check_unpaused(relation)?;
-        self.flush_sink(relation, context)
+        self.snapshot().check_unpaused(relation)
     }
 
     /// A request that arrives after the coordinator has stopped is dropped, which its reply shows.

@@ -11,6 +11,7 @@ use millrace_storage::{Log, LogPosition};
 use serde::{Deserialize, Serialize};
 
 use super::catalog::CatalogChange;
+use super::triggers::Firing;
 
 const VERSION: u8 = 1;
 /// How many rejected records each relation lists. The newest are kept.
@@ -27,6 +28,11 @@ pub struct Record {
     pub tables: Vec<TableRecord>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<SourceRecord>,
+    /// The triggers whose backlogs get rows, each with the length of its part of what follows the header.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub entries: Vec<(RelationId, usize)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub firings: Vec<Firing>,
     /// A source or a sink, and whether it is paused from now on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pause: Option<(RelationId, bool)>,
@@ -91,11 +97,15 @@ impl Record {
             SourceRecord::Read(read) => Some((read.source, read.row_bytes.or(read.copy_bytes)?)),
             _ => None,
         });
-        self.tables.iter().map(|write| (write.table, write.row_bytes)).chain(sources)
+        self.tables
+            .iter()
+            .map(|write| (write.table, write.row_bytes))
+            .chain(sources)
+            .chain(self.entries.iter().copied())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.catalog.is_empty() && self.tables.is_empty() && self.sources.is_empty()
+        self.catalog.is_empty() && self.tables.is_empty() && self.sources.is_empty() && self.firings.is_empty()
     }
 
     /// `rows` holds the packed changes of each of [`Self::row_parts`].

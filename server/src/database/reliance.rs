@@ -66,6 +66,10 @@ impl Breach {
         match &dependant.kind {
             _ if self.columns => Some(COLUMNS),
             Kind::View(_) | Kind::Index(_) | Kind::Routine(_) => None,
+            // Only its procedure reads the view.
+            Kind::Trigger(trigger) if !self.affected.contains(&trigger.on) => None,
+            Kind::Trigger(_) if may_retract => Some(APPEND_ONLY),
+            Kind::Trigger(trigger) => self.of_plan(&trigger.plan, catalog),
             Kind::Sink(sink) if may_retract && sink.framing == Framing::Append => Some(APPEND_ONLY),
             // It passes on the rows as they are, whatever their keys.
             Kind::Sink(sink) if sink.key().is_none() && sink.plan.nodes.len() == 1 => None,

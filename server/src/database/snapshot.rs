@@ -23,6 +23,7 @@ use super::rebuild::{fill, widened_set};
 use super::record::{REJECTED_LIMIT, Record, SourceRecord};
 use super::sinks::has_backlog;
 use super::source::SourceState;
+use super::triggers::TriggerState;
 
 /// How many rows fail with each error.
 pub(super) type Errors = OrdMap<SqlError, Weight>;
@@ -52,6 +53,7 @@ pub struct Snapshot {
     pub(super) errors: OrdMap<RelationId, Errors>,
     /// Why a source or a dataflow has stopped for good.
     pub(super) failures: OrdMap<RelationId, SqlError>,
+    pub(super) triggers: OrdMap<RelationId, TriggerState>,
     /// Sources and sinks.
     pub(super) paused: OrdSet<RelationId>,
 }
@@ -91,6 +93,7 @@ impl Snapshot {
             rejected: OrdMap::new(),
             errors: OrdMap::new(),
             failures: OrdMap::new(),
+            triggers: OrdMap::new(),
             paused: OrdSet::new(),
         }
     }
@@ -121,6 +124,7 @@ impl Snapshot {
             Some((id, false)) => drop(self.paused.remove(&id)),
             None => {}
         }
+        record.firings.into_iter().for_each(|firing| self.apply_firing(firing));
         let mut moved = Vec::new();
         for write in record.tables {
             let table = &mut self.tables[&write.table];
@@ -297,6 +301,7 @@ impl Snapshot {
                     self.start_storing(&relation);
                 }
             }
+            (Kind::Trigger(_), CatalogChange::Create(_)) => self.start_trigger(&relation),
             (Kind::Sink(_), _) if has_backlog(&relation) => {
                 self.histories.insert(relation.id, Arc::new(History::new(relation.id, 0)));
             }
@@ -350,10 +355,11 @@ impl Snapshot {
         self.dataflows.remove(&id);
         self.errors.remove(&id);
         self.failures.remove(&id);
+        self.triggers.remove(&id);
         self.paused.remove(&id);
     }
 
-    fn list_rejected(&mut self, id: RelationId, records: Vec<Rejected>) {
+    pub(super) fn list_rejected(&mut self, id: RelationId, records: Vec<Rejected>) {
         for record in records {
             let list = self.rejected.entry(id).or_default();
             if list.len() == REJECTED_LIMIT {

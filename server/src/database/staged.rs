@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, TimestampMicrosecondArray};
 use arrow::datatypes::TimestampMicrosecondType;
+use imbl::Vector;
 use millrace_connectors::{EventTime, Refusal, Watermark, machine_clock};
 use millrace_incremental::Changes;
 use millrace_incremental::source::Rejected;
@@ -32,6 +33,10 @@ pub struct Staged {
     pub serials: Option<BTreeMap<usize, i64>>,
     /// How many rows the statement has offered, to number the rejected ones.
     pub offered: usize,
+    /// The rows in the order in which they came, if the table has had a trigger all along.
+    arrived: Vector<Changes>,
+    /// The rows that the writes are known to fit, and what they make of them.
+    applied: Option<(Arc<RowSet>, RowSet)>,
 }
 
 impl Staged {
@@ -45,7 +50,39 @@ impl Staged {
             rows_rejected: 0,
             serials: None,
             offered: 0,
+            arrived: Vector::new(),
+            applied: None,
         }
+    }
+
+    /// For changes that the caller has made sure fit the table, which is not append-only.
+    pub fn checked(table: &Arc<RowSet>, changes: &[Changes]) -> Self {
+        let (changes, mut rows) = (table.encode(changes), RowSet::clone(table));
+        rows.add(&changes);
+        Self { writes: changes.into(), applied: Some((table.clone(), rows)), ..Self::new(table) }
+    }
+
+    /// `base` with the writes applied, if they fit it.
+    pub fn commit(&mut self, base: &RowSet) -> Result<RowSet, Conflict> {
+        match self.applied.take() {
+            Some((known, rows)) if std::ptr::eq(&*known, base) => Ok(rows),
+            _ => self.writes.commit(base),
+        }
+    }
+
+    /// The rows of an append-only table, in the order in which they came if that is known.
+    pub fn in_order(&self) -> Vec<Changes> {
+        let fitting = self.arrived.iter().filter(|batch| batch.columns().len() == self.changes().types().len());
+        match fitting.flat_map(Changes::weights).sum::<i64>() == self.changes().total() {
+            true => self.arrived.iter().cloned().collect(),
+            false => self.changes().batches(Sign::Any).collect(),
+        }
+    }
+
+    /// Replaces the rows of an append-only table with some that [`Self::in_order`] has led to.
+    fn rewrite(&mut self, rows: Vec<Changes>) {
+        self.writes = self.changes().encode(&rows).into();
+        self.arrived = rows.into();
     }
 
     pub fn changes(&self) -> &RowSet {
@@ -65,7 +102,10 @@ impl Staged {
         };
         let staged = self.writes.stage(snapshot.stored(table.id)?, &accepted);
         staged.map_err(|conflict| conflict_error(conflict, table, snapshot, env))?;
-        self.watermark = watermark;
+        (self.watermark, self.applied) = (watermark, None);
+        if !accepted.is_empty() && snapshot.triggers_on(table.id).next().is_some() {
+            self.arrived.push_back(accepted.clone());
+        }
         self.offered += changes.len();
         self.note(table, &accepted, rejected);
         Ok(accepted)
@@ -79,7 +119,7 @@ impl Staged {
             columns[column] = Arc::new(TimestampMicrosecondArray::from_value(clock, batch.len()));
             batch.with_columns(columns)
         };
-        self.writes = self.changes().encode(&self.changes().batches(Sign::Any).map(stamp).collect::<Vec<_>>()).into();
+        self.rewrite(self.in_order().into_iter().map(stamp).collect());
     }
 
     /// The sum of two commits in one epoch.
@@ -88,6 +128,7 @@ impl Staged {
         changes.add(later.changes());
         self.writes = changes.into();
         self.watermark = self.watermark.max(later.watermark);
+        self.arrived.append(later.arrived);
         self.rejected.extend(later.rejected);
         self.rows_rejected += later.rows_rejected;
         self.serials = later.serials.or(self.serials);
@@ -109,12 +150,12 @@ impl Staged {
         let fixed = Watermark { expr: None, ..clause.clone() };
         let (before, mut kept) = (self.changes().total(), Vec::new());
         self.earliest = None;
-        for batch in self.changes().batches(Sign::Any) {
+        for batch in self.in_order() {
             let (accepted, rejected) = judge(table, &fixed, &batch, &mut watermark, None)?;
             self.note(table, &accepted, rejected);
             kept.push(accepted);
         }
-        self.writes = self.changes().encode(&kept).into();
+        self.rewrite(kept);
         Ok(before.abs_diff(self.changes().total()))
     }
 
@@ -146,8 +187,7 @@ fn judge(
     let refusals = EventTime::new(rule, &env)?.judge(rows.columns(), rows.len(), watermark, machine_clock());
     let (mut keep, mut rejected) = (vec![true; rows.len()], Vec::new());
     for Refusal { row, reason, detail } in refusals {
-        let values = format_values(table, rows.columns(), row, 0..table.columns.len(), &env);
-        let raw: String = format!("({values})").chars().take(RAW_LIMIT).collect();
+        let raw = format_row(table, rows.columns(), row, &env);
         if rules(table).watermark.as_ref().is_some_and(|clause| clause.fail_on_late) {
             let message = format!("new row for relation \"{}\" is rejected as {}: {detail}", table.name, reason.name());
             return Err(SqlError::new(SqlState::CheckViolation, message).detail(format!("Failing row contains {raw}.")));
@@ -172,6 +212,12 @@ pub fn lost_row(table: &Relation) -> SqlError {
     SqlError::new(SqlState::SerializationFailure, "could not serialize access due to concurrent update")
         .detail(format!("Another transaction has changed a row of table \"{}\" that this one changed.", table.name))
         .hint("Run the transaction again.")
+}
+
+/// As `millrace.rejected` shows it.
+pub fn format_row(relation: &Relation, arrays: &[ArrayRef], row: usize, env: &Env) -> String {
+    let values = format_values(relation, arrays, row, 0..relation.columns.len(), env);
+    format!("({values})").chars().take(RAW_LIMIT).collect()
 }
 
 /// As in `(a, b)=(1, x)`.

@@ -1,6 +1,7 @@
 //! The relations of the schema `millrace`, whose rows are made when they are read.
 
 mod status;
+mod triggers;
 
 use millrace_incremental::Changes;
 use millrace_incremental::plan::{Op, RelationId};
@@ -23,7 +24,7 @@ struct SystemRelation {
 }
 
 /// A relation's id is its position here, counted from 1.
-static RELATIONS: [SystemRelation; 7] = [
+static RELATIONS: [SystemRelation; 8] = [
     SystemRelation {
         name: "errors",
         columns: &[("relation", Text), ("sqlstate", Text), ("message", Text), ("count", Int8)],
@@ -70,6 +71,7 @@ static RELATIONS: [SystemRelation; 7] = [
         ],
         rows: super::progress::rows,
     },
+    SystemRelation { name: "triggers", columns: &triggers::COLUMNS, rows: triggers::rows },
 ];
 
 pub fn definitions() -> impl Iterator<Item = Relation> {

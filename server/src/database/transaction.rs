@@ -9,18 +9,21 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use crossbeam_channel::Sender;
 use millrace_incremental::Changes;
 use millrace_incremental::plan::RelationId;
 use millrace_planner::catalog::Relation;
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
 use millrace_storage::{Matches, Overlay, RowSet};
 
+use super::catalog::concurrently_dropped;
 use super::context::PATIENCE;
 use super::coordinator::{Commit, Request, Verdict};
 use super::reads::{Reads, stale_read};
 use super::rebuild::{widened, widened_set};
 use super::snapshot::TableShared;
 use super::staged::{Staged, conflict_error};
+use super::triggers::Firing;
 use super::{Context, Database, Notice, Snapshot};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -49,6 +52,10 @@ pub struct Transaction {
     dropped: BTreeSet<RelationId>,
     /// Whether the statement has been warned of rejected rows.
     warned: bool,
+    /// The calls of a trigger that it makes.
+    pub(super) firing: Option<Firing>,
+    /// The triggers that it has created start when these are dropped, and so see what it has written.
+    pub(super) new_triggers: RefCell<Vec<Sender<()>>>,
 }
 
 /// Tables in the order in which their gates are taken.
@@ -65,6 +72,8 @@ impl Database {
             has_moved: false,
             dropped: BTreeSet::new(),
             warned: false,
+            firing: None,
+            new_triggers: RefCell::default(),
         }
     }
 
@@ -160,6 +169,14 @@ impl Transaction {
             self.warn_of_rejected(relation, context);
         }
         Ok(accepted)
+    }
+
+    /// Stages all its changes to a table that is not append-only. The caller has made sure that they fit its
+    /// rows and keys, by reads that the commit checks.
+    pub(super) fn stage_checked(&mut self, table: RelationId, changes: &[Changes]) -> SqlResult<()> {
+        let rows = self.snapshot.rows.get(&table).ok_or_else(concurrently_dropped)?;
+        self.writes.insert(table, Staged::checked(rows, changes));
+        Ok(())
     }
 
     pub fn truncate(&mut self, table: RelationId, restart_identity: bool) -> SqlResult<()> {
@@ -307,10 +324,10 @@ impl Transaction {
             |staged: &Staged| !staged.writes.is_empty() || !staged.rejected.is_empty() || staged.serials.is_some();
         let mut writes = self.writes.clone();
         writes.retain(|_, staged| has_effect(staged));
-        if writes.is_empty() && !self.has_moved {
+        if writes.is_empty() && !self.has_moved && self.firing.is_none() {
             return Ok(Verdict::Committed);
         }
-        self.database.request(|reply| Request::Commit(Commit { writes, reads, reply }))
+        self.database.request(|reply| Request::Commit(Commit { writes, reads, firing: self.firing.clone(), reply }))
     }
 }
 

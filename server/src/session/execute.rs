@@ -113,6 +113,13 @@ impl Session {
                     self.write(company, context, |transaction| write::delete(transaction, &delete, context))?;
                 Ok(written_outcome("DELETE", written, delete.returning, context))
             }
+            Statement::Call(statements) => {
+                self.write(company, context, |transaction| {
+                    statements.iter().try_for_each(|statement| write::perform(transaction, statement, context))?;
+                    Ok(Written::default())
+                })?;
+                Outcome::done("CALL")
+            }
             Statement::Truncate { tables, restart_identity } => {
                 self.write(company, context, |transaction| {
                     tables.iter().try_for_each(|&table| transaction.truncate(table, restart_identity))?;
@@ -212,6 +219,7 @@ fn writing_command(statement: &Statement) -> Option<String> {
         Statement::Insert(_) => "INSERT",
         Statement::Update(_) => "UPDATE",
         Statement::Delete(_) => "DELETE",
+        Statement::Call(statements) => return statements.iter().find_map(writing_command),
         Statement::Truncate { .. } => "TRUNCATE TABLE",
         Statement::CopyFrom(_) => "COPY FROM",
         Statement::Create(create) => &format!("CREATE {}", create.definition.kind.object_type()),

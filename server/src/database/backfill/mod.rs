@@ -128,7 +128,7 @@ impl Database {
         Ok(Backfill { lease: Lease { id, database: self.clone() }, plan, definition, snapshot })
     }
 
-    fn rewind_outdated_sources(&self, plan: &Plan, context: &Context) -> SqlResult<()> {
+    pub(super) fn rewind_outdated_sources(&self, plan: &Plan, context: &Context) -> SqlResult<()> {
         let snapshot = self.snapshot();
         for id in reads(plan, &snapshot)?.into_keys() {
             let source = snapshot.catalog.require(id)?;

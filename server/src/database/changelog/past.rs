@@ -21,7 +21,7 @@ impl Snapshot {
         match self.catalog.get(id).map(|relation| &relation.kind) {
             Some(Kind::Table(table)) => table.history,
             Some(Kind::MaterializedView(view)) => view.history,
-            Some(Kind::Sink(_)) => crate::database::sinks::BACKLOG_LIMITS,
+            Some(Kind::Sink(_) | Kind::Trigger(_)) => crate::database::sinks::BACKLOG_LIMITS,
             _ => HistoryLimits::default(),
         }
     }

@@ -115,7 +115,8 @@ impl Coordinator {
         Ok(notices)
     }
 
-    /// Drops `roots`, all that is built on them, and `schemas`. Only `named` and indexes go without `CASCADE`.
+    /// Drops `roots`, all that is built on them, and `schemas`. Only `named`, and the indexes and triggers on
+    /// what is dropped, go without `CASCADE`.
     fn drop_all(
         &mut self,
         subjects: &[String],
@@ -127,8 +128,12 @@ impl Coordinator {
         let catalog = &self.head.catalog;
         let doomed: Vec<&Arc<Relation>> =
             catalog.downstream(roots).into_iter().filter_map(|id| catalog.get(id)).collect();
-        let is_unasked =
-            |relation: &Relation| !named.contains(&relation.id) && !matches!(relation.kind, Kind::Index(_));
+        let is_unasked = |relation: &Relation| match &relation.kind {
+            Kind::Index(_) => false,
+            Kind::Trigger(trigger) if doomed.iter().any(|other| other.id == trigger.on) => false,
+            _ => !named.contains(&relation.id),
+        };
+        let fired_by = doomed.iter().filter_map(|relation| Some(relation.trigger()?.on)).collect();
         let unasked: Vec<&Relation> = doomed.iter().map(|relation| &***relation).filter(|it| is_unasked(it)).collect();
         super::routines::check_spares_tables(&unasked, roots)?;
         if !cascade && !unasked.is_empty() {
@@ -153,6 +158,7 @@ impl Coordinator {
         self.change_catalog(changes)?;
         let message = format!("the subscription has ended because {} has been dropped", subjects.join(" or "));
         self.stop_all(&affected, &SqlError::new(SqlState::UndefinedTable, message));
+        self.adjust_sources(fired_by);
         Ok(notices)
     }
 

@@ -9,14 +9,17 @@ use millrace_planner::catalog::Relation;
 use millrace_scalar::SqlResult;
 use millrace_storage::{Conflict, Overlay, RowSet};
 
+use super::triggers::log_entries;
 use super::{Coordinator, Reply};
 use crate::database::reads::Reads;
 use crate::database::record::{Record, TableRecord, keep_newest};
 use crate::database::staged::Staged;
+use crate::database::triggers::Firing;
 
 pub struct Commit {
     pub writes: BTreeMap<RelationId, Staged>,
     pub reads: Reads,
+    pub firing: Option<Firing>,
     pub reply: Reply<Verdict>,
 }
 
@@ -41,14 +44,20 @@ type Updates = BTreeMap<RelationId, TableUpdate>;
 impl Coordinator {
     pub(super) fn run_epoch(&mut self, commits: Vec<Commit>) {
         let (mut updates, clock) = (Updates::new(), self.clock.read(self.head.clock));
-        let verdicts: Vec<_> = commits
-            .into_iter()
-            .map(|commit| (self.admit(commit.writes, &commit.reads, clock, &mut updates), commit.reply))
-            .collect();
+        let (mut verdicts, mut firings) = (Vec::new(), Vec::new());
+        for Commit { writes, reads, firing, reply } in commits {
+            let exists = firing.iter().try_for_each(|firing| self.head.catalog.require(firing.trigger).map(drop));
+            let verdict = exists.and_then(|()| self.admit(writes, &reads, clock, &mut updates));
+            firings.extend(firing.filter(|_| matches!(verdict, Ok(Verdict::Committed))));
+            verdicts.push((verdict, reply));
+        }
         let (tables, mut rows): (Vec<_>, Vec<_>) =
             updates.iter_mut().map(|(&id, update)| self.describe(id, update)).unzip();
         let (sources, arrivals) = self.read_sources(clock, &mut rows);
-        let record = Record { tables, sources, ..Record::default() };
+        let mut entries = std::mem::take(&mut self.sources.entries);
+        entries.extend(updates.iter().flat_map(|(&id, update)| self.head.entries_for(id, || update.staged.in_order())));
+        let mut record = Record { tables, sources, firings, ..Record::default() };
+        log_entries(&entries, &mut record, &mut rows);
         let has_read = !record.sources.is_empty();
         let is_alarm_due = self.engine.next_alarm().is_some_and(|alarm| alarm <= clock);
         let mut logged = Ok(());
@@ -56,6 +65,7 @@ impl Coordinator {
             match self.open_epoch_at(clock, record, &rows) {
                 Ok(times) => {
                     drop(rows);
+                    self.add_entries(entries);
                     let mut inputs: Vec<_> =
                         updates.into_iter().filter_map(|(id, update)| self.install(id, update)).collect();
                     inputs.extend(arrivals.into_iter().filter_map(|(id, arrival)| self.take_in(id, arrival)));
@@ -97,7 +107,7 @@ impl Coordinator {
                 return Ok(Verdict::Overtaken(table.clone()));
             }
             let rows = earlier.map_or(self.head.stored(*id)?, |update| &update.rows);
-            match staged.writes.commit(rows) {
+            match staged.commit(rows) {
                 Ok(rows) => results.push(rows),
                 Err(conflict) => return Ok(Verdict::Conflict(table.clone(), conflict)),
             }

@@ -21,6 +21,7 @@ mod routines;
 mod sinks;
 mod sources;
 mod time;
+mod triggers;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -115,6 +116,7 @@ impl Coordinator {
             memory: self.memory.clone(),
             budget: Default::default(),
             sinks: Arc::default(),
+            triggers: Arc::default(),
             sessions: Arc::default(),
             backfills: Default::default(),
             thread: Arc::default(),

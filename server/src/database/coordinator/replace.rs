@@ -27,6 +27,7 @@ impl Coordinator {
         self.check_unaltered(old)?;
         self.check_needs(&new)?;
         self.check_acyclic(old.id, &new)?;
+        self.check_triggers_end(old.id, &new)?;
         let downstream = self.head.catalog.downstream(&[old.id]);
         if downstream.iter().filter_map(|&id| self.head.catalog.get(id)).filter_map(|it| maintained_plan(it)).count()
             > 1

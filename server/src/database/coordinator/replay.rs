@@ -95,6 +95,10 @@ impl Coordinator {
             self.repeat_replacement(&old, &new, repeated);
         }
         for (table, packed) in parts {
+            if self.head.triggers.contains_key(&table) {
+                self.repeat_entry(table, packed)?;
+                continue;
+            }
             let mut rows = self.head.stored(table)?.clone();
             let mut changes = rows.emptied();
             changes.add_packed(packed);

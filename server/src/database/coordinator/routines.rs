@@ -29,6 +29,9 @@ impl Coordinator {
             return Err(SqlError::new(SqlState::InvalidFunctionDefinition, message)
                 .hint("Use WITH RECURSIVE, or a function in JavaScript."));
         }
+        if definition.procedure().is_some() {
+            return self.replace_procedure(id, definition);
+        }
         // Plain views and routines are bound again at each use. All else holds a copy of the body.
         let mut downstream = catalog.downstream(&[id]).into_iter().filter_map(|id| catalog.get(id));
         let holds_copy = |user: &Relation| !matches!(user.kind, Kind::View(_) | Kind::Routine(_) | Kind::Index(_));

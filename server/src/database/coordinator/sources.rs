@@ -16,6 +16,7 @@ use crate::database::reconcile::reconcile;
 use crate::database::record::{Record, SourceRead, SourceRecord, keep_newest};
 use crate::database::source::remote_log::pack_copy;
 use crate::database::source::{SourceStatus, connect};
+use crate::database::triggers::Entries;
 
 /// How long sources rest after the log has refused a record.
 const STALL: Duration = Duration::from_secs(1);
@@ -26,6 +27,8 @@ pub struct Sources {
     pub(super) pacing: Pacing,
     /// Those that were asked in this epoch.
     asked: BTreeSet<RelationId>,
+    /// What those gave for triggers.
+    pub(super) entries: Entries,
     waiters: Vec<Waiter>,
     /// Why no reader is open, and until when.
     stalled: Option<(SqlError, Instant)>,
@@ -99,7 +102,8 @@ impl Coordinator {
 
     /// Forgets what an idle source has read, unless something has come to depend on it meanwhile.
     pub fn rewind(&mut self, source: RelationId) -> SqlResult<()> {
-        if self.dataflows.wanted(source).is_some() || !self.head.sources.contains_key(&source) {
+        let is_needed = self.dataflows.wanted(source).is_some() || self.head.triggers_on(source).next().is_some();
+        if is_needed || !self.head.sources.contains_key(&source) {
             return Ok(());
         }
         self.open_epoch(Record { sources: vec![SourceRecord::Rewind(source)], ..Record::default() }, &[])
@@ -133,9 +137,10 @@ impl Coordinator {
                 self.sources.readers.remove(&id);
                 continue;
             }
-            let stored = self.head.rows.get(&id).map(|rows| vec![true; rows.types().len()]);
+            let is_whole = self.head.rows.contains_key(&id) || self.head.triggers_on(id).next().is_some();
+            let whole = self.head.catalog.get(id).filter(|_| is_whole).map(|source| vec![true; source.columns.len()]);
             let awaited = self.dataflows.wanted(id).filter(|_| self.dataflows.is_awaited(id));
-            let Some(wanted) = stored.as_deref().or(awaited) else {
+            let Some(wanted) = whole.as_deref().or(awaited) else {
                 self.sources.readers.remove(&id);
                 self.head.failures.remove(&id);
                 self.set_status(id, SourceStatus::Idle);
@@ -194,7 +199,9 @@ impl Coordinator {
         let Some(reader) = self.sources.readers.get_mut(&source) else { return Ok(None) };
         let Some(mut slice) = reader.read(clock)? else { return Ok(None) };
         let (relation, records) = (self.head.catalog.require(source)?, slice.rows() + slice.rejected.len());
+        let entries = self.head.entries_for(source, || slice.changes.clone());
         let stored = self.head.rows.get(&source).map(|rows| reconcile(relation, rows, &mut slice)).transpose()?;
+        self.sources.entries.extend(entries);
         let Slice { changes, mut rejected, extents, wants_copy, .. } = slice;
         let (rows_read, rows_rejected) = ((records - rejected.len()) as u64, rejected.len() as u64);
         keep_newest(&mut rejected);

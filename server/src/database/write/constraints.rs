@@ -10,7 +10,13 @@ use super::table_of;
 /// How many characters of each value an error shows.
 const SHOWN_CHARACTERS: usize = 64;
 
-pub(super) struct Constraints<'a> {
+/// With the name of the column or of the check.
+enum Rule<'a> {
+    NotNull(&'a str),
+    Check(&'a str),
+}
+
+pub struct Constraints<'a> {
     relation: &'a Relation,
     table: &'a Table,
     /// In order of name, which is how PostgreSQL chooses the one to report.
@@ -32,27 +38,42 @@ impl<'a> Constraints<'a> {
 
     /// Reports the first row that breaks a constraint.
     pub fn check(&self, rows: &Changes) -> SqlResult<()> {
-        let relation = &self.relation.name.name;
-        let mut violations = Vec::new();
+        self.violations(rows)?.next().map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    /// Each row that breaks a constraint, in order, with the first that it breaks.
+    pub fn violations(&self, rows: &Changes) -> SqlResult<impl Iterator<Item = (usize, SqlError)>> {
+        let mut broken = Vec::new();
         for ((column, rules), array) in self.relation.columns.iter().zip(&self.table.rules).zip(rows.columns()) {
-            let nulls = array.nulls().filter(|nulls| rules.not_null && nulls.null_count() > 0);
-            if let Some(row) = nulls.and_then(|nulls| nulls.iter().position(|valid| !valid)) {
-                let place = format!("column \"{}\" of relation \"{relation}\"", column.name);
-                let message = format!("null value in {place} violates not-null constraint");
-                violations.push((row, SqlError::new(SqlState::NotNullViolation, message)));
+            if let Some(nulls) = array.nulls().filter(|nulls| rules.not_null && nulls.null_count() > 0) {
+                broken.extend((!nulls.inner()).set_indices().map(|row| (row, Rule::NotNull(&column.name))));
             }
         }
         for (name, condition) in &self.checks {
             let holds = condition.evaluate(rows.columns(), rows.len())?;
-            if let Some(row) = holds.as_boolean().iter().position(|holds| holds == Some(false)) {
-                let message = format!("new row for relation \"{relation}\" violates check constraint \"{name}\"");
-                violations.push((row, SqlError::new(SqlState::CheckViolation, message)));
+            if holds.as_boolean().false_count() > 0 {
+                let failing = holds.as_boolean().iter().enumerate().filter(|(_, holds)| *holds == Some(false));
+                broken.extend(failing.map(|(row, _)| (row, Rule::Check(name))));
             }
         }
-        match violations.into_iter().min_by_key(|(row, _)| *row) {
-            Some((row, error)) => Err(error.detail(format!("Failing row contains ({}).", self.show(rows, row)))),
-            None => Ok(()),
-        }
+        broken.sort_by_key(|(row, _)| *row);
+        broken.dedup_by_key(|(row, _)| *row);
+        Ok(broken.into_iter().map(move |(row, rule)| {
+            let relation = &self.relation.name.name;
+            let (state, message) = match rule {
+                Rule::NotNull(column) => (
+                    SqlState::NotNullViolation,
+                    format!(
+                        "null value in column \"{column}\" of relation \"{relation}\" violates not-null constraint"
+                    ),
+                ),
+                Rule::Check(name) => (
+                    SqlState::CheckViolation,
+                    format!("new row for relation \"{relation}\" violates check constraint \"{name}\""),
+                ),
+            };
+            (row, SqlError::new(state, message).detail(format!("Failing row contains ({}).", self.show(rows, row))))
+        }))
     }
 
     fn show(&self, rows: &Changes, row: usize) -> String {

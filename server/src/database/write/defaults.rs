@@ -10,7 +10,7 @@ use super::{evaluate, table_of};
 use crate::database::Transaction;
 
 /// Whole rows from a batch that has, after them, a flag for each of `serials`: take the next value.
-pub(super) fn fill_serials(
+pub fn fill_serials(
     transaction: &mut Transaction,
     table: &Relation,
     serials: &[usize],

@@ -10,12 +10,13 @@ mod load;
 use arrow::array::ArrayRef;
 use millrace_incremental::Changes;
 use millrace_planner::catalog::{Kind, Relation, Table};
-use millrace_planner::statement::{Insert, Modify, Returning};
+use millrace_planner::statement::{Insert, Modify, Returning, Statement};
 use millrace_scalar::{Env, Evaluator, Expr, SqlError, SqlResult, SqlState};
 
 use super::{Context, Transaction};
 use conflict::Arbiter;
-use constraints::Constraints;
+pub(super) use constraints::Constraints;
+pub(super) use defaults::fill_serials;
 pub use load::{Refusal, copy};
 
 #[derive(Default)]
@@ -86,6 +87,17 @@ pub fn delete(transaction: &mut Transaction, delete: &Modify, context: &Context)
         written.add(&batch, delete.returning.as_ref(), &context.env)?;
     }
     Ok(written)
+}
+
+/// Runs a statement of a procedure, and drops any rows that it gives.
+pub fn perform(transaction: &mut Transaction, statement: &Statement, context: &Context) -> SqlResult<()> {
+    match statement {
+        Statement::Insert(statement) => insert(transaction, statement, context).map(drop),
+        Statement::Update(statement) => update(transaction, statement, context).map(drop),
+        Statement::Delete(statement) => delete(transaction, statement, context).map(drop),
+        Statement::Query(query) => transaction.query(&query.plan, &[], context)?.try_for_each(|batch| batch.map(drop)),
+        _ => Err(SqlError::internal("a procedure holds a statement that neither reads nor writes")),
+    }
 }
 
 fn table_of(relation: &Relation) -> SqlResult<&Table> {
