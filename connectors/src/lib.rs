@@ -23,6 +23,7 @@ mod sole_partition;
 mod source;
 #[cfg(test)]
 mod testing;
+mod webhook;
 
 pub use alterable::check_alterable;
 pub use event_time::{EventTime, Refusal, Silence, machine_clock};
@@ -34,3 +35,4 @@ pub use kafka::join_offsets;
 pub use millrace_incremental::source::Watermark;
 pub use sink::{Layout, Position, RecordEnvelope, Sink, SinkWriter};
 pub use source::{Completion, Slices, Source, SourceDefinition, stores_rows};
+pub use webhook::split_records;

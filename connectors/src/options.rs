@@ -4,9 +4,6 @@ use std::collections::BTreeMap;
 
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
-/// Connectors that have a name in SQL but no implementation.
-const UNBUILT_CONNECTORS: [&str; 1] = ["webhook"];
-
 #[derive(Clone, Copy)]
 pub(crate) struct Options<'a>(pub &'a BTreeMap<String, String>);
 
@@ -41,14 +38,10 @@ impl<'a> Options<'a> {
     /// Which of the connectors that are `built` for a `role` (source or sink) is named.
     pub fn connector(self, role: &str, built: &[&'static str]) -> SqlResult<&'static str> {
         let connector = self.require("connector", built[0])?.to_ascii_lowercase();
-        let error = if let Some(name) = built.iter().find(|name| **name == connector) {
-            return Ok(name);
-        } else if UNBUILT_CONNECTORS.contains(&connector.as_str()) {
-            SqlError::unsupported(format!("the {connector} connector is not supported for a {role}"))
-        } else {
+        built.iter().copied().find(|name| *name == connector).ok_or_else(|| {
             invalid(format!("unrecognized connector \"{connector}\" for a {role}"))
-        };
-        Err(error.hint(format!("A {role} can use connector = '{}'.", built.join("' or '"))))
+                .hint(format!("A {role} can use connector = '{}'.", built.join("' or '")))
+        })
     }
 }
 

@@ -15,6 +15,7 @@ use crate::kafka::{self, KafkaReader, KafkaSource};
 use crate::options::{Options, invalid};
 use crate::postgres::{PostgresReader, PostgresSource};
 use crate::schema::Schema;
+use crate::webhook::{Webhook, WebhookReader};
 use crate::{FileAccess, Watermark};
 
 /// What `CREATE SOURCE` says.
@@ -65,6 +66,7 @@ enum Connector {
     Generator(Arc<Generator>),
     Kafka(Arc<KafkaSource>),
     Postgres(Arc<PostgresSource>),
+    Webhook(Arc<Webhook>),
 }
 
 impl Source {
@@ -77,13 +79,14 @@ impl Source {
             ));
         }
         let schema = Schema::new(definition, env)?;
-        Ok(Self(match options.connector("source", &["file", "generator", "kafka", "postgres"])? {
+        Ok(Self(match options.connector("source", &["file", "generator", "kafka", "postgres", "webhook"])? {
             "kafka" => Connector::Kafka(Arc::new(KafkaSource::new(definition, schema, access)?)),
             _ if !definition.metadata.is_empty() => {
                 return Err(SqlError::unsupported("only a source with the kafka connector has METADATA columns"));
             }
             "file" => Connector::File(Arc::new(FileSource::new(options, schema, access)?)),
             "postgres" => Connector::Postgres(Arc::new(PostgresSource::new(definition, schema, access)?)),
+            "webhook" => Connector::Webhook(Arc::new(Webhook::new(options, schema)?)),
             _ => Connector::Generator(Arc::new(Generator::new(options, schema)?)),
         }))
     }
@@ -92,7 +95,7 @@ impl Source {
     pub fn check_input(&self) -> SqlResult<()> {
         match &self.0 {
             Connector::File(files) => files.check_input(),
-            Connector::Generator(_) => Ok(()),
+            Connector::Generator(_) | Connector::Webhook(_) => Ok(()),
             Connector::Kafka(kafka) => kafka.check_input(),
             Connector::Postgres(postgres) => postgres.check_input(),
         }
@@ -121,7 +124,7 @@ impl Source {
         match &self.0 {
             Connector::File(files) => !files.follow,
             Connector::Generator(generator) => generator.rows.is_some(),
-            Connector::Kafka(_) | Connector::Postgres(_) => false,
+            Connector::Kafka(_) | Connector::Postgres(_) | Connector::Webhook(_) => false,
         }
     }
 
@@ -142,6 +145,7 @@ impl Source {
             Connector::Generator(generator) => Box::new(GeneratorReader::live(generator, history, wanted, pool, waker)),
             Connector::Kafka(kafka) => Box::new(KafkaReader::open(kafka, history, watermark, wanted, pool, waker)?),
             Connector::Postgres(postgres) => Box::new(PostgresReader::open(postgres, history, watermark, waker)?),
+            Connector::Webhook(webhook) => Box::new(WebhookReader::new(webhook, watermark)),
         })
     }
 
@@ -155,7 +159,7 @@ impl Source {
                 Box::new(drain(open).map(|slice| Ok(Slice { rejected: Vec::new(), ..slice? })))
             }
             Connector::Kafka(kafka) => started(kafka::Replay::new(kafka, extents, wanted, pool)),
-            Connector::Postgres(_) => read_once(),
+            Connector::Postgres(_) | Connector::Webhook(_) => read_once(),
         }
     }
 
@@ -184,7 +188,7 @@ impl Source {
                 drain(|waker| Ok(GeneratorReader::live(generator, history, wanted, pool, waker).hurried()))
             }
             Connector::Kafka(kafka) => started(kafka::Replay::rest(kafka, history, watermark, wanted, pool)),
-            Connector::Postgres(_) => read_once(),
+            Connector::Postgres(_) | Connector::Webhook(_) => read_once(),
         }
     }
 }

@@ -6,10 +6,11 @@ mod listener;
 mod metrics;
 mod sql;
 mod subscribe;
+mod webhook;
 
 use std::sync::Arc;
 
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Router, middleware};
 use tokio::net::TcpListener;
 
@@ -20,7 +21,10 @@ use error::HttpError;
 use guard::Guard;
 
 fn routes() -> Router<Database> {
-    Router::new().route("/metrics", get(metrics::metrics)).route("/subscribe/{name}", get(subscribe::subscribe))
+    Router::new()
+        .route("/metrics", get(metrics::metrics))
+        .route("/subscribe/{name}", get(subscribe::subscribe))
+        .route("/sources/{name}", post(webhook::post))
 }
 
 /// Serves until it is dropped.

@@ -27,3 +27,4 @@ mod spilling;
 mod stored_source;
 mod streaming;
 mod triggers;
+mod webhook;
