@@ -52,7 +52,7 @@ public class Jdbc {
 
             reader.setAutoCommit(false);
             var subscription = reader.createStatement();
-            subscription.setFetchSize(1);
+            subscription.setFetchSize(1000);
             var changes = subscription.executeQuery("SUBSCRIBE totals");
             assert changes.next() && changes.getLong("top") == 30;
             insert(writer, 4);

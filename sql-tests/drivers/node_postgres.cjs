@@ -24,9 +24,9 @@ async function main() {
   await assert.rejects(insert(1, "lamp", 10), { code: "23505" });
 
   const cursor = reader.query(new Cursor("SUBSCRIBE totals"));
-  assert.equal((await cursor.read(1))[0].top, "10");
+  assert.equal((await cursor.read(100))[0].top, "10");
   await insert(2, "vase", 20);
-  assert.equal((await cursor.read(1))[0].item, "vase");
+  assert.equal((await cursor.read(100))[0].item, "vase");
   await cursor.close();
   assert.deepEqual((await reader.query("SELECT count(*) FROM totals")).rows, [{ count: "2" }]);
   await Promise.all([writer.end(), reader.end()]);

@@ -14,14 +14,16 @@ URI = "postgresql://"
 
 
 def test_a_table_is_loaded_and_read_back() -> None:
-    table = pyarrow.table({
-        "n": [1, None],
-        "x": [0.5, None],
-        "name": ["naïve", None],
-        "day": [date(1999, 12, 31), None],
-        "at": [datetime(2024, 2, 29, tzinfo=UTC), None],
-        "list": [[1, 2], None],
-    })
+    table = pyarrow.table(
+        {
+            "n": [1, None],
+            "x": [0.5, None],
+            "name": ["naïve", None],
+            "day": [date(1999, 12, 31), None],
+            "at": [datetime(2024, 2, 29, tzinfo=UTC), None],
+            "list": [[1, 2], None],
+        }
+    )
     with dbapi.connect(URI) as connection, connection.cursor() as cursor:
         assert cursor.adbc_ingest("loaded", table) == 2
         connection.commit()
@@ -46,11 +48,11 @@ def test_the_catalog_functions() -> None:
         assert "price" in str(connection.adbc_get_objects(table_name_filter="bids").read_all().to_pylist())
 
 
-def test_a_subscription_streams() -> None:
-    with dbapi.connect(URI, autocommit=True) as writer, dbapi.connect(URI) as reader:
-        with writer.cursor() as writes, reader.cursor() as cursor:
-            writes.execute("INSERT INTO bids VALUES (1, 'lamp', 10)")
-            cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
-            cursor.execute("DECLARE changes CURSOR FOR SUBSCRIBE totals")
-            cursor.execute("FETCH ALL changes")
-            assert [row[1:] for row in cursor.fetchall()] == [(1, "lamp", 10)]
+def test_polling_for_changes() -> None:
+    with dbapi.connect(URI, autocommit=True) as connection, connection.cursor() as cursor:
+        epoch = 0
+        for bid in BIDS[1:]:
+            cursor.execute("INSERT INTO bids VALUES ($1, $2, $3)", bid)
+            cursor.execute("SELECT * FROM changes('totals', $1)", [epoch])
+            [(epoch, *change)] = cursor.fetchall()
+            assert change == [1, *bid[1:]]

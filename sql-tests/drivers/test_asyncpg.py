@@ -41,7 +41,7 @@ def test_a_cursor_follows_a_view() -> None:
         writer, reader = await asyncpg.connect(), await asyncpg.connect()
         await writer.execute("INSERT INTO bids VALUES (1, 'lamp', 10)")
         async with reader.transaction():
-            changes = aiter(reader.cursor("SUBSCRIBE totals", prefetch=1))
+            changes = aiter(reader.cursor("SUBSCRIBE totals", prefetch=50))
             assert tuple(await anext(changes))[1:] == (1, "lamp", 10)
             await writer.execute("INSERT INTO bids VALUES (2, 'vase', 20)")
             assert tuple(await anext(changes))[1:] == (1, "vase", 20)
