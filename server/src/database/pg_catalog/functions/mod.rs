@@ -11,6 +11,7 @@
 mod definitions;
 mod privileges;
 mod server;
+mod sessions;
 
 use std::sync::LazyLock;
 
@@ -69,7 +70,7 @@ impl Declaration {
 }
 
 static DECLARATIONS: LazyLock<Vec<&Declaration>> =
-    LazyLock::new(|| [definitions::ALL, privileges::ALL, server::ALL].into_iter().flatten().collect());
+    LazyLock::new(|| [definitions::ALL, privileges::ALL, server::ALL, sessions::ALL].into_iter().flatten().collect());
 
 /// In the order of their names.
 static FUNCTIONS: LazyLock<Vec<CatalogFunction>> = LazyLock::new(|| {

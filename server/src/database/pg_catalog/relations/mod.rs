@@ -4,6 +4,7 @@ mod absent;
 mod classes;
 mod roles;
 mod server;
+mod sessions;
 mod standard;
 mod summaries;
 mod typing;
@@ -28,7 +29,9 @@ type Computed = (u32, &'static str, Fill);
 const FIRST_STANDARD: u32 = 13000;
 
 fn computed() -> impl Iterator<Item = &'static Computed> {
-    [classes::ALL, typing::ALL, roles::ALL, server::ALL, summaries::ALL, standard::ALL].into_iter().flatten()
+    [classes::ALL, typing::ALL, roles::ALL, server::ALL, sessions::ALL, summaries::ALL, standard::ALL]
+        .into_iter()
+        .flatten()
 }
 
 static DEFINITIONS: LazyLock<Vec<Relation>> = LazyLock::new(|| {
