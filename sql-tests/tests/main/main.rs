@@ -1,5 +1,6 @@
 //! All tests over the wire, in one binary so that they are linked once.
 
+mod activity;
 mod checkpoints;
 mod cli;
 mod concurrency;
@@ -10,8 +11,10 @@ mod explain;
 mod file_sink;
 mod file_source;
 mod history;
+mod http;
 mod isolation;
 mod kafka;
+mod logins;
 mod postgres_sink;
 mod postgres_source;
 mod prepared;
