@@ -4,7 +4,7 @@
 
 use std::cmp::Reverse;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use millrace_incremental::Engine;
@@ -16,6 +16,8 @@ use super::Snapshot;
 
 /// The rest is for a table that doubles, and for sorting what is spilled.
 const TIGHT_PERCENT: usize = 70;
+/// From here on, the allocator gives up some speed to keep nothing that is not in use.
+const FRUGAL_PERCENT: usize = 25;
 /// Less than this part of the limit is not worth spilling: something else is using the memory.
 const LEAST_TOTAL: usize = 10;
 /// And of that, nothing smaller than this part, since each takes a file.
@@ -71,7 +73,12 @@ impl MemoryLimit {
 }
 
 fn is_tight(limit: usize) -> bool {
-    memory_stats::memory_stats().is_some_and(|used| used.physical_mem / TIGHT_PERCENT >= limit / 100)
+    static FRUGAL: Once = Once::new();
+    let resident = memory_stats::memory_stats().map_or(0, |used| used.physical_mem);
+    if resident / FRUGAL_PERCENT >= limit / 100 {
+        FRUGAL.call_once(be_frugal);
+    }
+    resident / TIGHT_PERCENT >= limit / 100
 }
 
 fn largest_holders(limit: usize, engine: &Engine, head: &Snapshot) -> Vec<Holder> {
@@ -88,7 +95,21 @@ fn largest_holders(limit: usize, engine: &Engine, head: &Snapshot) -> Vec<Holder
     holders.into_iter().take_while(is_needed).map(|(_, holder)| holder).collect()
 }
 
-/// The allocator would keep it for a while, and the next check would take it for memory in use.
+/// Huge pages, and memory that was freed within the last second, would add a third to the resident size.
+fn be_frugal() {
+    /// `mi_option_purge_delay`, which the bindings do not name.
+    const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
+    // What is waiting to be returned would be forgotten once there is no delay.
+    return_free_memory();
+    // SAFETY: both take plain numbers, and the allocator works with any value of the option.
+    unsafe {
+        libmimalloc_sys::mi_option_set(PURGE_DELAY, 0);
+        #[cfg(target_os = "linux")]
+        libc::prctl(libc::PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    }
+}
+
+/// The next check would otherwise take it for memory in use.
 fn return_free_memory() {
     // SAFETY: it has no preconditions.
     unsafe { libmimalloc_sys::mi_collect(true) }
