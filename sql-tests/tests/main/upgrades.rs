@@ -204,7 +204,7 @@ fn options_change_unless_they_say_what_was_read_or_written() {
     let mut server = Server::start(1);
     append(&server, "{\"n\": 1}\n");
     let mut client = server.connect();
-    client.run(&SOURCE.replace("'in'", "'typo/*.json'"));
+    client.run(&SOURCE.replace("'in'", "'in/*.typo'"));
     // It has read nothing yet, so anything may change.
     client.run("ALTER SOURCE numbers SET (path = 'in')");
     client.run(
