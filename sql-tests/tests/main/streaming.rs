@@ -37,8 +37,9 @@ fn a_portal_over_a_subscription_resumes_where_it_stopped() {
     let server = server_with_view();
     let mut raw = Raw::connect(&server);
     raw.parse("", "SUBSCRIBE total").bind("", &[]).execute(2).send(b'H', b"");
-    assert_eq!([raw.answer(), raw.answer(), change(&mut raw)], ["1", "2", "1,1"]);
+    assert_eq!([raw.answer(), raw.answer(), change(&mut raw), raw.answer()], ["1", "2", "1,1", "s"]);
     server.connect().run("INSERT INTO t VALUES (2)");
+    raw.execute(1).send(b'H', b"");
     assert_eq!([change(&mut raw), raw.answer()], ["-1,1", "s"]);
     raw.execute(1).send(b'S', b"");
     assert_eq!([change(&mut raw), raw.answers()], ["1,3", "s Z(I)"]);
