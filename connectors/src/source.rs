@@ -109,6 +109,7 @@ impl Source {
     /// As [`Self::check_input`], for a source that is about to be created with this name.
     pub fn prepare(&self, name: &str) -> SqlResult<Completion> {
         match &self.0 {
+            Connector::File(files) => files.prepare(),
             Connector::Kafka(kafka) => kafka.prepare(name),
             Connector::Postgres(postgres) => postgres.prepare(name),
             _ => self.check_input().map(|()| Completion::default()),

@@ -13,18 +13,17 @@ impl FileSource {
     /// Judges by the first file.
     pub fn warnings(&self) -> SqlResult<Vec<SqlError>> {
         let files = self.location.matching()?;
-        let Some(first) = files.first() else { return Ok(Vec::new()) };
+        let Some(first) = files.first().filter(|_| !self.format.is_parquet()) else { return Ok(Vec::new()) };
         let file = OpenFile { source: self, contents: Contents::open(&self.location, &first.name)? };
-        let Some(Shape::Lines(layout)) = file.shape()? else { return Ok(Vec::new()) };
         let warning = |problem: String| SqlError::new(SqlState::Warning, format!("file \"{}\" {problem}", first.name));
         let mut warnings = Vec::new();
 
-        let mut head = file.contents.read_up_to(0..SAMPLE_BYTES)?;
-        head.truncate(if (head.len() as u64) < SAMPLE_BYTES { head.len() } else { layout.whole_records(&head) });
-        let lacking = layout.lacking_fields(head, &self.schema);
-        if !lacking.is_empty() && matches!(self.schema.envelope, Envelope::Plain) {
+        if let (Some(Shape::Lines(layout)), Envelope::Plain) = (file.shape()?, &self.schema.envelope) {
+            let mut head = file.contents.read_up_to(0..SAMPLE_BYTES)?;
+            head.truncate(if (head.len() as u64) < SAMPLE_BYTES { head.len() } else { layout.whole_records(&head) });
+            let lacking = layout.lacking_fields(head, &self.schema).join(", ");
             let hint = "Such columns are NULL. Leave out the list of columns to see which fields the file has.";
-            warnings.push(warning(format!("has no field for {}", lacking.join(", "))).hint(hint));
+            warnings.extend((!lacking.is_empty()).then(|| warning(format!("has no field for {lacking}")).hint(hint)));
         }
 
         let len = first.stamp.len;

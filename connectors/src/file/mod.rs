@@ -22,7 +22,7 @@ mod watch;
 use std::path::Path;
 
 use millrace_incremental::Pool;
-use millrace_scalar::{SqlError, SqlResult, SqlState};
+use millrace_scalar::{Datum, Env, SqlError, SqlResult, SqlState, SqlType, text};
 
 use self::contents::Contents;
 use self::fetch::OpenFile;
@@ -32,12 +32,14 @@ use self::objects::Objects;
 pub(crate) use self::reader::{FileReader, Until};
 pub(crate) use self::replay::Replay;
 pub(crate) use self::survey::infer_columns;
-use crate::FileAccess;
 use crate::bucket::Bucket;
 use crate::envelope::Deletion;
 use crate::format::Format;
-use crate::options::Options;
+use crate::options::{Options, invalid_value};
 use crate::schema::Schema;
+use crate::{Completion, FileAccess, machine_clock};
+
+const ROTATED_SINCE: &str = "rotated_since";
 
 /// What a `path` stands for.
 enum Location {
@@ -78,6 +80,8 @@ pub(crate) struct FileSource {
     format: Format,
     schema: Schema,
     pub follow: bool,
+    /// Older generations of a log are not wanted. Every source has it from its creation.
+    rotated_since: Option<i64>,
 }
 
 impl FileSource {
@@ -87,8 +91,25 @@ impl FileSource {
         let location = Location::new(options, access)?;
         let mut known = [&["connector", "path", "follow", "envelope", "store"], format.option_names()].concat();
         known.extend(Bucket::OPTIONS.iter().chain(&["poll_interval"]).filter(|_| location.is_bucket()));
+        known.extend((!location.is_bucket()).then_some(ROTATED_SINCE));
         options.allow_only(&known)?;
-        Ok(Self { location, format, schema, follow: options.flag("follow")?.unwrap_or(true) })
+        let time = |text| match text::parse(text, &SqlType::TimestampTz(None), &schema.env) {
+            Ok(Datum::Int(time)) => Ok(time),
+            _ => Err(invalid_value(ROTATED_SINCE, text).hint("It takes a time, such as '2024-01-31 12:00+00'.")),
+        };
+        let rotated_since = options.get(ROTATED_SINCE).map(time).transpose()?;
+        Ok(Self { location, format, schema, follow: options.flag("follow")?.unwrap_or(true), rotated_since })
+    }
+
+    /// Fixes which generations of a log count, so that this does not depend on when they are first looked for.
+    pub fn prepare(&self) -> SqlResult<Completion> {
+        self.check_input()?;
+        let now = text::format_datum(&Datum::Int(machine_clock()), &SqlType::TimestampTz(None), &Env::default());
+        let now = now.filter(|_| self.rotated_since.is_none() && !self.location.is_bucket());
+        Ok(Completion {
+            key: Vec::new(),
+            options: now.map(|now| (ROTATED_SINCE.to_owned(), now)).into_iter().collect(),
+        })
     }
 
     pub fn is_remote(&self) -> bool {

@@ -51,8 +51,6 @@ pub(crate) struct FileReader {
     has_copies: bool,
     /// What was last found wrong with a file. That is final if it is found again, though no file has moved.
     suspicion: Option<SqlError>,
-    /// The machine's clock when the source was first read.
-    since: i64,
     watermark: Option<i64>,
     outlook: Outlook,
     is_finished: bool,
@@ -82,7 +80,6 @@ impl FileReader {
             by_real_path: HashMap::new(),
             has_copies: false,
             suspicion: None,
-            since: history.iter().map(|extent| extent.clock).min().unwrap_or_else(machine_clock),
             watermark,
             outlook: Outlook::default(),
             is_finished: history.last().is_some_and(|extent| extent.kind == ExtentKind::End),
@@ -129,7 +126,8 @@ impl FileReader {
         for attempt in 1.. {
             let watch = &mut |path: &_| self.watch.iter_mut().for_each(|watch| watch.include(path));
             let files = self.source.location.list(watch)?;
-            let placement = Matcher::new(&self.source.location, &self.partitions, &files).place(self.since, doubts);
+            let placement =
+                Matcher::new(&self.source.location, &self.partitions, &files).place(self.source.rotated_since, doubts);
             let is_placed = |(home, partition): (&Option<usize>, &Partition)| home.is_some() || partition.is_gone;
             let is_complete = placement.as_ref().is_ok_and(|it| it.homes.iter().zip(&self.partitions).all(is_placed));
             let names = Some(files.iter().map(|file| (file.name.clone(), file.stamp.identity)).collect::<Vec<_>>());
@@ -199,8 +197,8 @@ impl FileReader {
     fn follow_news(&mut self) -> SqlResult<()> {
         match self.poll.as_ref().and_then(Poll::take) {
             Some((number, Ok(files))) => {
-                let placement =
-                    Matcher::new(&self.source.location, &self.partitions, &files).place(self.since, false)?;
+                let placement = Matcher::new(&self.source.location, &self.partitions, &files)
+                    .place(self.source.rotated_since, false)?;
                 self.settle(&files, placement);
                 (self.listing, self.outage) = (number, None);
             }

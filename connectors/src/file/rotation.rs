@@ -47,7 +47,7 @@ impl<'a> Matcher<'a> {
 
     /// A log's generations from before `since` are not wanted unless the path matches them. `doubts` says that a
     /// file may have changed though its stamp has not.
-    pub fn place(mut self, since: i64, doubts: bool) -> SqlResult<Placement> {
+    pub fn place(mut self, since: Option<i64>, doubts: bool) -> SqlResult<Placement> {
         self.place_by_identity(doubts)?;
         self.place_by_contents()?;
         self.refuse_losses()?;
@@ -55,7 +55,7 @@ impl<'a> Matcher<'a> {
         for (index, file) in self.files.iter().enumerate().filter(|(index, _)| !self.is_taken[*index]) {
             let is_wanted = match file.relevance {
                 Relevance::Matched => true,
-                Relevance::Rotated => micros(file.stamp.modified) >= since,
+                Relevance::Rotated => since.is_some_and(|since| micros(file.stamp.modified) >= since),
                 Relevance::Related => false,
             };
             if is_wanted && self.is_copy(file)? {

@@ -94,13 +94,10 @@ impl Rotator {
 fn a_rotated_log_is_read_once_and_can_be_replayed() {
     for seed in 0..24 {
         let path = ["in", "in/app.log", "in/*.log"][seed % 3];
-        let fixture = Fixture::new(SqlType::Text, &[("path", path)]);
+        let fixture = Fixture::new(SqlType::Text, &[("path", path), ("rotated_since", "2000-01-01")]);
         let mut log = Rotator { fixture, random: StdRng::seed_from_u64(seed as u64), written: 1, generations: 0 };
         log.fixture.append("app.log", "n,v\n0,first\n");
-        log.fixture.catch_up().unwrap();
-        // A file's times come from a clock that lags by a tick.
-        log.fixture.history[0].clock -= 1_000_000;
-        log.fixture.open(ALL).unwrap();
+        log.pause();
         for _ in 0..4 {
             log.write("app.log");
             log.rotate(seed & 4 > 0, seed & 8 > 0);
@@ -115,9 +112,9 @@ fn a_rotated_log_is_read_once_and_can_be_replayed() {
 
 #[test]
 fn generations_from_before_the_source_are_read_only_if_the_path_names_them() {
-    let mut fixture = Fixture::new(SqlType::Text, &[("path", "in/app.log")]);
+    let mut fixture = Fixture::new(SqlType::Text, &[("path", "in/app.log"), ("rotated_since", "2000-01-01")]);
     fixture.append("app.log.1", "n,v\n0,old\n");
-    File::open(fixture.path("app.log.1")).unwrap().set_modified(SystemTime::now() - Duration::from_secs(60)).unwrap();
+    File::open(fixture.path("app.log.1")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     fixture.append("app.log", "n,v\n1,a\n");
     fixture.catch_up().unwrap();
     fs::rename(fixture.path("app.log.1"), fixture.path("app.log.2")).unwrap();
