@@ -24,6 +24,7 @@ pub struct Backend {
     pub user: String,
     pub database: String,
     pub client: Option<SocketAddr>,
+    pub server: Option<SocketAddr>,
     pub is_encrypted: bool,
     pub started: i64,
     pub interrupt: Interrupt,
@@ -69,8 +70,16 @@ impl Backend {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Sessions(Mutex<BTreeMap<i32, Arc<Backend>>>);
+pub(super) struct Sessions {
+    seated: Mutex<BTreeMap<i32, Arc<Backend>>>,
+    pub server_started: i64,
+}
+
+impl Default for Sessions {
+    fn default() -> Self {
+        Self { seated: Mutex::default(), server_started: machine_clock() }
+    }
+}
 
 /// A session's place among them, which it leaves when this is dropped.
 pub struct Seat {
@@ -88,7 +97,7 @@ impl Deref for Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.sessions.0.lock().remove(&self.backend.process_id);
+        self.sessions.seated.lock().remove(&self.backend.process_id);
     }
 }
 
@@ -98,7 +107,7 @@ impl Database {
         let snapshot = self.snapshot();
         let limited = snapshot.catalog.access.role(backend.role).filter(|role| !role.superuser);
         let full = |message: String| SqlError::new(SqlState::TooManyConnections, message);
-        let mut seated = self.sessions.0.lock();
+        let mut seated = self.sessions.seated.lock();
         if seated.len() >= limit {
             return Err(full("sorry, too many clients already".into()).detail(format!("The limit is {limit}.")));
         }
@@ -116,6 +125,6 @@ impl Database {
     }
 
     pub fn backends(&self) -> Vec<Arc<Backend>> {
-        self.sessions.0.lock().values().cloned().collect()
+        self.sessions.seated.lock().values().cloned().collect()
     }
 }

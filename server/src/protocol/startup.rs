@@ -51,6 +51,7 @@ pub(super) fn start(transport: &mut Transport, registration: &Registration) -> S
         user: user.clone(),
         database: database.clone(),
         client: line.stream.peer_addr().ok(),
+        server: line.stream.local_addr().ok(),
         is_encrypted: transport.is_encrypted(),
         started: machine_clock(),
         interrupt: registration.interrupt.clone(),

@@ -113,7 +113,7 @@ pub(crate) struct Session {
 impl Session {
     pub fn new(database: Database, identity: Identity, settings: Settings, interrupt: Interrupt) -> Self {
         Self {
-            link: SessionLink::new(database.clone(), identity.database.clone(), interrupt.clone()),
+            link: SessionLink::new(database.clone(), identity.database.clone(), identity.process_id, interrupt.clone()),
             database,
             identity,
             interrupt,

@@ -54,6 +54,8 @@ fn another_role_s_session_is_private() {
     admin.run("CREATE USER ann; CREATE USER bob");
     let [mut ann, mut bob] = ["ann", "bob"].map(|user| server.config().user(user).connect(NoTls).unwrap());
     bob.run("SELECT 'private'");
+    let own = ann.lines("SELECT inet_client_addr(), inet_server_port(), pg_postmaster_start_time() <= now()");
+    assert_eq!(own, [format!("127.0.0.1 {} t", server.port())]);
     let seen = ann.lines("SELECT usename, state, query FROM pg_stat_activity WHERE pid <> pg_backend_pid() ORDER BY 1");
     assert_eq!(seen, ["bob NULL <insufficient privilege>", "millrace NULL <insufficient privilege>"]);
     for (function, user) in [("pg_cancel_backend", "bob"), ("pg_terminate_backend", "millrace")] {

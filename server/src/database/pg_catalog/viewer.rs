@@ -60,16 +60,18 @@ impl Holdings {
 pub struct SessionLink {
     pub(super) database: Database,
     database_name: String,
+    pub(super) process_id: i32,
     pub(super) interrupt: Interrupt,
     pub(super) setting_changes: Mutex<Vec<SettingChange>>,
     pub(super) holdings: Mutex<Holdings>,
 }
 
 impl SessionLink {
-    pub fn new(database: Database, database_name: String, interrupt: Interrupt) -> Arc<Self> {
+    pub fn new(database: Database, database_name: String, process_id: i32, interrupt: Interrupt) -> Arc<Self> {
         Arc::new(Self {
             database,
             database_name,
+            process_id,
             interrupt,
             setting_changes: Mutex::default(),
             holdings: Mutex::default(),

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use millrace_planner::hide_secrets;
-use millrace_scalar::{Datum, Env, SqlType, text};
 
 use super::Computed;
 use crate::database::pg_catalog::sheet::Sheet;
@@ -45,7 +44,7 @@ fn pg_stat_activity(sheet: &mut Sheet) {
         .add("usesysid oid", |seen| seen.backend.role)
         .add("usename name", |seen| seen.backend.user.clone())
         .add("application_name text", |seen| seen.application_name.clone())
-        .add("client_addr inet", |seen| seen.private(|backend, _| client_address(backend)))
+        .add("client_addr inet", |seen| seen.private(|backend, _| backend.client.map(|client| client.ip())))
         .fixed("client_hostname text")
         .add("client_port int4", |seen| seen.private(|backend, _| Some(i32::from(backend.client?.port()))))
         .add("backend_start timestamptz", |seen| seen.private(|backend, _| Some(backend.started)))
@@ -67,10 +66,6 @@ fn pg_stat_ssl(sheet: &mut Sheet) {
         .rows(sessions)
         .add("pid int4", |seen| seen.backend.process_id)
         .add("ssl bool", |seen| seen.private(|backend, _| Some(backend.is_encrypted)));
-}
-
-fn client_address(backend: &Backend) -> Option<Datum> {
-    text::parse(&backend.client?.ip().to_canonical().to_string(), &SqlType::Inet, &Env::default()).ok()
 }
 
 fn awaits_client(activity: &Activity) -> bool {
