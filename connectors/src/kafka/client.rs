@@ -1,6 +1,7 @@
 //! A topic, and the clients that reach it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::panic::catch_unwind;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -141,7 +142,14 @@ fn bad_configuration(error: KafkaError) -> SqlError {
 }
 
 pub(super) fn describe(error: &KafkaError) -> String {
-    error.rdkafka_error_code().map_or_else(|| error.to_string(), |code| code.to_string())
+    error.rdkafka_error_code().map_or_else(|| error.to_string(), describe_code)
+}
+
+/// A code prints as its name and then its description, as in `Fenced (Local: fenced)`.
+pub(super) fn describe_code(code: Code) -> String {
+    let text = code.to_string();
+    let description = text.split_once(" (").and_then(|(_, rest)| rest.strip_suffix(')')).unwrap_or(&text);
+    description.trim_start_matches("Local: ").trim_start_matches("Broker: ").to_owned()
 }
 
 /// What librdkafka has said in the background. It explains why a request has timed out.
@@ -189,11 +197,7 @@ impl Consumer {
         let (mut patience, mut refusal) = (Duration::from_millis(500), None);
         loop {
             let outcome = self.partitions(patience);
-            let mut is_refused = false;
-            while let Some(event) = self.client().poll(Duration::from_millis(u64::from(outcome.is_err()))) {
-                let code = event.err().and_then(|error| error.rdkafka_error_code());
-                is_refused |= matches!(code, Some(Code::AllBrokersDown | Code::Authentication | Code::SSL));
-            }
+            let is_refused = self.drain_errors(outcome.is_err());
             refusal = self.client().context().last.lock().take().or(refusal);
             match outcome {
                 Err(error) if is_refused || started.elapsed() + patience >= TIMEOUT => {
@@ -204,6 +208,13 @@ impl Consumer {
             }
             patience *= 2;
         }
+    }
+
+    /// For a consumer that reads nothing. Gives whether the brokers have refused it.
+    pub fn drain_errors(&self, are_expected: bool) -> bool {
+        let events = std::iter::from_fn(|| self.client().poll(Duration::from_millis(u64::from(are_expected))));
+        let codes = events.filter_map(|event| event.err()?.rdkafka_error_code());
+        codes.filter(|code| matches!(code, Code::AllBrokersDown | Code::Authentication | Code::SSL)).count() > 0
     }
 
     pub fn partitions(&self, timeout: Duration) -> SqlResult<usize> {
@@ -219,17 +230,24 @@ impl Consumer {
             Some(Code::TopicAuthorizationFailed) => {
                 Err(SqlError::new(SqlState::InsufficientPrivilege, format!("permission denied for topic \"{name}\"")))
             }
-            Some(code) => Err(self.topic.failure(code, self.client().context())),
+            Some(code) => Err(self.topic.failure(describe_code(code), self.client().context())),
         }
     }
 
     /// The offsets of each partition's beginning, of its end, or of its first record at a time in milliseconds. That
     /// is negative where there is no such record.
     pub fn offsets(&self, partitions: usize, point: Offset) -> SqlResult<Offsets> {
-        let asked = self.list((0..partitions).map(|partition| (partition, point)));
-        let found = self.client().offsets_for_times(asked, TIMEOUT).map_err(|error| self.failure(&error))?;
-        let mut offsets = vec![-1; partitions];
-        for element in found.elements() {
+        let ask =
+            |range: Range<usize>| self.client().offsets_for_times(self.list(range.map(|it| (it, point))), TIMEOUT);
+        let found = match ask(0..partitions) {
+            // The mock brokers of older librdkafkas, as in kcat, answer for only one partition at a time.
+            Err(error) if error.rdkafka_error_code() == Some(Code::Unknown) => {
+                (0..partitions).map(|it| ask(it..it + 1)).collect()
+            }
+            found => found.map(|found| vec![found]),
+        };
+        let (found, mut offsets) = (found.map_err(|error| self.failure(&error))?, vec![-1; partitions]);
+        for element in found.iter().flat_map(TopicPartitionList::elements) {
             element.error().map_err(|error| self.failure(&error))?;
             if let (Offset::Offset(found), Some(offset)) =
                 (element.offset(), offsets.get_mut(element.partition() as usize))

@@ -94,7 +94,7 @@ impl<'a> Target<'a> {
 
 /// Turns records into JSON.
 pub(super) enum Decoder {
-    Registered { registry: Registry, format: Format, cache: Mutex<Schemas> },
+    Registered { registry: Box<Registry>, format: Format, cache: Mutex<Schemas> },
     Given(MessageDescriptor),
 }
 
@@ -109,7 +109,7 @@ impl Decoder {
                 return Err(invalid("a source with a schema_registry takes no \"schema\" or \"message\"")
                     .detail("Each record names its own."));
             }
-            Some(registry) => Self::Registered { registry, format, cache: Mutex::default() },
+            Some(registry) => Self::Registered { registry: Box::new(registry), format, cache: Mutex::default() },
             None => Self::Given(protobuf::message(options.require("schema", PROTO_EXAMPLE)?, options.get("message"))?),
         }))
     }

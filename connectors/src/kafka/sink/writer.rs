@@ -15,7 +15,7 @@ use super::KafkaSink;
 use super::encode::{Encoder, Record};
 use super::tail::{self, Label, Stamp, Tail};
 use crate::FileAccess;
-use crate::kafka::client::{TIMEOUT, Troubles, describe};
+use crate::kafka::client::{TIMEOUT, Troubles, describe, describe_code};
 use crate::sink::{Position, SinkWriter};
 
 /// A commit follows the epoch that brings this much, which keeps a transaction well within its timeout.
@@ -166,7 +166,7 @@ impl KafkaWriter {
     fn failure(&self, error: &KafkaError) -> SqlError {
         let fatal = self.producer.client().fatal_error().map(|(code, _)| code);
         let (code, cause) = match (fatal, error) {
-            (Some(code), _) => (Some(code), code.to_string()),
+            (Some(code), _) => (Some(code), describe_code(code)),
             (None, KafkaError::Transaction(error)) => (Some(error.code()), error.to_string()),
             (None, error) => (error.rdkafka_error_code(), describe(error)),
         };

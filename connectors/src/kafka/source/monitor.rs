@@ -9,7 +9,7 @@ use rdkafka::consumer::{CommitMode, Consumer as _};
 
 use super::changed;
 use super::feed::Feed;
-use crate::kafka::client::Offsets;
+use crate::kafka::client::{Consumer, Offsets};
 
 /// How often it looks for new partitions, and how often at most it commits.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
@@ -19,6 +19,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// `resumed` has the offsets of the partitions that earlier readers have read.
 pub(super) fn run(feed: &Feed, resumed: &BTreeMap<usize, i64>) -> SqlResult<()> {
+    // On the reader's own connections, a request would wait behind a fetch that waits for records.
+    let surveyor = feed.source.consumer()?;
     let (mut answered, mut failures) = (0, 0);
     let (mut survey_at, mut commit_at) = (Instant::now(), Instant::now());
     loop {
@@ -36,14 +38,20 @@ pub(super) fn run(feed: &Feed, resumed: &BTreeMap<usize, i64>) -> SqlResult<()> 
             let (asked, known, refusal) = (state.asked, state.starts.len(), state.refusal.take());
             state.is_suspect = false;
             drop(state);
-            match survey(feed, known, PROBE_TIMEOUT * (1 + failures.min(4))) {
+            surveyor.drain_errors(failures > 0);
+            match survey(&surveyor, known, PROBE_TIMEOUT * (1 + failures.min(4))) {
                 Ok((oldest, ends)) => {
                     adopt(feed, resumed, known, oldest, &ends)?;
                     let mut state = feed.state.lock();
                     state.answers.extend((asked > answered).then(|| (asked, ends.clone())));
                     let is_news = asked > answered || state.ends != ends || state.broker_trouble != refusal;
                     (state.ends, state.broker_trouble) = (ends, refusal);
+                    drop(state);
                     is_news.then(&*feed.waker);
+                    if failures > 0 || asked == answered {
+                        // After an outage a client may not look for the brokers again until it is asked something.
+                        drop(feed.consumer.partitions(PROBE_TIMEOUT));
+                    }
                     (answered, failures, survey_at) = (asked, 0, now + SURVEY_INTERVAL);
                 }
                 Err(error) => {
@@ -61,10 +69,10 @@ pub(super) fn run(feed: &Feed, resumed: &BTreeMap<usize, i64>) -> SqlResult<()> 
 }
 
 /// The ends of all partitions and, if there are more than the `known` ones, their oldest offsets.
-fn survey(feed: &Feed, known: usize, timeout: Duration) -> SqlResult<(Option<Offsets>, Offsets)> {
-    let count = feed.consumer.partitions(timeout)?.max(known);
-    let oldest = (count > known).then(|| feed.consumer.offsets(count, Offset::Beginning)).transpose()?;
-    Ok((oldest, feed.consumer.offsets(count, Offset::End)?))
+fn survey(surveyor: &Consumer, known: usize, timeout: Duration) -> SqlResult<(Option<Offsets>, Offsets)> {
+    let count = surveyor.partitions(timeout)?.max(known);
+    let oldest = (count > known).then(|| surveyor.offsets(count, Offset::Beginning)).transpose()?;
+    Ok((oldest, surveyor.offsets(count, Offset::End)?))
 }
 
 /// Starts to read the partitions after the `known` ones.

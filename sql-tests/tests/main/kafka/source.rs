@@ -200,6 +200,12 @@ fn a_source_outlasts_errors_and_an_outage_that_spans_a_restart() {
     topic.send_values(1, numbers(10..20));
     assert_eq!(total(&mut client, "total"), "20 190");
     assert_eq!(client.lines(STATUS), ["running"]);
+
+    cluster.set_up(false);
+    wait_until("the source is retrying", || client.lines(STATUS) == ["retrying"]);
+    cluster.set_up(true);
+    topic.send_values(0, numbers(20..30));
+    assert_eq!(total(&mut client, "total"), "30 435");
 }
 
 /// The mock drops a partition's oldest records once it holds 5 MiB.
