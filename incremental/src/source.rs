@@ -175,7 +175,7 @@ impl Seam {
         let (before, after) = first.seam.zip(second.seam)?;
         let is_lifted = before.is_lifted || second.floor != first.watermark;
         // A lower watermark and a later clock accept all that was accepted, and matter only to what was not.
-        let keeps_verdicts = !(after.has_late && is_lifted) && !before.has_future && first.clock <= second.clock;
+        let keeps_verdicts = !(before.has_future || after.has_late && is_lifted) && first.clock <= second.clock;
         keeps_verdicts.then_some(Self { has_late: before.has_late || after.has_late, is_lifted, ..after })
     }
 }
