@@ -8,13 +8,13 @@ use super::spelling::Spelling;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum DateOrder {
-    DayFirst,
-    MonthFirst,
-    YearFirst,
+    Dmy,
+    Mdy,
+    Ymd,
 }
 
 impl DateOrder {
-    pub const NAMES: &[(&str, Self)] = &[("dmy", Self::DayFirst), ("mdy", Self::MonthFirst), ("ymd", Self::YearFirst)];
+    pub const NAMES: &[(&str, Self)] = &[("dmy", Self::Dmy), ("mdy", Self::Mdy), ("ymd", Self::Ymd)];
 }
 
 /// How a number counts time: in steps of so many nanoseconds, from so many steps before 1970.
@@ -115,20 +115,20 @@ fn numeric_date(date: &str, order: Option<DateOrder>) -> SqlResult<Option<String
     let number = |part: &str, max_len| part.parse::<u32>().ok().filter(|_| is_digits(part) && part.len() <= max_len);
     let (Some(a), Some(b), Some(c)) = (number(first, 2), number(second, 2), number(third, 4)) else { return Ok(None) };
     let has_whole_year = third.len() > 2;
-    let order = match order.filter(|order| *order != DateOrder::YearFirst || !has_whole_year) {
+    let order = match order.filter(|order| *order != DateOrder::Ymd || !has_whole_year) {
         Some(order) => order,
         // Nobody who writes dots puts the month first.
-        None if has_whole_year && (a > 12 || a == b || mark == '.' && b <= 12) => DateOrder::DayFirst,
-        None if b > 12 && (has_whole_year || a <= 12) => DateOrder::MonthFirst,
+        None if has_whole_year && (a > 12 || a == b || mark == '.' && b <= 12) => DateOrder::Dmy,
+        None if b > 12 && (has_whole_year || a <= 12) => DateOrder::Mdy,
         None => {
             let orders = if has_whole_year { "'dmy' or 'mdy'" } else { "'dmy', 'mdy' or 'ymd'" };
             return Err(unclear(format!("the date \"{date}\" is ambiguous; set date_order to {orders}")));
         }
     };
     let (year, month, day) = match order {
-        DateOrder::DayFirst => (c, b, a),
-        DateOrder::MonthFirst => (c, a, b),
-        DateOrder::YearFirst => (a, b, c),
+        DateOrder::Dmy => (c, b, a),
+        DateOrder::Mdy => (c, a, b),
+        DateOrder::Ymd => (a, b, c),
     };
     let century = match year {
         _ if has_whole_year => 0,

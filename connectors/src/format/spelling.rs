@@ -61,7 +61,7 @@ impl Spelling {
 
     /// With some answer to each question that the options leave open.
     pub(crate) fn settled(self) -> Self {
-        let date_order = self.date_order.or(Some(DateOrder::DayFirst));
+        let date_order = self.date_order.or(Some(DateOrder::Dmy));
         Self { date_order, decimal_separator: self.decimal_separator.or(Some('.')), ..self }
     }
 
