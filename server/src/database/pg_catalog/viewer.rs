@@ -110,7 +110,7 @@ impl Viewer {
     }
 
     pub(super) fn directory(&self) -> &Directory {
-        self.directory.get().map_or_else(|| self.pin(&self.session.database.snapshot()), |directory| directory)
+        self.directory.get_or_init(|| Box::new(Directory::new(&self.session.database.snapshot())))
     }
 
     pub(super) fn access(&self) -> &Access {
