@@ -4,11 +4,13 @@ mod binary;
 mod client;
 pub mod differential;
 mod generator;
+mod peers;
 mod reference;
 mod server;
 pub mod slt;
 
 pub use binary::binary;
 pub use client::{Row, Sql, describe_error, wait_until};
+pub use peers::missing_peer;
 pub use reference::Postgres;
 pub use server::Server;

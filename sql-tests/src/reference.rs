@@ -14,6 +14,7 @@ use nix::unistd::Pid;
 use postgres::{Client, Config, NoTls};
 use tempfile::TempDir;
 
+use crate::missing_peer;
 use crate::{Sql, wait_until};
 
 /// PostgreSQL refuses to run as root.
@@ -35,20 +36,20 @@ impl Postgres {
 
     /// `None` where PostgreSQL is not installed.
     pub fn start() -> Option<Self> {
-        let mut server = Self::create(5432, &["--listen_addresses="])?;
+        let mut server = Self::create(5432, &["--listen_addresses="]).or_else(|| missing_peer("PostgreSQL"))?;
         server.resume();
         Some(server)
     }
 
     /// One that also listens on a loopback port, asks for passwords there, and offers logical replication.
-    pub fn start_peer() -> Self {
+    pub fn start_peer() -> Option<Self> {
         let mut ports = std::iter::repeat_with(|| rand::random_range(PORTS));
         let port = ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("they never end");
         let server = Self::create(port, &["--listen_addresses=127.0.0.1", "--wal_level=logical"]);
-        let mut server = server.expect("PostgreSQL is installed");
+        let mut server = server.or_else(|| missing_peer("PostgreSQL"))?;
         server.resume();
         server.connect().run(&format!("ALTER ROLE postgres PASSWORD '{}'", Self::PASSWORD));
-        server
+        Some(server)
     }
 
     pub fn url(&self) -> String {

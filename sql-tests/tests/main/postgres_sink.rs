@@ -17,7 +17,8 @@ fn sorted(client: &mut Client, query: &str) -> Vec<String> {
 
 #[test]
 fn targets_equal_their_inputs() {
-    let (peer, server) = (Postgres::start_peer(), Server::start(2));
+    let Some(peer) = Postgres::start_peer() else { return };
+    let server = Server::start(2);
     let (mut target, mut client) = (peer.connect(), server.connect());
     target.run(
         r#"CREATE TABLE "Copy" (id bigint PRIMARY KEY, "the name" text, data bytea, tags text[]);
@@ -69,7 +70,8 @@ fn targets_equal_their_inputs() {
 
 #[test]
 fn each_result_arrives_once_through_crashes_on_both_sides() {
-    let (mut peer, mut server) = (Postgres::start_peer(), Server::start_with(2, &["--checkpoint-interval", "200ms"]));
+    let Some(mut peer) = Postgres::start_peer() else { return };
+    let mut server = Server::start_with(2, &["--checkpoint-interval", "200ms"]);
     let (mut upstream, mut client) = (peer.connect(), server.connect());
     upstream.run(
         "CREATE TABLE customers (id int PRIMARY KEY, region int); INSERT INTO customers SELECT n, 0 FROM generate_series(0, 9) n;

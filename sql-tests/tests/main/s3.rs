@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use millrace_sql_tests::{Server, Sql, wait_until};
+use millrace_sql_tests::{Server, Sql, missing_peer, wait_until};
 use tempfile::TempDir;
 
 const IDENTITIES: &str = r#"{"identities": [{"name": "test", "actions": ["Admin", "Read", "Write", "List"],
@@ -50,10 +50,7 @@ impl Store {
         }
         let log = File::create(folder.path().join("log")).unwrap();
         let weed = match command.current_dir(&folder).stdout(log.try_clone().unwrap()).stderr(log).spawn() {
-            Err(error) if std::env::var("MILLRACE_REQUIRE_PEERS").as_deref() != Ok("1") => {
-                eprintln!("skipped, as weed cannot be started: {error}");
-                return None;
-            }
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return missing_peer("SeaweedFS (weed)"),
             weed => weed.expect("weed starts"),
         };
         let (relay_port, is_down) = (relay.local_addr().unwrap().port(), Arc::<AtomicBool>::default());
