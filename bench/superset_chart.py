@@ -2,7 +2,8 @@
 
 Superset needs an environment of its own, which SUPERSET_BIN names the program of:
 
-    python3 -m venv superset && superset/bin/pip install apache-superset psycopg2-binary rich cachetools flask-caching==2.3.1
+    python3 -m venv superset
+    superset/bin/pip install apache-superset psycopg2-binary rich cachetools flask-caching==2.3.1
     SUPERSET_BIN=superset/bin/superset python bench/superset_chart.py
 
 Setting up its metadata takes about a minute. Both servers listen on loopback and end with the script.
