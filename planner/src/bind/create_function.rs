@@ -141,5 +141,11 @@ fn check_script(script: Script) -> SqlResult<()> {
             return Err(invalid_definition(format!("\"{}\" cannot name a parameter in JavaScript", parameter.name)));
         }
     }
-    Callable::new(Arc::new(script)).check()
+    let lacks_entry = matches!(script.shape, Shape::Process { .. }) && !script.body.contains("onRow");
+    Callable::new(Arc::new(script)).check()?;
+    if lacks_entry {
+        Err(invalid_definition("a process function must define function onRow(row, ctx)"))
+    } else {
+        Ok(())
+    }
 }

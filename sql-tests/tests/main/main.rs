@@ -18,6 +18,7 @@ mod logins;
 mod postgres_sink;
 mod postgres_source;
 mod prepared;
+mod programs;
 mod protocol;
 mod query_memory;
 mod random_queries;
