@@ -31,4 +31,5 @@ mod spilling;
 mod stored_source;
 mod streaming;
 mod triggers;
+mod upgrades;
 mod webhook;
