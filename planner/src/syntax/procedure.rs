@@ -12,8 +12,8 @@ use super::{Parsed, parse, syntax_error};
 #[derive(Debug)]
 pub enum ProcedureAst {
     Create(CreateProcedure),
-    Call(Function),
-    CreateTrigger(CreateTrigger),
+    Call(Box<Function>),
+    CreateTrigger(Box<CreateTrigger>),
     DropTrigger { name: Path, on: Option<Path>, if_exists: bool },
 }
 
@@ -46,9 +46,9 @@ impl Grammar<'_> {
         let statement = if let Some(or_replace) = self.accept_one(&creations) {
             ProcedureAst::Create(self.create_procedure(or_replace)?)
         } else if self.accept("call") {
-            ProcedureAst::Call(self.procedure_call()?)
+            ProcedureAst::Call(Box::new(self.procedure_call()?))
         } else if self.accept("create trigger") {
-            ProcedureAst::CreateTrigger(self.create_trigger()?)
+            ProcedureAst::CreateTrigger(Box::new(self.create_trigger()?))
         } else if self.accept("drop trigger") {
             let (if_exists, name) = (self.accept("if exists"), self.path()?);
             let on = self.accept("on").then(|| self.path()).transpose()?;
