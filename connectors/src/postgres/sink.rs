@@ -76,7 +76,7 @@ impl PostgresSink {
             SqlResult::Ok((connection, statements, positions, position))
         })?;
         let (sql, sent_bytes) = (Vec::new(), 0);
-        Ok(Writer { connection, runtime, statements, positions, opened_at: position, position, sql, sent_bytes })
+        Ok(Writer { connection, runtime, statements, positions, position, sql, sent_bytes })
     }
 
     /// Removes the position of a sink that has been dropped.
@@ -154,7 +154,6 @@ pub(crate) struct Writer {
     runtime: Runtime,
     statements: Statements,
     positions: Positions,
-    opened_at: Option<Position>,
     position: Option<Position>,
     /// Of the open transaction: what has not been sent, and how much has.
     sql: Vec<u8>,
@@ -174,7 +173,7 @@ impl Writer {
 
 impl SinkWriter for Writer {
     fn position(&self) -> Option<Position> {
-        self.opened_at
+        self.position
     }
 
     fn write(&mut self, _: Epoch, rows: &Changes) -> SqlResult<()> {
