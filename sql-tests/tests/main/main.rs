@@ -1,6 +1,7 @@
 //! All tests over the wire, in one binary so that they are linked once.
 
 mod activity;
+mod catalog;
 mod checkpoints;
 mod cli;
 mod concurrency;
