@@ -132,7 +132,7 @@ def main() -> None:
         listed = client.call(f"database/{database}/tables/?q=(schema_name:public,force:!t)")["result"]
         expect("relations", sorted(item["value"] for item in listed), ["daily_sales", "large_orders", "orders"])
         table = client.call(f"database/{database}/table_metadata/?name=orders&schema=public")
-        expect("primary key", table["primaryKey"]["column_names"], ["id"])
+        expect("columns", [column["name"] for column in table["columns"]], ["id", "region", "amount", "placed"])
         dataset = client.call("dataset/", {"database": database, "schema": "public", "table_name": "daily_sales"})["id"]
         db.execute("INSERT INTO orders VALUES (1, 'north', 10, '2024-03-01 09:00'), (2, 'south', 250, '2024-04-02')")
         expect("chart", chart_data(client, dataset), {"north": 10, "south": 250})
