@@ -27,10 +27,13 @@ const MAX_MESSAGE_BYTES: usize = 1000;
 /// The file name that a body has in a stack trace.
 const BODY: &str = "body";
 
+/// A script, its arguments and its error.
+type FailedCall = (Arc<Script>, Vec<Datum>, SqlError);
+
 thread_local! {
     static SHARED: RefCell<Option<Sandbox>> = const { RefCell::new(None) };
     /// The last call that failed in a new engine. The search for a batch's failing row repeats it.
-    static LAST_FAILURE: RefCell<Option<(Arc<Script>, Vec<Datum>, SqlError)>> = const { RefCell::new(None) };
+    static LAST_FAILURE: RefCell<Option<FailedCall>> = const { RefCell::new(None) };
 }
 
 /// Values are declared before their engine, and so are dropped before it.
@@ -95,7 +98,7 @@ fn run<T>(
         if let Some(value) = tried? {
             return Ok(value);
         }
-        let is_repeated = |(known, with, _): &(Arc<Script>, Vec<Datum>, SqlError)| known == script && with == arguments;
+        let is_repeated = |(known, with, _): &FailedCall| known == script && with == arguments;
         let error = match LAST_FAILURE.take().filter(is_repeated) {
             Some((.., error)) => error,
             None => match Sandbox::new(LIMITS)?.attempt(callable, &work) {
