@@ -36,7 +36,11 @@ fn every_version_matches_a_map_as_it_grows_and_shrinks() {
 
 #[test]
 fn so_does_one_that_is_partly_on_disk() {
-    check_versions(|round, set| (round % 2 == 0).then(|| spill(set)).unwrap_or_default());
+    check_versions(|round, set| {
+        if round % 2 == 0 {
+            spill(set);
+        }
+    });
 }
 
 fn spill(set: &mut RowSet) {
