@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
+
 from server import serve
 
 STATE_TO_LIMIT = 5
@@ -43,7 +44,9 @@ def generate(folder: str, events: int, keys: int) -> dict[str, tuple[int, ...]]:
     """Write the files, and give each query's answer. A power of a uniform number has Zipf's distribution."""
     db = duckdb.connect()
     rank = f"floor(pow({keys}, hash(i) / pow(2, 64)))::bigint"
-    db.execute(f"CREATE TABLE payments AS SELECT md5({rank}::text) AS account, i % 997 AS amount FROM range({events}) t(i)")
+    db.execute(
+        f"CREATE TABLE payments AS SELECT md5({rank}::text) AS account, i % 997 AS amount FROM range({events}) t(i)"
+    )
     db.execute(
         "CREATE TABLE accounts AS SELECT md5(i::text) AS account, 'holder ' || i AS name, i % 50 AS region"
         f" FROM range({events // 10}) t(i) ORDER BY hash(i)"
@@ -62,7 +65,8 @@ def run(folder: str, query: str, workers: int, limit: int | None) -> Run:
     ):
         for name, columns in SOURCES.items():
             db.execute(
-                f"CREATE SOURCE {name} ({columns}) WITH (connector = 'file', path = '{folder}/{name}.json', format = 'json')"
+                f"CREATE SOURCE {name} ({columns})"
+                f" WITH (connector = 'file', path = '{folder}/{name}.json', format = 'json')"
             )
         start = time.perf_counter()
         db.execute(f"CREATE MATERIALIZED VIEW result AS {query}")
