@@ -85,11 +85,13 @@ impl History {
         if limits.micros == 0 || limits.bytes == 0 {
             return self.forget_through(epoch);
         }
-        // If the disk refuses changes that have not fitted in memory, the tail is still better than their loss.
-        if changes.spilled_bytes() > 0 && self.append_to_file(epoch, changes, now, limits, disk).is_ok() {
+        // If the disk refuses them, the tail is still better than their loss.
+        let is_large = changes.spilled_bytes() > 0 || changes.measure_bytes() as u64 > MAX_SEGMENT_BYTES;
+        if is_large && self.append_to_file(epoch, changes, now, limits, disk).is_ok() {
             return;
         }
-        let packed = changes.pack();
+        let mut packed = changes.pack();
+        packed.shrink_to_fit();
         let bytes = (block::ENTRY_BYTES + packed.len()) as u64;
         let has_room = |step: &Step| {
             now.saturating_sub(step.first_time) < limits.micros / i64::from(STEPS)

@@ -128,7 +128,7 @@ impl RowSet {
 
     /// The rows as the log keeps them: for each, its weight, its length and its exact encoding.
     pub fn pack(&self) -> Vec<u8> {
-        let mut packed = Vec::new();
+        let mut packed = Vec::with_capacity(self.trees[0].memory_bytes());
         self.for_each_entry(0, |entry| Self::pack_row(&mut packed, entry.row(), entry.weight));
         packed
     }

@@ -53,7 +53,9 @@ fn check_versions(after_round: impl Fn(usize, &mut RowSet)) {
     let (mut model, mut versions) = (Model::new(), Vec::new());
     for round in 0..24 {
         let size = [1, 40, 3000][round % 3];
-        let changes: Vec<_> = if round < 15 {
+        let changes: Vec<_> = if round == 8 || round == 11 {
+            (0..size).map(|nth| ((9000 * round as i64 + nth, 0), 1)).collect()
+        } else if round < 15 {
             (0..size).map(|_| ((random.random_range(0..9000), random.random_range(0..3)), 1)).collect()
         } else {
             model.iter().filter(|_| random.random_bool(0.6)).map(|(&row, &weight)| (row, -weight)).collect()

@@ -141,6 +141,26 @@ impl Node {
         }
     }
 
+    fn greatest(&self) -> &[u8] {
+        match self {
+            Self::Leaf(leaf) => leaf.entry(leaf.slots.len() - 1).bytes,
+            Self::Branch { children, .. } => children[children.len() - 1].greatest(),
+        }
+    }
+
+    fn list_leaves(self: &Arc<Self>, out: &mut Vec<Arc<Self>>) {
+        out.extend(self.as_leaf().map(|_| self.clone()));
+        self.children().iter().for_each(|child| child.list_leaves(out));
+    }
+
+    /// The nodes that replace this one when some leaves follow it.
+    fn followed_by(self: &Arc<Self>, leaves: Vec<Arc<Self>>) -> Vec<Arc<Self>> {
+        let Some((last, rest)) = self.children().split_last() else { return [vec![self.clone()], leaves].concat() };
+        let mut branches = Vec::new();
+        pack_branches([rest.to_vec(), last.followed_by(leaves)].concat(), &mut branches);
+        branches
+    }
+
     /// Adds the nodes that replace this one to `out`.
     fn apply(&self, mut changes: &[Entry], out: &mut Vec<Arc<Self>>) {
         match self {
@@ -271,6 +291,10 @@ impl Tree {
             Some(root) => root.apply(changes, &mut level),
             None => pack_leaves(changes, &mut level),
         }
+        self.set_root(level);
+    }
+
+    fn set_root(&mut self, mut level: Vec<Arc<Node>>) {
         while level.len() > 1 {
             pack_branches(std::mem::take(&mut level), &mut level);
         }
@@ -283,7 +307,16 @@ impl Tree {
     }
 
     pub fn add(&mut self, other: &Self) {
-        if self.is_empty() { self.clone_from(other) } else { self.apply(&other.iter().collect::<Vec<_>>()) }
+        match (&self.0, &other.0) {
+            (None, _) => self.clone_from(other),
+            // Rows often come in the order of their keys, and then whole leaves can be shared.
+            (Some(root), Some(later)) if later.height() > 0 && root.greatest() < later.least() => {
+                let mut leaves = Vec::new();
+                later.list_leaves(&mut leaves);
+                self.set_root(root.followed_by(leaves));
+            }
+            _ => self.apply(&other.iter().collect::<Vec<_>>()),
+        }
     }
 
     /// This tree less `earlier`. The nodes that they share are not visited.
