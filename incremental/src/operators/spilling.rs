@@ -100,8 +100,7 @@ impl Spilling {
         if self.was_saved {
             let mut changes = Records::default();
             self.inner.save(&mut Writer::new(Some(&mut changes), Extent::Changes));
-            changes.consolidate();
-            unsaved.push(scratch, changes.in_memory());
+            changes.spill(&mut unsaved, scratch);
         }
         let (runs, saved, wake_ups, present, taken, found) = Default::default();
         let (scratch, times) = (scratch.clone(), times.clone());
@@ -208,7 +207,6 @@ impl Spilling {
         self.inner.list_timers(&mut cold.wake_ups.timetable(&cold.scratch, &cold.times));
         self.inner = (self.build)().expect("it was built once");
         self.inner.resume(&cold.times);
-        records.consolidate();
-        cold.runs.push(&cold.scratch, records.in_memory());
+        records.spill(&mut cold.runs, &cold.scratch);
     }
 }

@@ -57,11 +57,14 @@ impl Runs {
         self.scratch.as_ref()
     }
 
-    /// Adds entries that are in ascending order, each once and with a weight.
-    pub fn push<'a>(&mut self, scratch: &Arc<dyn Scratch>, entries: impl Iterator<Item = Entry<'a>> + Clone) {
-        let mut last = None;
-        let keys = entries.clone().filter(|entry| last.replace(entry.key()) != Some(entry.key())).count();
-        if keys == 0 {
+    /// Adds entries that are in ascending order, each once and with a weight. They have at most `keys` keys.
+    pub fn push<'a>(
+        &mut self,
+        scratch: &Arc<dyn Scratch>,
+        keys: usize,
+        entries: impl Iterator<Item = Entry<'a>> + Clone,
+    ) {
+        if entries.clone().next().is_none() {
             return;
         }
         let write = |scratch: &dyn Scratch| {

@@ -35,7 +35,7 @@ fn runs_read_like_the_sum_of_what_was_pushed() {
                 change.insert(bytes.clone(), model.get(&bytes).map_or(random.random_range(1..300), |weight| -weight));
             }
             let before = runs.clone();
-            runs.push(&scratch, change.iter().map(|(bytes, &weight)| Entry { bytes, key_len: 1, weight }));
+            runs.push(&scratch, 200, change.iter().map(|(bytes, &weight)| Entry { bytes, key_len: 1, weight }));
             runs.tidy();
             change.iter().for_each(|(bytes, weight)| *model.entry(bytes.clone()).or_default() += weight);
             model.retain(|_, weight| *weight != 0);

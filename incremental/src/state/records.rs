@@ -4,11 +4,15 @@
 //! change retracts the old record and adds the new, so checkpoints add up like any other changes.
 //! The layout belongs to [`Plan::VERSION`](crate::plan::Plan::VERSION).
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::KeyHash;
 use crate::Weight;
-use crate::spill::{Entry, Runs};
+use crate::spill::{Entry, Runs, Scratch};
+
+const WARM_RECORDS: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Records {
@@ -31,6 +35,16 @@ impl Place {
     fn within<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
         &bytes[self.start..][..self.len as usize]
     }
+
+    fn entry<'a>(&self, bytes: &'a [u8]) -> Entry<'a> {
+        Entry { bytes: self.within(bytes), key_len: KeyHash::BYTES as u32, weight: self.weight }
+    }
+}
+
+/// Sorted records lie anywhere. Touching several in a tight loop lets their cache misses overlap.
+fn warm(places: &[Place], bytes: &[u8]) {
+    let ends = |place: &Place| bytes[place.start] ^ bytes[place.start + place.len as usize - 1];
+    std::hint::black_box(places.iter().map(ends).fold(0, |all, ends| all ^ ends));
 }
 
 impl Records {
@@ -66,25 +80,30 @@ impl Records {
         self.bytes.len() + size_of_val(&self.places[..])
     }
 
-    /// Each entry's key is the record's hash.
-    pub(crate) fn in_memory(&self) -> impl Iterator<Item = Entry<'_>> + Clone {
-        let key_len = KeyHash::BYTES as u32;
-        self.places.iter().map(move |place| Entry { bytes: place.within(&self.bytes), key_len, weight: place.weight })
+    pub(crate) fn in_memory(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.places.iter().map(|place| place.entry(&self.bytes))
     }
 
-    /// Sorts the records in memory, and adds up the equal ones.
-    pub(crate) fn consolidate(&mut self) {
-        let Self { bytes, places, .. } = self;
+    /// Adds the sum of the records in memory to some runs.
+    pub(crate) fn spill(mut self, runs: &mut Runs, scratch: &Arc<dyn Scratch>) {
+        let Self { bytes, places, .. } = &mut self;
         places.sort_unstable_by_key(|place| place.hash);
-        for same_hash in places.chunk_by_mut(|left, right| left.hash == right.hash) {
-            same_hash.sort_unstable_by_key(|place| place.within(bytes));
+        let (mut keys, mut rest) = (0, &mut places[..]);
+        while let Some(last) = rest.get(WARM_RECORDS).or(rest.last()).map(|place| place.hash) {
+            let end = rest.iter().position(|place| place.hash > last).unwrap_or(rest.len());
+            let portion = rest.split_off_mut(..end).expect("the end is within it");
+            warm(portion, bytes);
+            for same_hash in portion.chunk_by_mut(|left, right| left.hash == right.hash) {
+                keys += 1;
+                same_hash.sort_unstable_by_key(|place| place.within(bytes));
+                for same in same_hash.chunk_by_mut(|left, right| left.within(bytes) == right.within(bytes)) {
+                    same[0].weight = same.iter_mut().map(|place| std::mem::take(&mut place.weight)).sum();
+                }
+            }
         }
-        places.dedup_by(|next, kept| {
-            let is_same = next.hash == kept.hash && next.within(bytes) == kept.within(bytes);
-            kept.weight += if is_same { next.weight } else { 0 };
-            is_same
-        });
         places.retain(|place| place.weight != 0);
+        let warmed = self.places.chunks(WARM_RECORDS).inspect(|portion| warm(portion, &self.bytes));
+        runs.push(scratch, keys, warmed.flatten().map(|place| place.entry(&self.bytes)));
     }
 
     fn push_parts<'a>(&mut self, hash: KeyHash, parts: impl IntoIterator<Item = &'a [u8]>, weight: Weight) {

@@ -54,7 +54,7 @@ impl Timetable<'_> {
         let encode = |(hash, time): (KeyHash, i64)| time_bytes(time).into_iter().chain(hash.to_bytes());
         let bytes: Vec<u8> = timers.into_iter().flat_map(encode).collect();
         let entries = bytes.chunks(TIME_BYTES + KeyHash::BYTES).map(|bytes| Entry { bytes, key_len: 0, weight: 1 });
-        agenda.runs.push(self.scratch, entries);
+        agenda.runs.push(self.scratch, 1, entries);
     }
 }
 

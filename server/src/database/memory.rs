@@ -15,7 +15,7 @@ use millrace_storage::{RowSet, ScratchFolder};
 use super::Snapshot;
 
 /// The rest is for a table that doubles, and for sorting what is spilled.
-const TIGHT_PERCENT: usize = 70;
+const TIGHT_PERCENT: usize = 78;
 /// From here on, the allocator gives up some speed to keep nothing that is not in use.
 const FRUGAL_PERCENT: usize = 25;
 /// Less than this part of the limit is not worth spilling: something else is using the memory.

@@ -19,7 +19,7 @@ impl RowSet {
     /// Moves the rows that are in memory to disk. The set stays the same.
     pub fn spill(&mut self, scratch: &Arc<dyn Scratch>) {
         let mut spilled = self.all_runs();
-        spilled.iter_mut().zip(&*self.trees).for_each(|(runs, tree)| runs.push(scratch, tree.iter()));
+        spilled.iter_mut().zip(&*self.trees).for_each(|(runs, tree)| push_tree(runs, scratch, tree));
         *self = Self { spilled: Some(spilled.into()), total: self.total, ..self.emptied() };
     }
 
@@ -48,7 +48,7 @@ impl RowSet {
         let (mut batches, mut runs) = (self.batches(Sign::Any).peekable(), Runs::default());
         let Some(scratch) = self.runs(0).scratch() else { return (build_tree(index, batches), runs) };
         while batches.peek().is_some() {
-            runs.push(scratch, build_tree(index, batches.by_ref().take(PORTION_BATCHES)).iter());
+            push_tree(&mut runs, scratch, &build_tree(index, batches.by_ref().take(PORTION_BATCHES)));
         }
         (Tree::default(), runs)
     }
@@ -93,6 +93,12 @@ impl RowSet {
     fn all_runs(&self) -> Vec<Runs> {
         (0..self.trees.len()).map(|index| self.runs(index).clone()).collect()
     }
+}
+
+fn push_tree(runs: &mut Runs, scratch: &Arc<dyn Scratch>, tree: &Tree) {
+    let mut last = None;
+    let keys = tree.iter().filter(|entry| last.replace(entry.key()) != Some(entry.key())).count();
+    runs.push(scratch, keys, tree.iter());
 }
 
 /// Visits the sum of some sorted entries and some runs, in order.
