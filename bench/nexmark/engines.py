@@ -233,8 +233,9 @@ class Millrace(Engine):
 
     dialect = "millrace"
 
-    def __init__(self, checkpoint_s: int) -> None:
+    def __init__(self, checkpoint_s: int, workers: int = THREADS) -> None:
         super().__init__(checkpoint_s)
+        self.workers = workers
         built = Path(os.environ.get("CARGO_TARGET_DIR", "target")) / "release" / "millrace"
         self.binary = Path(os.environ.get("MILLRACE_BIN", built)).resolve()
         if not self.binary.is_file():
@@ -283,7 +284,7 @@ class Millrace(Engine):
         ):
             command = [
                 *(str(self.binary), "serve", "--data-dir", work, "--listen", address),
-                *("--http", "off", "--workers", str(THREADS)),
+                *("--http", "off", "--workers", str(self.workers)),
                 *("--checkpoint-interval", f"{self.checkpoint_s or 3600}s"),
             ]
             server = subprocess.Popen(command, cwd=data.path, stdout=log, stderr=log)
