@@ -183,6 +183,28 @@ fn views_come_back_once_their_input_is_in_reach_again() {
 }
 
 #[test]
+fn spilling_keeps_the_log_that_a_view_needs_to_come_back() {
+    let mut server = Server::start_with(2, &["--checkpoint-interval", "3600s", "--memory-limit", "1kB"]);
+    let fill = "INSERT INTO t SELECT generate_series(1, 1000); SELECT count(*) FROM millrace.checkpoints";
+    append(&server, "{\"n\": 1}\n");
+    let mut client = server.connect();
+    client.run(&format!("{SOURCE}; CREATE TABLE t (n int); CHECKPOINT"));
+    wait_until("spilling has taken its one checkpoint", || client.lines(fill) == ["2"]);
+    client.run("CREATE MATERIALIZED VIEW total AS SELECT sum(n) FROM numbers; WAIT FOR total");
+    server.kill();
+    let (folder, away) = (server.file_root().join("in"), server.file_root().join("away"));
+    fs::rename(&folder, &away).unwrap();
+    server.restart(1);
+    let mut client = server.connect();
+    for _ in 0..20 {
+        assert_eq!(client.lines(fill), ["0"]);
+    }
+    fs::rename(&away, &folder).unwrap();
+    server.restart(2);
+    assert_eq!(server.connect().lines("WAIT FOR total; TABLE total"), ["1"]);
+}
+
+#[test]
 fn a_column_added_to_a_source_is_null_in_what_was_read_before() {
     for store in [false, true] {
         let mut server = Server::start_with(2, &["--checkpoint-interval", "3600s"]);

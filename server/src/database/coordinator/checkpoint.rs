@@ -103,8 +103,11 @@ impl Coordinator {
     }
 
     pub(super) fn checkpoint_due(&self) -> Option<Instant> {
-        let is_free = self.checkpointing.under_way == 0 && !self.dataflows.latecomers.need_the_log();
-        self.checkpointing.next.filter(|_| is_free && self.stranded().is_none())
+        self.checkpointing.next.filter(|_| self.checkpointing.under_way == 0 && self.may_trim_log())
+    }
+
+    fn may_trim_log(&self) -> bool {
+        !self.dataflows.latecomers.need_the_log() && self.stranded().is_none()
     }
 
     fn stranded(&self) -> Option<String> {
@@ -152,7 +155,7 @@ impl Coordinator {
     /// has written them again.
     pub(super) fn relieve_memory(&mut self) {
         if self.memory.relieve(&mut self.engine, &mut self.head) {
-            if self.checkpointing.holds_memory && !self.is_replaying {
+            if self.checkpointing.holds_memory && !self.is_replaying && self.may_trim_log() {
                 self.checkpoint(None, None);
                 self.checkpointing.holds_memory = false;
             }
