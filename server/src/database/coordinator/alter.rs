@@ -82,7 +82,8 @@ impl Coordinator {
         self.check_unaltered(old)?;
         let mut record = Record { catalog: vec![alteration(old, new)], ..Record::default() };
         if let Some(refusal) = refusal.filter(|_| !self.head.sources[&old.id].history.is_empty()) {
-            if self.dataflows.wanted(old.id).is_some() || self.head.rows.contains_key(&old.id) {
+            let has_trigger = self.head.triggers_on(old.id).next().is_some();
+            if has_trigger || self.dataflows.wanted(old.id).is_some() || self.head.rows.contains_key(&old.id) {
                 return Err(refusal);
             }
             record.sources.push(SourceRecord::Rewind(old.id));
