@@ -26,15 +26,20 @@ impl Coordinator {
         self.change_catalog(vec![CatalogChange::Comment(subject, text)])
     }
 
-    /// Indexes follow their relation to another schema.
+    /// Indexes and triggers follow their relation to another schema.
     pub fn rename(&mut self, old: &Arc<Relation>, new: Definition) -> SqlResult<()> {
         self.check_unaltered(old)?;
         let mut changes = Vec::new();
         if new.name.schema != old.name.schema {
-            for index in self.head.catalog.dependants(old.id).filter(|it| matches!(it.kind, Kind::Index(_))) {
-                let moved = index.renamed(Name::new(&new.name.schema, &index.name.name));
+            let follows = |it: &Relation| match &it.kind {
+                Kind::Trigger(trigger) => trigger.on == old.id,
+                kind => matches!(kind, Kind::Index(_)),
+            };
+            for follower in self.head.catalog.dependants(old.id).filter(|it| follows(it)) {
+                let name = Name::new(&new.name.schema, &follower.name.name);
+                let moved = Definition { name, ..follower.definition.clone() };
                 self.check_creatable(&moved)?;
-                changes.push(alteration(index, moved));
+                changes.push(alteration(follower, moved));
             }
         }
         if new.name != old.name {
