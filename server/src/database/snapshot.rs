@@ -323,10 +323,13 @@ impl Snapshot {
             return;
         };
         let Some(rows) = self.rows.get(&new.id) else { return self.source_mut(new.id).note_width(width) };
-        if rows.types().len() == width {
-            let rows = widened_set(rows, new, &self.empty_rows(new)).expect("the rows were widened once already");
-            self.rows.insert(new.id, Arc::new(rows));
-        }
+        let rows = if rows.types().len() == width {
+            widened_set(rows, new, &self.empty_rows(new)).expect("the rows were widened once already")
+        } else {
+            // An index may have been created or dropped while the session was widening them.
+            rows.with_indexes(&self.indexes_of(new, None))
+        };
+        self.rows.insert(new.id, Arc::new(rows));
         let added = (width..new.columns.len())
             .map(|column| Datum::to_array([&fill(new, column).unwrap_or(Datum::Null)], &new.columns[column].ty));
         Arc::make_mut(&mut self.histories[&new.id]).add_columns(self.epoch, &added.collect::<Vec<_>>());

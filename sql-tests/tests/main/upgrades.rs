@@ -205,6 +205,21 @@ fn spilling_keeps_the_log_that_a_view_needs_to_come_back() {
 }
 
 #[test]
+fn an_index_that_is_dropped_while_a_column_is_added_stays_dropped() {
+    let server = Server::start(1);
+    let (mut client, mut other) = (server.connect(), server.connect());
+    client.run("CREATE TABLE t AS SELECT n FROM generate_series(1, 100000) n; CREATE UNIQUE INDEX single ON t (n)");
+    thread::scope(|scope| {
+        let adding = scope.spawn(move || other.run("ALTER TABLE t ADD COLUMN m int"));
+        wait_until("the rows are being copied", || {
+            adding.is_finished() || !client.lines("SELECT 1 FROM millrace.backfills").is_empty()
+        });
+        client.run("DROP INDEX single");
+    });
+    client.run("INSERT INTO t VALUES (1, 1)");
+}
+
+#[test]
 fn a_column_added_to_a_source_is_null_in_what_was_read_before() {
     for store in [false, true] {
         let mut server = Server::start_with(2, &["--checkpoint-interval", "3600s"]);
