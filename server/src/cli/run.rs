@@ -3,10 +3,10 @@
 use std::io::{self, BufWriter, Read, Stdout, Write};
 
 use bytes::Bytes;
-use millrace_planner::Parsed;
 use millrace_planner::access::{ADMIN_NAME, RoleId};
 use millrace_planner::catalog::Kind;
 use millrace_planner::statement::CopyFormat;
+use millrace_planner::{Parsed, hide_secrets};
 use millrace_scalar::{Datum, Env, SqlError, SqlResult, SqlState, text};
 
 use super::RunArgs;
@@ -80,7 +80,10 @@ impl Script {
         let (line, column) = (before.matches('\n').count() + 1, left.chars().count() + 1);
         let indent: String = left.chars().map(|c| if c == '\t' { c } else { ' ' }).collect();
         let (name, code, explanation) = (&self.name, error.state.code(), print::explanation(error));
-        format!("{name}:{line}:{column}: error {code}: {error}\n  {left}{right}\n  {indent}^{explanation}")
+        let written = [left, right].concat();
+        let has_secret = !hide_secrets(&self.sql).contains(&written);
+        let excerpt = if has_secret { String::new() } else { format!("\n  {written}\n  {indent}^") };
+        format!("{name}:{line}:{column}: error {code}: {error}{excerpt}{explanation}")
     }
 }
 

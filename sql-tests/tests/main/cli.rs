@@ -48,6 +48,14 @@ fn run_stops_at_an_error_and_names_its_place() {
 }
 
 #[test]
+fn run_quotes_no_line_that_holds_a_password() {
+    let err = run("CREATE ROLE millrace PASSWORD 'hunter2'", "csv", &[]).err;
+    assert!(err.starts_with("script.sql:1:1: error 42710") && !err.contains("hunter2"), "{err}");
+    let err = run("CREATE ROLE ann PASSWORD 'hunter2';\nSELECT nothing", "csv", &[]).err;
+    assert!(err.contains("\n  SELECT nothing\n"), "{err}");
+}
+
+#[test]
 fn run_waits_for_sources_and_warns_of_rejected_rows() {
     let sql = "CREATE SOURCE s (n int) WITH (connector = 'file', path = 'n.csv', format = 'csv', follow = false);
                CREATE MATERIALIZED VIEW total AS SELECT sum(n) FROM s;
