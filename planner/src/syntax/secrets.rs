@@ -38,8 +38,18 @@ pub fn hide_option(name: &str, value: &str) -> String {
     if is_secret(name) {
         return HIDDEN.to_owned();
     }
-    let value = splice(value, url_password(value).map(|password| (password, HIDDEN.to_owned())).into_iter().collect());
-    splice(&value, secret_parameters(&value).into_iter().map(|secret| (secret, HIDDEN.to_owned())).collect())
+    let mut secrets = secret_parameters(value);
+    secrets.extend(url_password(value));
+    secrets.sort_by_key(|secret| secret.start);
+    // An `@` in a parameter looks like the end of a login, so the two can overlap.
+    secrets.dedup_by(|next, kept| {
+        let overlaps = next.start <= kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    splice(value, secrets.into_iter().map(|secret| (secret, HIDDEN.to_owned())).collect())
 }
 
 /// A script without the passwords of roles and the secrets in the options of sources and sinks. It need not be valid.
@@ -145,6 +155,7 @@ mod tests {
         let cases = [
             ("postgres://me:", "p@/ss", "@localhost:5432/db"),
             ("postgres://me@localhost/db?password=", "a b", "&sslmode=require"),
+            ("postgres://me@localhost:", "5432/db?password=p@ss", "&sslmode=require"),
             ("host=localhost password = ", r"'a \' b'", " user=me"),
             ("https://", "token", "@localhost/registry"),
         ];
