@@ -114,10 +114,15 @@ impl Session {
                 Ok(written_outcome("DELETE", written, delete.returning, context))
             }
             Statement::Call(statements) => {
-                self.write(company, context, |transaction| {
+                let written = self.write(company, context, |transaction| {
                     statements.iter().try_for_each(|statement| write::perform(transaction, statement, context))?;
                     Ok(Written::default())
-                })?;
+                });
+                let hide = |error: SqlError, statement: &Statement| match statement {
+                    Statement::Update(update) => self.hide_rows(error, &update.table),
+                    _ => error,
+                };
+                written.map_err(|error| statements.iter().fold(error, hide))?;
                 Outcome::done("CALL")
             }
             Statement::Truncate { tables, restart_identity } => {

@@ -70,9 +70,12 @@ fn an_update_s_error_shows_no_row_that_the_role_cannot_read() {
     let server = Server::start(1);
     let mut client = server.connect();
     client.run("CREATE TABLE t (a int NOT NULL, b text); INSERT INTO t VALUES (1, 'private')");
+    client.run("CREATE PROCEDURE blank(n int) BEGIN ATOMIC UPDATE t SET a = n; END");
     client.run("CREATE ROLE ann; GRANT UPDATE ON t TO ann; SET ROLE ann");
-    let error = client.simple_query("UPDATE t SET a = NULL").unwrap_err();
-    assert_eq!(error.as_db_error().map(|error| (error.code().code(), error.detail())), Some(("23502", None)));
+    for sql in ["UPDATE t SET a = NULL", "CALL blank(NULL)"] {
+        let error = client.simple_query(sql).unwrap_err();
+        assert_eq!(error.as_db_error().map(|error| (error.code().code(), error.detail())), Some(("23502", None)));
+    }
 }
 
 #[test]
