@@ -22,7 +22,8 @@ impl Binder<'_> {
         self.authorize_by_name(ast)?;
         // A write that looks at the rows shows them, if only by its errors or its count.
         let write = |privileges: Privileges, reads: bool, table: &Relation| {
-            access.require(role, if reads { privileges | Privileges::SELECT } else { privileges }, table)
+            // By id, because in a procedure the table goes by the name that it once had.
+            self.require(if reads { privileges | Privileges::SELECT } else { privileges }, table.id)
         };
         match statement {
             Statement::Query(_) | Statement::Subscribe(Subscribe { target: SubscribeTarget::Plan { .. }, .. }) => {
