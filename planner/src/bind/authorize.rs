@@ -76,7 +76,7 @@ impl Binder<'_> {
         let (access, role) = (self.context.access, self.context.role);
         match ast {
             Ast::ShowCreate(_, path) => match &*self.relation(path)? {
-                relation if matches!(relation.kind, Kind::Source(_)) => access.require_owner(role, relation),
+                owned if matches!(owned.kind, Kind::Source(_) | Kind::Sink(_)) => access.require_owner(role, owned),
                 relation => access.require(role, Privileges::SELECT, relation),
             },
             Ast::Refresh(path) => access.require_owner(role, &*self.relation(path)?),
