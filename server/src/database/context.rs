@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use millrace_planner::access::RoleId;
 use millrace_scalar::{Env, SqlError, SqlResult, SqlState};
 use parking_lot::Mutex;
 
@@ -113,6 +114,11 @@ impl Context {
     pub fn viewing(env: Env, interrupt: Interrupt, viewer: Arc<Viewer>) -> Self {
         let env = Env { catalog: Some(viewer.clone()), ..env };
         Self { viewer: Some(viewer), ..Self::new(env, interrupt) }
+    }
+
+    /// Without a session, it is the server itself that reads.
+    pub(super) fn role(&self) -> RoleId {
+        self.viewer.as_ref().map_or(RoleId::ADMIN, |viewer| viewer.role)
     }
 
     pub fn notify(&self, notice: Notice) {

@@ -32,7 +32,7 @@ impl Transaction {
     pub fn query(&self, plan: &Plan, order: &[SortKey], context: &Context) -> SqlResult<Batches> {
         // A source is read afresh, whatever has become of its live reader.
         let scanned = plan.scans().map(|scan| scan.relation).filter(|id| !self.snapshot.sources.contains_key(id));
-        for warning in self.snapshot.check_readable(&scanned.collect::<Vec<_>>())? {
+        for warning in self.snapshot.check_readable(&scanned.collect::<Vec<_>>(), context.role())? {
             context.notify(warning);
         }
         self.note_reads(|reads| reads.add_plan(plan, &self.snapshot, &context.env));

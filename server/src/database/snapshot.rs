@@ -8,6 +8,7 @@ use millrace_connectors::stores_rows;
 use millrace_incremental::plan::RelationId;
 use millrace_incremental::source::Rejected;
 use millrace_incremental::{Epoch, Weight};
+use millrace_planner::access::RoleId;
 use millrace_planner::catalog::{self, Kind, Name, Relation};
 use millrace_scalar::{Datum, SqlError, SqlResult, SqlState, SqlType};
 use millrace_storage::{History, Index, RowSet};
@@ -202,7 +203,7 @@ impl Snapshot {
     }
 
     /// What a reader of the relations has to be told: an error, or a warning for each view that lacks failed rows.
-    pub(super) fn check_readable(&self, relations: &[RelationId]) -> SqlResult<Vec<Notice>> {
+    pub(super) fn check_readable(&self, relations: &[RelationId], reader: RoleId) -> SqlResult<Vec<Notice>> {
         self.check_failures(relations)?;
         let mut warnings = Vec::new();
         if self.errors.is_empty() {
@@ -216,9 +217,15 @@ impl Snapshot {
         let strict = self.catalog.upstream(&upstream.iter().copied().filter(is_strict).collect::<Vec<_>>());
         for id in upstream {
             let Some((first, _)) = self.errors.get(&id).and_then(Errors::get_min) else { continue };
+            // The message can quote a value that the view does not show.
+            let inputs = self.catalog.get(id).map_or(&[][..], |view| &view.dependencies[..]);
+            let first = match self.catalog.access.require_reads(reader, inputs, self) {
+                Ok(()) => first.clone(),
+                Err(_) => SqlError::new(first.state, format!("error {} in a hidden row", first.state.code())),
+            };
             let hint = "The failures are listed in millrace.errors until their rows are corrected or deleted.";
             if strict.contains(&id) {
-                return Err(first.clone().detail(format!("A row of {} failed.", self.describe(id))).hint(hint));
+                return Err(first.detail(format!("A row of {} failed.", self.describe(id))).hint(hint));
             }
             let message = format!("{} leaves out rows that failed: {first}", self.describe(id));
             warnings.push(Notice::warning(SqlError::new(SqlState::Warning, message).hint(hint)));

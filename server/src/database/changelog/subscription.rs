@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use millrace_batch::Batches;
 use millrace_incremental::plan::{Changelog, Envelope, Pane, RelationId};
 use millrace_incremental::{Changes, Epoch};
+use millrace_planner::access::RoleId;
 use millrace_planner::statement::{Subscribe, SubscribeTarget};
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
 use millrace_storage::RowSet;
@@ -74,7 +75,7 @@ impl Database {
         };
         match &subscribe.target {
             &SubscribeTarget::Stored(id) => {
-                let (queue, snapshot) = self.follow(id)?;
+                let (queue, snapshot) = self.follow(id, context.role())?;
                 let mut subscription = open(Origin::Stored(id), vec![id], queue);
                 subscription.is_keyed = subscription.has_key(&snapshot) == Some(true);
                 let start = subscribe.as_of.unwrap_or(snapshot.epoch.min(last_epoch));
@@ -89,7 +90,10 @@ impl Database {
                 let (feed, queue) = Queue::open(QUERY_BACKLOG_BYTES);
                 let (lease, contents) = self.begin_backfill(plan, dependencies, None, context)?.run(context)?;
                 let (id, with_snapshot) = (lease.id, subscribe.snapshot);
-                self.ask_durably(move |coordinator| coordinator.subscribe_query(id, contents, feed, with_snapshot))?;
+                let reader = context.role();
+                self.ask_durably(move |coordinator| {
+                    coordinator.subscribe_query(id, contents, feed, with_snapshot, reader)
+                })?;
                 let watched = dependencies.iter().copied().chain([id]).collect();
                 let mut subscription = open(Origin::Query { _dataflow: lease }, watched, queue);
                 match subscription.queue.events.try_recv() {
@@ -103,9 +107,9 @@ impl Database {
     }
 
     /// A queue of all that comes after the snapshot.
-    fn follow(&self, id: RelationId) -> SqlResult<(Queue, Snapshot)> {
+    fn follow(&self, id: RelationId, reader: RoleId) -> SqlResult<(Queue, Snapshot)> {
         let (feed, queue) = Queue::open(BACKLOG_BYTES);
-        Ok((queue, self.ask_durably(move |coordinator| coordinator.subscribe(id, feed))?))
+        Ok((queue, self.ask_durably(move |coordinator| coordinator.subscribe(id, feed, reader))?))
     }
 }
 
@@ -173,7 +177,7 @@ impl Subscription {
             }
             (Event::Overflow, &Origin::Stored(id)) => {
                 let snapshot;
-                (self.queue, snapshot) = self.database.follow(id)?;
+                (self.queue, snapshot) = self.database.follow(id, context.role())?;
                 self.past = Some((self.database.epochs_after(&snapshot, id, self.epoch)?, snapshot.epoch));
                 Ok(())
             }
@@ -195,7 +199,7 @@ impl Subscription {
         }
         // A failure ends the queue in its turn, after the changes that came before it.
         if snapshot.check_failures(&self.watched).is_ok() {
-            let warnings = snapshot.check_readable(&self.watched)?;
+            let warnings = snapshot.check_readable(&self.watched, context.role())?;
             if !std::mem::replace(&mut self.warned, !warnings.is_empty()) {
                 warnings.into_iter().for_each(|warning| context.notify(warning));
             }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use millrace_incremental::plan::{Plan, RelationId};
 use millrace_incremental::{Changes, Input, Outcome, StateSize, Times};
+use millrace_planner::access::RoleId;
 use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::RowSet;
 
@@ -118,9 +119,9 @@ impl Coordinator {
     }
 
     /// The feed gets all that comes after the snapshot.
-    pub fn subscribe(&mut self, id: RelationId, feed: Feed) -> SqlResult<Snapshot> {
+    pub fn subscribe(&mut self, id: RelationId, feed: Feed, reader: RoleId) -> SqlResult<Snapshot> {
         self.head.stored(id)?;
-        self.head.check_readable(&[id])?;
+        self.head.check_readable(&[id], reader)?;
         self.feeds.entry(id).or_default().push(feed);
         Ok(self.head.clone())
     }
@@ -131,9 +132,10 @@ impl Coordinator {
         mut contents: Contents,
         feed: Feed,
         with_snapshot: bool,
+        reader: RoleId,
     ) -> SqlResult<()> {
         self.finish_catching_up(id, &mut contents)?;
-        self.head.check_readable(self.dataflows.dependencies(id))?;
+        self.head.check_readable(self.dataflows.dependencies(id), reader)?;
         self.attach(id);
         self.adjust_sources(self.scanned_by(id));
         self.head.count_errors(id, contents.errors);

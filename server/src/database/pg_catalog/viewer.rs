@@ -90,7 +90,7 @@ impl SessionLink {
 /// Costs next to nothing until the catalog is read.
 pub struct Viewer {
     pub(super) session: Arc<SessionLink>,
-    pub(super) role: RoleId,
+    pub(in crate::database) role: RoleId,
     pub(super) settings: Arc<dyn Settings>,
     directory: OnceLock<Box<Directory>>,
 }
