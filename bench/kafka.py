@@ -1,7 +1,7 @@
 """JSON ingest from Kafka, beside kcat reading the same topic from the same broker to nowhere.
 
 The broker is librdkafka's mock cluster, run by kcat, unless --brokers names another. The mock keeps 5 MiB of a
-partition and gives a topic four, so the records are compressed; it holds about three million of them.
+partition and gives a topic four, so the records are compressed; it holds about 2.5 million of them.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from pathlib import Path
 from server import Connection, serve
 
 COLUMNS = "auction bigint, bidder bigint, price bigint, channel text, url text, date_time timestamp"
+MOCK_PARTITIONS = 4
 
 
 @contextmanager
@@ -88,7 +89,12 @@ def main() -> None:
         topic, bids = f"bids-{uuid.uuid4().hex[:8]}", Path(folder) / "bids.json"
         write_bids(bids, args.records)
         produce = ["kcat", "-P", "-b", brokers, "-t", topic, "-X", f"compression.codec={args.compression}"]
-        subprocess.run([*produce, "-X", "linger.ms=100", "-l", str(bids)], check=True)
+        lines = bids.read_bytes().splitlines(keepends=True)
+        # Left to itself, the producer may fill one partition past what the mock keeps.
+        targets = [[]] if args.brokers else [["-p", str(partition)] for partition in range(MOCK_PARTITIONS)]
+        for nth, target in enumerate(targets):
+            share = lines[nth * len(lines) // len(targets) : (nth + 1) * len(lines) // len(targets)]
+            subprocess.run([*produce, *target, "-X", "linger.ms=100"], input=b"".join(share), check=True)
         connection = server.connect()
         millrace = min(time_millrace(connection, brokers, topic, args.records) for _ in range(args.rounds))
         kcat = min(time_kcat(brokers, topic, args.records) for _ in range(args.rounds))
