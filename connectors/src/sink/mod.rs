@@ -34,6 +34,8 @@ pub struct Layout<'a> {
     /// Those of the sink's input, and the positions among them by which two rows are one update.
     pub columns: &'a [Column],
     pub key: Option<&'a [usize]>,
+    /// Columns on which no two rows of the input agree, whatever the envelope.
+    pub unique_key: Option<&'a [usize]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -96,7 +96,7 @@ impl Writer {
 pub(super) struct Encoder {
     envelope: RecordEnvelope,
     width: usize,
-    /// Positions in a row. Without a key they are all, if a row and its retraction must share a partition.
+    /// Positions in a row. Without a key they are a unique key or all, if a row and its retraction must share a partition.
     routing: Vec<usize>,
     has_key: bool,
     key: Writer,
@@ -121,7 +121,12 @@ impl Encoder {
             None => layout.key.unwrap_or_default().to_vec(),
         };
         let has_key = !key.is_empty() || *envelope == RecordEnvelope::Upsert;
-        let routing = if has_key || *envelope == RecordEnvelope::Append { key } else { (0..columns.len()).collect() };
+        let routing = match layout.unique_key {
+            _ if has_key || *envelope == RecordEnvelope::Append => key,
+            // A reader that keeps the latest row of each key has to get its versions in order.
+            Some(unique_key) => unique_key.to_vec(),
+            None => (0..columns.len()).collect(),
+        };
         let key_columns: Vec<Column> = routing.iter().map(|&position| columns[position].clone()).collect();
         let binary = |format, suffix, name, fields| {
             let encoder =

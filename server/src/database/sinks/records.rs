@@ -26,7 +26,9 @@ pub fn layout<'a>(sink: &'a Sink, columns: &'a [Column]) -> Layout<'a> {
         (Framing::Changelog, Some(_)) => RecordEnvelope::Upsert,
         (Framing::Debezium, _) => RecordEnvelope::Debezium,
     };
-    Layout { envelope, fields: sink.fields(columns), columns, key: sink.key() }
+    let mut unique_keys = sink.plan.result().facts.unique_keys.iter().map(Vec::as_slice);
+    let unique_key = unique_keys.find(|key| !key.is_empty() && key.iter().all(|&column| column < columns.len()));
+    Layout { envelope, fields: sink.fields(columns), columns, key: sink.key(), unique_key }
 }
 
 /// Rows with the sink's fields, given the `columns` of its input. `with_images` is as a writer's `takes_images`.

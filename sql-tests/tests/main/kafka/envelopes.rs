@@ -116,3 +116,18 @@ fn change_events_as_debezium_writes_them() {
         ["events.json:10", "events.json:8", "events.json:9"]
     );
 }
+
+#[test]
+fn the_versions_of_a_key_arrive_in_order() {
+    let (cluster, server) = (Cluster::start(), Server::start(2));
+    let (topic, options) = (cluster.topic("versions", 3), "format = 'json', envelope = 'retract'");
+    let mut client = server.connect();
+    client.run("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT n, 0 FROM generate_series(1, 40) n");
+    client.run(&format!("CREATE SINK changes FROM t {}", topic.sink(options)));
+    (0..3).for_each(|_| client.run("UPDATE t SET n = n + 1"));
+    client.run("WAIT FOR changes");
+    client.run(&format!("CREATE SOURCE copied (id int PRIMARY KEY, n int) {}", topic.with(options)));
+    client.run("CREATE MATERIALIZED VIEW v AS SELECT n, count(*) FROM copied GROUP BY n");
+    client.run("WAIT FOR v");
+    assert_eq!(client.lines("SELECT * FROM v"), ["3 40"]);
+}
