@@ -66,10 +66,13 @@ fn check_versions(after_round: impl Fn(usize, &mut RowSet)) {
         after_round(round, &mut set);
         versions.push((set.clone(), model.clone()));
     }
-    assert_eq!(read(set.with_indexes(&[Index { columns: vec![1, 0], unique: true }]).batches(Sign::Any)), model);
-    let mut nothing = set.clone();
-    nothing.add(&set.negated());
-    assert!(nothing.is_empty() && !set.is_empty());
+    for (set, model) in [&versions[14], &versions[19], &versions[23]] {
+        let sorted = set.with_indexes(&[Index { columns: vec![1, 0], unique: true }]);
+        assert_eq!((&read(sorted.batches(Sign::Any)), set.is_empty()), (model, model.is_empty()));
+        let mut nothing = set.clone();
+        nothing.add(&set.negated());
+        assert!(nothing.is_empty());
+    }
     for pair in versions.windows(2) {
         let (mut rebuilt, mut packed) = (pair[0].0.clone(), Vec::new());
         let Ok(()) = pair[1].0.try_for_each_since(&pair[0].0, |row, weight| {
