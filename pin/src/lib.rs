@@ -1,0 +1,1 @@
+//! Keeps one feature set for every dependency when a single crate is built.
