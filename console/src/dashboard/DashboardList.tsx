@@ -1,0 +1,1 @@
+export const DashboardList = () => <h1>Dashboards</h1>;

@@ -1,0 +1,1 @@
+export const DashboardPage = ({ name }: { name: string }) => <h1>{name}</h1>;

@@ -1,0 +1,1 @@
+export const DesignerPage = ({ name }: { name?: string }) => <h1>{name}</h1>;
