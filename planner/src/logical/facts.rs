@@ -1,9 +1,10 @@
 //! What can be proved about the rows of a [`Rel`].
 
 use millrace_incremental::plan::{JoinKind, Ranking};
-use millrace_scalar::Expr;
 use millrace_scalar::aggregate::AggregateFunction;
+use millrace_scalar::resolve::sortable;
 use millrace_scalar::row::key_is_exact;
+use millrace_scalar::{Expr, SqlType};
 
 use super::predicates::{Split, is_never_null, rejects_null_in};
 use super::{Builder, ColumnId, ColumnSet, Dependence, Rel};
@@ -18,6 +19,8 @@ pub struct Facts {
     /// Sets of columns on which no two rows agree, where NULL agrees with NULL.
     pub keys: Vec<ColumnSet>,
     pub not_null: ColumnSet,
+    /// A column that stands for a `jsonb` in comparisons, and that `jsonb`. It is unique wherever the first is.
+    stand_ins: Vec<(ColumnId, ColumnId)>,
 }
 
 impl Facts {
@@ -36,6 +39,7 @@ impl Facts {
             append_only: self.append_only,
             keys: self.keys.iter().filter_map(|key| key.iter().map(rename).collect()).collect(),
             not_null: self.not_null.iter().filter_map(rename).collect(),
+            stand_ins: Vec::new(),
         }
     }
 
@@ -47,6 +51,11 @@ impl Facts {
     }
 
     fn with_shortest_keys(mut self) -> Self {
+        let original = |column: &ColumnId| self.stand_ins.iter().find(|pair| pair.0 == *column).map(|pair| pair.1);
+        let implied = self.keys.iter().filter(|key| key.iter().any(|column| original(column).is_some()));
+        let implied: Vec<ColumnSet> =
+            implied.map(|key| key.iter().map(|column| original(column).unwrap_or(*column)).collect()).collect();
+        self.keys.extend(implied);
         self.keys.sort_by_key(ColumnSet::len);
         for key in std::mem::take(&mut self.keys) {
             if self.keys.len() < MAX_KEYS && !self.is_unique_on(&key) {
@@ -92,6 +101,12 @@ impl Builder {
                     if is_never_null(expr, &facts.not_null) {
                         facts.not_null.insert(*column);
                     }
+                    if let [operand] = expr.children()[..]
+                        && let Some(original) = operand.as_column().filter(|_| operand.ty == SqlType::Jsonb)
+                        && *expr == sortable(operand.clone())
+                    {
+                        facts.stand_ins.push((*column, original));
+                    }
                 }
             }
             Rel::Filter { input, predicates } => facts = facts.filtered(predicates, &input.columns()),
@@ -120,6 +135,12 @@ impl Builder {
                 let counts = calls.iter().filter(|(_, call)| call.function == AggregateFunction::Count);
                 facts.not_null = keys.intersection(&facts.not_null).copied().chain(counts.map(|call| call.0)).collect();
                 facts.keys.retain(|key| key.is_subset(&keys));
+                let least = |&(key, original): &(ColumnId, ColumnId)| {
+                    let mut least = calls.iter().filter(|(_, call)| call.function == AggregateFunction::Min);
+                    let (column, _) = least.find(|(_, call)| call.args == [original] && call.filter.is_none())?;
+                    keys.contains(&key).then_some((key, *column))
+                };
+                facts.stand_ins = facts.stand_ins.iter().filter_map(least).collect();
                 facts.keys.push(keys);
             }
             Rel::TopN { top, .. } => {
@@ -170,7 +191,7 @@ fn joined(kind: JoinKind, left: (Facts, ColumnSet), right: (Facts, ColumnSet), o
                 let is_own = |column: &ColumnId| left_columns.contains(column) || right_columns.contains(column);
                 left.not_null.extend(on.iter().flat_map(rejects_null_in).filter(is_own).chain(right.not_null));
             }
-            Facts { append_only, keys, not_null: left.not_null }
+            Facts { append_only, keys, not_null: left.not_null, stand_ins: Vec::new() }
         }
     }
 }

@@ -8,6 +8,7 @@ mod bound_ranks;
 mod decorrelate;
 mod filter_by_clock;
 mod fold_constants;
+mod group_jsonb;
 mod inline_shared;
 mod lower;
 mod order_joins;
@@ -59,6 +60,7 @@ pub fn optimize(builder: Builder, query: Query, purpose: Purpose, env: &Env) -> 
 fn rewrite(mut forest: Forest, purpose: Purpose, env: &Env) -> SqlResult<Plan> {
     inline_shared::inline_shared(&mut forest);
     let schedule = time::Schedule::prepare(&mut forest);
+    forest.rewrite_each(group_jsonb::group_jsonb);
     let simplify = |forest: &mut Forest| {
         forest.rewrite_each(|_, rel| fold_constants::fold_constants(rel, purpose, env));
         prune_columns::prune_columns(forest);
