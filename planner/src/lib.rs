@@ -20,4 +20,5 @@ mod tests;
 pub use api::{Context, Description, Origin, Parameter, describe, execute_arguments, plan};
 pub use bind::parse_size;
 pub use syntax::secrets::{hide_option, hide_secrets};
+pub use syntax::size::check_size;
 pub use syntax::{Arguments, Parsed, parse, written};

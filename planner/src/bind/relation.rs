@@ -10,7 +10,7 @@ use super::frontiers::frontiers;
 use super::query::Bound;
 use super::scope::{Item, dotted};
 use super::{Binder, Located, error};
-use crate::catalog::{Kind, Name, Reference, Relation, View};
+use crate::catalog::{Definition, Kind, Name, Reference, Relation, View};
 use crate::logical::{ColumnId, StoredRelation};
 use crate::syntax::ast::Ast;
 use crate::syntax::{parse, position, syntax_error};
@@ -37,6 +37,16 @@ fn forgets_keys(plan: &Plan) -> bool {
         (Op::TopN(top), Some(expiry)) => !top.partition.contains(&expiry.column),
         _ => false,
     })
+}
+
+impl Definition {
+    /// The unique keys of a materialized view that other plans may rely on.
+    pub fn proven_keys(&self) -> &[Vec<usize>] {
+        match &self.kind {
+            Kind::MaterializedView(view) if !forgets_keys(&view.plan) => &view.plan.result().facts.unique_keys,
+            _ => &[],
+        }
+    }
 }
 
 impl Relation {
@@ -177,9 +187,7 @@ impl<'a> Binder<'a> {
                 source.is_append_only()
             }
             Kind::MaterializedView(view) => {
-                if !forgets_keys(&view.plan) {
-                    unique_keys.clone_from(&view.plan.result().facts.unique_keys);
-                }
+                unique_keys = relation.proven_keys().to_vec();
                 indexes.extend(relation.own_key());
                 view.plan.result().facts.append_only
             }

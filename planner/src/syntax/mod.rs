@@ -8,6 +8,7 @@ mod ddl;
 mod dialect;
 mod dml;
 mod grammar;
+mod height;
 pub mod procedure;
 pub mod respell;
 mod rewrite;
@@ -15,6 +16,7 @@ pub mod routine;
 pub mod secrets;
 pub mod sequences;
 mod session;
+pub mod size;
 mod spelling;
 mod time;
 mod tokens;
@@ -77,13 +79,14 @@ impl Parsed {
 /// Splits a script into statements. Error positions, also those of planning, count from its start.
 pub fn parse(script: &str) -> SqlResult<Vec<Parsed>> {
     let lexemes = tokens::tokenize(script)?;
+    let written = routine::statements(&lexemes).into_iter().filter(|tokens| tokens[0].token.token != Token::SemiColon);
+    let respelled: Vec<_> = written.map(respell::respell).collect();
+    // The tokens of a long statement take as much memory as its tree will.
+    drop(lexemes);
     let mut statements = Vec::new();
-    for terminated in routine::statements(&lexemes) {
-        if terminated[0].token.token == Token::SemiColon {
-            continue;
-        }
-        let lexemes = respell::respell(terminated)?;
-        respell::check_height(&lexemes, script)?;
+    for lexemes in respelled {
+        let lexemes = lexemes?;
+        height::check_height(&lexemes, script)?;
         let mut grammar = Grammar::new(script, lexemes);
         statements.push(grammar.parsed(Grammar::statement)?);
         grammar.expect_end()?;

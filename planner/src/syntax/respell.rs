@@ -9,8 +9,7 @@ use sqlparser::ast::Ident;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, Word};
 
-use super::tokens::{Lexeme, is_operator, operator_token};
-use crate::limits::{MAX_CHAIN, too_complex};
+use super::tokens::{Lexeme, operator_token};
 
 const MARKER_QUOTE: char = '`';
 
@@ -160,61 +159,4 @@ fn mark_exclusion(out: &mut Vec<Lexeme>, start: usize, exclusion: &str) {
         }
         _ => out.insert(start, first.with_token(marker(exclusion))),
     }
-}
-
-/// What may add to the height of the tree within one pair of brackets.
-#[derive(Default)]
-struct Level {
-    /// Set operations and joins, whose chains go on across commas.
-    clauses: usize,
-    /// Operators since the last comma.
-    operators: usize,
-    /// The most operators in one element of the list.
-    longest: usize,
-    tallest_child: usize,
-}
-
-impl Level {
-    fn height(&self) -> usize {
-        self.clauses + self.longest.max(self.operators) + self.tallest_child
-    }
-}
-
-/// `sqlparser` limits its own recursion, but builds chains such as `a OR b OR …` in a loop, and
-/// whatever then walks or drops such a tree recurses once for each link.
-pub(super) fn check_height(lexemes: &[Lexeme], script: &str) -> SqlResult<()> {
-    let mut outer = Vec::new();
-    let mut level = Level::default();
-    for lexeme in lexemes {
-        match (&lexeme.token.token, lexeme.word().unwrap_or_default()) {
-            (Token::LParen | Token::LBracket, _) => {
-                level.operators += usize::from(lexeme.token.token == Token::LBracket);
-                outer.push(std::mem::take(&mut level));
-            }
-            (Token::RParen | Token::RBracket, _) => {
-                let height = level.height();
-                level = outer.pop().unwrap_or_default();
-                level.tallest_child = level.tallest_child.max(height);
-            }
-            (Token::Comma, _) | (_, "select") => {
-                level.longest = level.longest.max(std::mem::take(&mut level.operators));
-            }
-            // Joins nest by recursion that nothing else limits, in large frames.
-            (_, "join") => level.clauses += MAX_CHAIN / crate::limits::MAX_RELATIONS,
-            (_, "union" | "intersect" | "except") => level.clauses += 1,
-            (Token::DoubleColon, _)
-            | (
-                _,
-                "and" | "or" | "is" | "in" | "like" | "ilike" | "similar" | "at" | "collate" | "overlaps" | "operator",
-            ) => {
-                level.operators += 1;
-            }
-            _ => level.operators += usize::from(is_operator(&script[lexeme.bytes.clone()])),
-        }
-        if level.height() > MAX_CHAIN {
-            let detail = format!("A chain may have {MAX_CHAIN} operators, or a tenth as many joins.");
-            return Err(too_complex(detail).at(lexeme.position()));
-        }
-    }
-    Ok(())
 }

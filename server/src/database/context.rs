@@ -4,10 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use millrace_incremental::plan::RelationId;
 use millrace_planner::access::RoleId;
 use millrace_scalar::{Env, SqlError, SqlResult, SqlState};
 use parking_lot::Mutex;
 
+use super::Snapshot;
+use super::catalog::Catalog;
 use super::{Viewer, shutting_down};
 
 /// How long a waiting statement may take to notice that it should stop.
@@ -103,11 +106,13 @@ pub struct Context {
     /// The same catalog as that of `env`, for the relations that describe it.
     pub(super) viewer: Option<Arc<Viewer>>,
     notices: Arc<Mutex<Vec<Notice>>>,
+    /// The catalog that a session has planned its statement against.
+    planned_with: Arc<Mutex<Option<Catalog>>>,
 }
 
 impl Context {
     pub fn new(env: Env, interrupt: Interrupt) -> Self {
-        Self { env, interrupt, viewer: None, notices: Arc::default() }
+        Self { env, interrupt, viewer: None, notices: Arc::default(), planned_with: Arc::default() }
     }
 
     /// For a session's statement, which may read the catalog.
@@ -119,6 +124,15 @@ impl Context {
     /// Without a session, it is the server itself that reads.
     pub(super) fn role(&self) -> RoleId {
         self.viewer.as_ref().map_or(RoleId::ADMIN, |viewer| viewer.role)
+    }
+
+    pub fn note_planned_with(&self, snapshot: &Snapshot) {
+        *self.planned_with.lock() = Some(snapshot.catalog.clone());
+    }
+
+    /// A plan has the queries of plain views in it, and leaves no trace of the keys and frontiers that it relies on.
+    pub(super) fn check_plan_holds(&self, dependencies: &[RelationId], newest: &Catalog) -> SqlResult<()> {
+        self.planned_with.lock().as_ref().map_or(Ok(()), |planned| planned.check_not_redefined(dependencies, newest))
     }
 
     pub fn notify(&self, notice: Notice) {

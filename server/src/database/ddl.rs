@@ -78,7 +78,10 @@ impl Transaction {
             }
             (Kind::Index(index), ..) => database.create_index(definition.clone(), index, context)?,
             (_, Some(plan), _) => return self.create_table_as(definition, &plan, context).map(Some),
-            (.., Some(view)) => database.ask_durably(move |coordinator| coordinator.replace_view(view, definition))?,
+            (.., Some(view)) => {
+                let old = self.snapshot.catalog.require(view)?.clone();
+                database.ask_durably(move |coordinator| coordinator.replace_view(&old, definition))?;
+            }
             _ => database.ask_durably(move |coordinator| coordinator.create(definition))?,
         }
         Ok(None)

@@ -21,6 +21,7 @@ mod reads;
 mod rebuild;
 mod reconcile;
 mod record;
+mod redefined;
 mod reliance;
 mod replace;
 mod sessions;
@@ -30,6 +31,7 @@ mod sinks;
 mod snapshot;
 mod source;
 mod staged;
+mod statement_size;
 mod system;
 mod transaction;
 mod triggers;
@@ -84,6 +86,7 @@ pub struct Database {
     clock: Clock,
     memory: memory::MemoryLimit,
     budget: millrace_batch::Budget,
+    most_tokens: usize,
     sinks: Arc<sinks::Sinks>,
     triggers: Arc<triggers::Triggers>,
     sessions: Arc<sessions::Sessions>,
@@ -97,6 +100,7 @@ impl Database {
         let (memory_limit, data_dir) = (config.memory_limit, config.data_dir.clone());
         let mut database = Coordinator::start(config, None)?;
         database.budget = query::budget(memory_limit, &data_dir)?;
+        database.most_tokens = statement_size::most_tokens(memory_limit);
         database.adjust_triggers()?;
         database.adjust_sinks().map(|()| database)
     }

@@ -34,13 +34,13 @@ impl Breach {
     pub fn new(catalog: &Catalog, old: &Relation, new: &Definition, changes: Option<&RowSet>) -> Self {
         let facts = |view| &maintained_plan(view).expect("both are materialized views").result().facts;
         let (before, after) = (facts(old), facts(new));
-        let is_kept = |key: &Vec<usize>| after.unique_keys.iter().any(|new| new.iter().all(|it| key.contains(it)));
+        let is_kept = |key: &Vec<usize>| new.proven_keys().iter().any(|new| new.iter().all(|it| key.contains(it)));
         let frontier = |bound: &ColumnFrontier| (bound.column, after.frontiers.contains(bound));
         Self {
             view: old.id,
             affected: catalog.downstream(&[old.id]),
             columns: !new.columns.starts_with(&old.columns),
-            key: !before.unique_keys.iter().all(is_kept),
+            key: !old.proven_keys().iter().all(is_kept),
             append_only: before.append_only && !after.append_only,
             frontiers: before.frontiers.iter().map(frontier).collect(),
             changes: changes.is_some_and(|changes| !changes.is_empty()),

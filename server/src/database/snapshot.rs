@@ -187,7 +187,12 @@ impl Snapshot {
         };
         let mut error = cause.clone();
         error.message = format!("{} has failed: {cause}", self.describe(*id));
-        error.hint.get_or_insert_with(|| "Drop the views and sinks that are affected, and create them again.".into());
+        error.hint.get_or_insert_with(|| match self.catalog.get(*id) {
+            Some(source) if self.sources.contains_key(id) && may_pass(cause) => {
+                format!("Once its input is back, ALTER SOURCE {} RESUME goes on from where it stopped.", source.name)
+            }
+            _ => "Drop the views and sinks that are affected, and create them again.".into(),
+        });
         Err(error)
     }
 
@@ -347,7 +352,7 @@ impl Snapshot {
         self.histories.entry(relation.id).or_insert_with(|| Arc::new(History::new(relation.id, 0)));
     }
 
-    fn reindex(&mut self, id: RelationId) {
+    pub(super) fn reindex(&mut self, id: RelationId) {
         if let Some(relation) = self.catalog.get(id) {
             let rows = self.rows[&id].with_indexes(&self.indexes_of(relation, None));
             self.rows.insert(id, Arc::new(rows));
@@ -378,6 +383,12 @@ impl Snapshot {
             list.push_back(Arc::new(record));
         }
     }
+}
+
+/// Whether a source's input is only out of reach, and not known to have changed.
+pub(super) fn may_pass(error: &SqlError) -> bool {
+    matches!(error.state, SqlState::UndefinedFile | SqlState::IoError | SqlState::InsufficientPrivilege)
+        || error.state.code().starts_with("08")
 }
 
 impl catalog::Catalog for Snapshot {

@@ -130,7 +130,7 @@ impl<'a> Connection<'a> {
     fn query(&mut self, sql: &str) -> SqlResult<()> {
         self.session.close_portal("");
         self.session.close_statement("");
-        let statements = millrace_planner::parse(sql)?;
+        let statements = self.session.parse(sql)?;
         if statements.is_empty() {
             self.session.commit_implicit(self.transport)?;
             return self.transport.send(&EmptyQueryResponse::new());

@@ -27,7 +27,7 @@ impl Connection<'_> {
         if name.is_empty() {
             self.session.close_statement("");
         }
-        let mut statements = millrace_planner::parse(&message.query)?;
+        let mut statements = self.session.parse(&message.query)?;
         if statements.len() > 1 {
             let message = "cannot insert multiple commands into a prepared statement";
             return Err(SqlError::new(SqlState::SyntaxError, message));

@@ -1,5 +1,6 @@
 //! From a new socket to a session: encryption, the start-up message and authentication.
 
+use std::net::SocketAddr;
 use std::time::Instant;
 
 use bytes::{Buf, BytesMut};
@@ -71,17 +72,22 @@ pub(super) fn start(transport: &mut Transport, registration: &Registration) -> S
 
 fn log_in(transport: &mut Transport, registration: &Registration, user: &str, deadline: Instant) -> SqlResult<Login> {
     let (logins, tls) = (&registration.connections.logins, registration.connections.tls.as_ref());
-    let is_local = registration.line.stream.peer_addr().is_ok_and(|peer| peer.ip().to_canonical().is_loopback());
-    if tls.is_some() && !transport.is_encrypted() && !is_local {
-        let message = "a connection from another machine must use TLS";
-        return Err(SqlError::new(SqlState::InvalidAuthorizationSpecification, message)
-            .hint("Connect with sslmode=verify-full or sslmode=require."));
+    if tls.is_some() && !transport.is_encrypted() {
+        check_may_skip_tls(registration.line.stream.peer_addr().ok())?;
     }
     if !logins.trusts_everybody() {
         let binding = tls.filter(|_| transport.is_encrypted()).and_then(|tls| tls.channel_binding.as_deref());
         check_password(transport, logins, user, binding, deadline)?;
     }
     logins.admit(user)
+}
+
+fn check_may_skip_tls(peer: Option<SocketAddr>) -> SqlResult<()> {
+    if peer.is_some_and(|peer| peer.ip().to_canonical().is_loopback()) {
+        return Ok(());
+    }
+    Err(SqlError::new(SqlState::InvalidAuthorizationSpecification, "a connection from another machine must use TLS")
+        .hint("Connect with sslmode=verify-full or sslmode=require."))
 }
 
 pub(super) fn too_slow() -> SqlError {
@@ -154,4 +160,20 @@ fn parse_options(options: &str) -> SqlResult<Vec<(String, String)>> {
         settings.push((name.replace('-', "_"), value.to_owned()));
     }
     Ok(settings)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_may_skip_tls;
+
+    #[test]
+    fn only_a_client_on_this_machine_may_skip_tls() {
+        let refusal = |peer: &str| check_may_skip_tls(peer.parse().ok()).err().map(|error| error.state.code());
+        for local in ["127.0.0.1:1", "127.1.2.3:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert_eq!(refusal(local), None, "{local}");
+        }
+        for remote in ["192.0.2.1:1", "[2001:db8::1]:1", "[::ffff:192.0.2.1]:1", "unknown"] {
+            assert_eq!(refusal(remote), Some("28000"), "{remote}");
+        }
+    }
 }

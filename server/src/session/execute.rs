@@ -10,6 +10,10 @@ use crate::database::write::{self, Written};
 use crate::database::{Context, Notice, Severity, Transaction, is_concurrently_altered};
 
 impl Session {
+    pub fn parse(&self, sql: &str) -> SqlResult<Vec<Parsed>> {
+        self.database.parse(sql)
+    }
+
     /// Runs a statement. The caller takes its rows, then calls [`Self::commit_implicit`] or [`Self::fail`].
     pub fn execute(
         &mut self,
@@ -60,6 +64,7 @@ impl Session {
         let snapshot = self.open_transaction().start_statement();
         let cache = prepared.map(|prepared| &prepared.plan);
         let statement = self.plan(parsed, cache, parameters, &snapshot, &context.env)?;
+        context.note_planned_with(&snapshot);
         // What runs long must not keep an old epoch in memory.
         drop(snapshot);
         self.perform(statement, company, context, client)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use millrace_planner::optimize::Template;
 use millrace_planner::statement::Statement;
-use millrace_planner::{Parameter, Parsed};
+use millrace_planner::{Context, Parameter, Parsed};
 use millrace_scalar::{Env, SqlResult};
 
 use super::{Session, Values};
@@ -29,6 +29,25 @@ enum Kept {
 }
 
 impl Session {
+    /// Grants count at once, also for a transaction that is held to an older catalog. But one that came after a view
+    /// was narrowed must not open the view as it was.
+    fn plan_afresh(
+        &self,
+        parsed: &Parsed,
+        planner: &Context,
+        parameters: &[Parameter],
+        snapshot: &Snapshot,
+    ) -> SqlResult<Statement> {
+        let (statement, access) = (millrace_planner::plan(parsed, planner, parameters)?, &snapshot.catalog.access);
+        if access.version() != planner.access.version()
+            && !planner.access.is_superuser(planner.role)
+            && let Err(redefined) = snapshot.catalog.check_nothing_redefined(&self.database.snapshot().catalog)
+        {
+            millrace_planner::plan(parsed, &Context { access, ..*planner }, parameters).map_err(|_| redefined)?;
+        }
+        Ok(statement)
+    }
+
     /// Gives what planning the statement now would give.
     pub(super) fn plan(
         &self,
@@ -38,7 +57,8 @@ impl Session {
         snapshot: &Snapshot,
         env: &Env,
     ) -> SqlResult<Statement> {
-        let plan = || self.with_planner(snapshot, env, |planner| millrace_planner::plan(parsed, planner, parameters));
+        let plan =
+            || self.with_planner(snapshot, env, |planner| self.plan_afresh(parsed, planner, parameters, snapshot));
         let Some(PlanCache(entry)) = cache else { return plan() };
         let (mut entry, settings) = (entry.borrow_mut(), self.settings());
         let versions = [snapshot.catalog.version(), self.database.snapshot().catalog.access.version()];

@@ -21,17 +21,17 @@ use super::{Forest, too_complex};
 use crate::logical::{Builder, ColumnId, Dependence, Query, Rel};
 
 /// Nested quantified subqueries are copied at each level, so their growth needs an end.
-const MAX_COLUMNS: usize = 100_000;
+const MAX_COLUMNS: usize = 20_000;
+/// A statement that is large as it is written may grow by this factor besides.
+const MAX_GROWTH: usize = 10;
 
 pub(super) fn decorrelate(forest: &mut Forest) -> SqlResult<()> {
     let mut outcome = Ok(());
-    forest.rewrite_each(|builder, rel| {
-        rel.visit_mut(&mut |rel| compute_values(builder, rel));
-        let column_limit = builder.column_count() + MAX_COLUMNS;
-        match (Decorrelator { builder, column_limit }).closed(take(rel)) {
-            Ok(decorrelated) => *rel = decorrelated,
-            Err(error) => outcome = Err(error),
-        }
+    forest.rewrite_each(|builder, rel| rel.visit_mut(&mut |rel| compute_values(builder, rel)));
+    let column_limit = forest.builder.column_count() * MAX_GROWTH + MAX_COLUMNS;
+    forest.rewrite_each(|builder, rel| match (Decorrelator { builder, column_limit }).closed(take(rel)) {
+        Ok(decorrelated) => *rel = decorrelated,
+        Err(error) => outcome = Err(error),
     });
     outcome
 }

@@ -125,7 +125,10 @@ impl Database {
         self.rewind_outdated_sources(plan, context)?;
         let owned = (plan.clone(), dependencies.to_vec(), definition.cloned());
         let (id, snapshot) = self.ask(move |coordinator| coordinator.create_dataflow(&owned.0, owned.1, owned.2))?;
-        Ok(Backfill { lease: Lease { id, database: self.clone() }, plan, definition, snapshot })
+        // From here on, a replacement reckons with this dataflow.
+        let lease = Lease { id, database: self.clone() };
+        context.check_plan_holds(dependencies, &snapshot.catalog)?;
+        Ok(Backfill { lease, plan, definition, snapshot })
     }
 
     pub(super) fn rewind_outdated_sources(&self, plan: &Plan, context: &Context) -> SqlResult<()> {

@@ -59,9 +59,9 @@ impl Coordinator {
         Ok(())
     }
 
-    pub fn replace_view(&mut self, id: RelationId, definition: Definition) -> SqlResult<()> {
-        let (catalog, name) = (&self.head.catalog, &definition.name);
-        catalog.require(id)?;
+    pub fn replace_view(&mut self, old: &Arc<Relation>, definition: Definition) -> SqlResult<()> {
+        let (catalog, id, name) = (&self.head.catalog, old.id, &definition.name);
+        self.check_unaltered(old)?;
         self.check_needs(&definition)?;
         self.check_acyclic(id, &definition)?;
         let mut downstream = catalog.downstream(&[id]).into_iter().filter_map(|id| catalog.get(id));

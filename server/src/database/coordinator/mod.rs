@@ -115,6 +115,7 @@ impl Coordinator {
             clock: self.clock,
             memory: self.memory.clone(),
             budget: Default::default(),
+            most_tokens: usize::MAX,
             sinks: Arc::default(),
             triggers: Arc::default(),
             sessions: Arc::default(),

@@ -86,6 +86,7 @@ impl Coordinator {
         if column_types(&new) == column_types(old) && new.columns.len() == old.columns.len() {
             let changes = contents.less(&self.head.rows[&id]);
             self.head.stored_mut(id).expect("a materialized view is stored").add(&changes);
+            self.head.reindex(id);
             return self.deliver(id, &changes);
         }
         // No change leads from rows of one shape to rows of another.

@@ -16,6 +16,7 @@ use super::Coordinator;
 use crate::database::backfill::{Contents, Feeder};
 use crate::database::catalog::{CatalogChange, column_types, describe, maintained_plan};
 use crate::database::record::{BackfillRecord, Record, SourceRead, SourceRecord};
+use crate::database::snapshot::may_pass;
 use crate::database::source::connect;
 use crate::database::source::remote_log::{await_peer, unpack_copy, until_reached};
 use crate::database::{Snapshot, shutting_down, sinks};
@@ -188,12 +189,6 @@ impl Coordinator {
             }
         }
     }
-}
-
-/// Whether the input is only out of reach, and not known to have changed.
-fn may_pass(error: &SqlError) -> bool {
-    matches!(error.state, SqlState::UndefinedFile | SqlState::IoError | SqlState::InsufficientPrivilege)
-        || error.state.code().starts_with("08")
 }
 
 fn advised(error: &SqlError) -> SqlError {
