@@ -1,19 +1,18 @@
-//! The records that a generator makes. Record `n` is a function of `n` alone.
+//! The records that a generator makes. Record `n` is a function of `n` and the timeline alone.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::net::IpAddr;
 use std::ops::Range;
 
 use millrace_scalar::{Column, SqlError, SqlResult, SqlState, SqlType};
 
-use super::nexmark;
+use super::timeline::{ORIGIN_MS, Timeline};
+use super::{dns, nexmark};
 use crate::options::invalid_value;
 use crate::schema::Schema;
 
-/// 2025-01-01 00:00 UTC, in milliseconds: when the first event happens.
-const ORIGIN_MS: u64 = 1_735_689_600_000;
-
 /// Gives the values of the record with some number.
-type Maker = fn(u64) -> Vec<Value>;
+type Maker = fn(u64, Timeline) -> Vec<Value>;
 
 pub(super) struct Events {
     make: Maker,
@@ -24,21 +23,25 @@ pub(super) struct Events {
 pub(super) enum Value {
     Number(u64),
     Text(String),
+    Word(&'static str),
+    Address(IpAddr),
     /// Milliseconds after the origin.
     Time(u64),
+    /// Milliseconds since 1970.
+    Instant(i64),
 }
 
 /// With the names of a record's values, unless any will do.
 fn maker(kind: &str) -> SqlResult<(Maker, Option<&'static [&'static str]>)> {
     Ok(match kind {
-        "counter" => (|number| vec![Value::Number(number + 1), Value::Time(number)], None),
-        "nexmark.person" => (nexmark::person, Some(nexmark::PERSON)),
-        "nexmark.auction" => (nexmark::auction, Some(nexmark::AUCTION)),
-        "nexmark.bid" => (nexmark::bid, Some(nexmark::BID)),
-        "dns" => return Err(SqlError::unsupported("the dns generator is not supported")),
+        "counter" => (|number, _| vec![Value::Number(number + 1), Value::Time(number)], None),
+        "nexmark.person" => (|number, _| nexmark::person(number), Some(nexmark::PERSON)),
+        "nexmark.auction" => (|number, _| nexmark::auction(number), Some(nexmark::AUCTION)),
+        "nexmark.bid" => (|number, _| nexmark::bid(number), Some(nexmark::BID)),
+        "dns" => (dns::query, Some(dns::FIELDS)),
         _ => {
             return Err(invalid_value("kind", kind)
-                .hint("The kinds are counter, nexmark.person, nexmark.auction and nexmark.bid."));
+                .hint("The kinds are counter, dns, nexmark.person, nexmark.auction and nexmark.bid."));
         }
     })
 }
@@ -47,10 +50,12 @@ pub(crate) fn infer_columns(kind: &str) -> SqlResult<Vec<Column>> {
     let (make, names) = maker(kind)?;
     let column = |(name, value): (&&str, Value)| match value {
         Value::Number(_) => Column::new(*name, SqlType::Int8),
-        Value::Text(_) => Column::new(*name, SqlType::Text),
+        Value::Text(_) | Value::Word(_) => Column::new(*name, SqlType::Text),
+        Value::Address(_) => Column::new(*name, SqlType::Inet),
+        Value::Instant(_) => Column::new(*name, SqlType::TimestampTz(None)),
         Value::Time(_) => Column::new(*name, SqlType::Timestamp(None)),
     };
-    Ok(names.unwrap_or(&["n", "ts"]).iter().zip(make(0)).map(column).collect())
+    Ok(names.unwrap_or(&["n", "ts"]).iter().zip(make(0, Timeline::FIXED)).map(column).collect())
 }
 
 impl Events {
@@ -73,26 +78,32 @@ impl Events {
     }
 
     /// JSON lines, so that columns take their values by the same rules as from any other source.
-    pub fn render(&self, records: Range<u64>) -> Vec<u8> {
+    pub fn render(&self, records: Range<u64>, timeline: Timeline) -> Vec<u8> {
         let mut out = Vec::new();
-        records.for_each(|number| self.write(&(self.make)(number), &mut out));
+        records.for_each(|number| self.write(&(self.make)(number, timeline), &mut out));
         out
     }
 
     fn write(&self, values: &[Value], out: &mut Vec<u8>) {
         out.push(b'{');
         for (index, (name, value)) in self.members.iter().enumerate() {
-            out.extend([if index == 0 { "" } else { "," }, name, ":"].into_iter().flat_map(str::bytes));
+            for part in [if index == 0 { "" } else { "," }, name, ":"] {
+                out.extend_from_slice(part.as_bytes());
+            }
             let written = match &values[*value] {
                 Value::Number(number) => write!(out, "{number}"),
                 Value::Text(text) => serde_json::to_writer(&mut *out, text).map_err(Into::into),
-                Value::Time(millis) => {
-                    let time = chrono::DateTime::from_timestamp_millis(ORIGIN_MS.saturating_add(*millis) as i64);
-                    write!(out, "\"{:?}\"", time.unwrap_or_default())
-                }
+                Value::Word(word) => write!(out, "\"{word}\""),
+                Value::Address(address) => write!(out, "\"{address}\""),
+                Value::Time(millis) => write_time(ORIGIN_MS.saturating_add_unsigned(*millis), out),
+                Value::Instant(millis) => write_time(*millis, out),
             };
             written.expect("memory takes every write");
         }
         out.extend(b"}\n");
     }
+}
+
+fn write_time(millis: i64, out: &mut Vec<u8>) -> io::Result<()> {
+    write!(out, "\"{:?}\"", chrono::DateTime::from_timestamp_millis(millis).unwrap_or_default())
 }

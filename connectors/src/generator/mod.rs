@@ -1,7 +1,10 @@
 //! The `generator` source: one partition of made-up records, which can be made again from their numbers.
 
+mod dice;
+mod dns;
 mod events;
 mod nexmark;
+mod timeline;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,7 +19,9 @@ use millrace_scalar::SqlResult;
 
 use self::events::Events;
 pub(crate) use self::events::infer_columns;
+use self::timeline::Timeline;
 use crate::chunk::{Chunk, contain_panic};
+use crate::event_time::machine_clock;
 use crate::format::Layout;
 use crate::options::{Options, invalid, invalid_value};
 use crate::schema::Schema;
@@ -27,17 +32,21 @@ const CHUNK_RECORDS: u64 = 4096;
 const DEFAULT_RATE: u64 = 1000;
 /// Records that are due closer together than this share an epoch.
 const PACING_STEP: Duration = Duration::from_millis(20);
+/// In real time, a reader that is this far from the machine's clock skips to it, as after the machine has slept.
+const MAX_DRIFT_MS: u64 = 10_000;
 
 pub(crate) struct Generator {
     events: Events,
     schema: Schema,
     pub rows: Option<u64>,
     rate: Option<u64>,
+    /// Whether records happen when they are due, by the machine's clock.
+    is_real_time: bool,
 }
 
 impl Generator {
     pub fn new(options: Options, schema: Schema) -> SqlResult<Self> {
-        options.allow_only(&["connector", "kind", "rows", "rows_per_second", "store"])?;
+        options.allow_only(&["connector", "kind", "real_time", "rows", "rows_per_second", "store"])?;
         if schema.idle_timeout.is_some() {
             return Err(invalid("a generator cannot have an idle_timeout").detail("It is never silent."));
         }
@@ -48,9 +57,23 @@ impl Generator {
             };
             options.get(name).map(parse).transpose()
         };
-        let events = Events::new(options.require("kind", "counter")?, &schema)?;
-        let rows = count("rows", 0)?;
-        Ok(Self { events, schema, rows, rate: count("rows_per_second", 1)?.or(rows.is_none().then_some(DEFAULT_RATE)) })
+        let kind = options.require("kind", "counter")?;
+        let (events, rows) = (Events::new(kind, &schema)?, count("rows", 0)?);
+        let is_real_time = options.flag("real_time")?.unwrap_or(false);
+        if is_real_time && (kind != "dns" || rows.is_some()) {
+            return Err(invalid("only a dns generator without rows can run in real_time")
+                .hint("For the time of arrival, add a column such as: arrived timestamptz AS proctime()"));
+        }
+        let rate = count("rows_per_second", 1)?.or(rows.is_none().then_some(DEFAULT_RATE));
+        Ok(Self { events, schema, rows, rate, is_real_time })
+    }
+
+    /// For a reader that is about to make this record.
+    fn timeline_from(&self, record: u64) -> Timeline {
+        match self.rate {
+            Some(rate) if self.is_real_time => Timeline::through(record, machine_clock() / 1000, rate),
+            _ => Timeline::FIXED,
+        }
     }
 }
 
@@ -61,10 +84,12 @@ pub(crate) struct GeneratorReader {
     built: Arc<[bool]>,
     /// When it was opened, the records before that, and how many come each second.
     pace: Option<(Instant, u64, u64)>,
+    /// Each with its first record, in order.
+    timelines: Vec<(u64, Timeline)>,
     end: Option<u64>,
     delivered: u64,
     started: u64,
-    running: VecDeque<Receiver<SqlResult<Chunk>>>,
+    running: VecDeque<(Timeline, Receiver<SqlResult<Chunk>>)>,
     watermark: Option<i64>,
     is_finished: bool,
 }
@@ -82,6 +107,7 @@ impl GeneratorReader {
             waker,
             built: generator.schema.columns_to_build(wanted).into(),
             pace: generator.rate.map(|rate| (Instant::now(), delivered, rate)),
+            timelines: vec![(0, generator.timeline_from(delivered))],
             end: generator.rows,
             delivered,
             started: delivered,
@@ -100,8 +126,9 @@ impl GeneratorReader {
     pub fn repeating(self, extents: &[Extent]) -> Self {
         let mut generated = extents.iter().filter(|extent| extent.kind == ExtentKind::Generated);
         let (start, watermark) = generated.clone().next().map_or((0, None), |first| (first.start.lines, first.floor));
+        let timelines = generated.clone().map(|extent| (extent.start.lines, Timeline::of(extent))).collect();
         let end = Some(generated.next_back().map_or(0, |last| last.end.lines));
-        Self { pace: None, end, delivered: start, started: start, watermark, is_finished: false, ..self }
+        Self { pace: None, timelines, end, delivered: start, started: start, watermark, is_finished: false, ..self }
     }
 
     /// How many records there are by now.
@@ -113,17 +140,28 @@ impl GeneratorReader {
         self.pace.map_or(u64::MAX, paced).min(self.end.unwrap_or(u64::MAX))
     }
 
+    fn follow_the_clock(&mut self) {
+        let Some((_, _, rate)) = self.pace.filter(|_| self.generator.is_real_time) else { return };
+        if self.timelines[0].1.time_ms(self.started).abs_diff(machine_clock() / 1000) > MAX_DRIFT_MS {
+            self.timelines[0].1 = self.generator.timeline_from(self.started);
+            self.pace = Some((Instant::now(), self.started, rate));
+        }
+    }
+
     fn start_tasks(&mut self) {
+        self.follow_the_clock();
         let available = self.available();
         while self.started < available && self.running.len() < 4 * self.pool.workers() {
-            let records = self.started..available.min(self.started + CHUNK_RECORDS);
+            let next = self.timelines.partition_point(|&(first, _)| first <= self.started);
+            let (timeline, limit) = (self.timelines[next - 1].1, self.timelines.get(next).map_or(available, |it| it.0));
+            let records = self.started..limit.min(self.started + CHUNK_RECORDS);
             self.started = records.end;
             let (generator, built, waker) = (self.generator.clone(), self.built.clone(), self.waker.clone());
             let (sender, chunk) = bounded(1);
-            self.running.push_back(chunk);
+            self.running.push_back((timeline, chunk));
             self.pool.spawn(move || {
                 let Generator { events, schema, .. } = generator.as_ref();
-                let decode = || Layout::json().decode(events.render(records), false, schema, &built);
+                let decode = || Layout::json().decode(events.render(records, timeline), false, schema, &built);
                 if sender.send(contain_panic(|| Ok(Chunk::new(decode(), schema)))).is_ok() {
                     waker();
                 }
@@ -135,7 +173,10 @@ impl GeneratorReader {
 impl SourceReader for GeneratorReader {
     fn read(&mut self, clock: i64) -> SqlResult<Option<Slice>> {
         let (mut slice, schema) = (Slice::default(), &self.generator.schema);
-        while let Some(outcome) = self.running.front().and_then(|chunk| chunk.try_recv().ok()) {
+        while let Some((timeline, chunk)) = self.running.front()
+            && let Ok(outcome) = chunk.try_recv()
+        {
+            let timeline = *timeline;
             self.running.pop_front();
             let chunk = outcome?;
             let mut extent = Extent {
@@ -146,7 +187,7 @@ impl SourceReader for GeneratorReader {
                 floor: self.watermark,
                 // Its times are its own, so none is in the future.
                 clock: i64::MAX,
-                ..Extent::default()
+                ..timeline.to_extent()
             };
             extent.watermark = chunk.accept(&extent, schema, &mut slice);
             (self.delivered, self.watermark) = (extent.end.lines, extent.watermark);

@@ -2,9 +2,8 @@
 //!
 //! Events refer to people and auctions that came shortly before, and a few of those are much hotter than the rest.
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-
-use super::events::Value::{self, Number, Text, Time};
+use super::dice::Dice;
+use super::events::Value::{self, Number, Text, Time, Word};
 
 const ROUND: u64 = 50;
 const AUCTIONS: u64 = 3;
@@ -31,22 +30,8 @@ const PLACES: [(&str, &str); 6] =
     [("Tucson", "AZ"), ("Fresno", "CA"), ("Boise", "ID"), ("Salem", "OR"), ("Spokane", "WA"), ("Casper", "WY")];
 const CHANNELS: [&str; 4] = ["Apple", "Google", "Facebook", "Baidu"];
 
-/// Random choices that depend on one event's time alone, by a hash that never changes.
-struct Dice {
-    time: u64,
-    rolls: u64,
-}
-
+/// An event's seed is its time.
 impl Dice {
-    fn below(&mut self, limit: u64) -> u64 {
-        self.rolls += 1;
-        xxh3_64_with_seed(&self.time.to_le_bytes(), self.rolls) % limit
-    }
-
-    fn word(&mut self, len: u64) -> String {
-        (0..len / 2 + self.below(len)).map(|_| char::from(b'a' + self.below(26) as u8)).collect()
-    }
-
     /// From a dollar to a million, in cents, with each order of magnitude as likely as the next.
     fn price(&mut self) -> u64 {
         10u64.pow(self.below(6) as u32) * (100 + self.below(900))
@@ -60,23 +45,23 @@ impl Dice {
 }
 
 pub(super) fn person(number: u64) -> Vec<Value> {
-    let dice = &mut Dice { time: number * ROUND, rolls: 0 };
+    let dice = &mut Dice::new(number * ROUND);
     let (city, state) = PLACES[dice.below(PLACES.len() as u64) as usize];
     vec![
         Number(FIRST_ID + number),
         Text(format!("{} {}", dice.word(6), dice.word(8))),
         Text(format!("{}@{}.example", dice.word(8), dice.word(6))),
         Text([(); 4].map(|()| format!("{:04}", dice.below(10_000))).join(" ")),
-        Text(city.to_owned()),
-        Text(state.to_owned()),
-        Time(dice.time),
+        Word(city),
+        Word(state),
+        Time(dice.seed),
         Text(dice.word(100)),
     ]
 }
 
 pub(super) fn auction(number: u64) -> Vec<Value> {
     let round = number / AUCTIONS;
-    let dice = &mut Dice { time: round * ROUND + 1 + number % AUCTIONS, rolls: 0 };
+    let dice = &mut Dice::new(round * ROUND + 1 + number % AUCTIONS);
     let initial_bid = dice.price();
     vec![
         Number(FIRST_ID + number),
@@ -84,9 +69,9 @@ pub(super) fn auction(number: u64) -> Vec<Value> {
         Text(dice.word(100)),
         Number(initial_bid),
         Number(initial_bid + dice.price()),
-        Time(dice.time),
+        Time(dice.seed),
         // On average, it stays open until a hundred more have been made.
-        Time(dice.time + 1 + dice.below(2 * 100 * ROUND / AUCTIONS)),
+        Time(dice.seed + 1 + dice.below(2 * 100 * ROUND / AUCTIONS)),
         Number(dice.id(round + 1, 1000, 75)),
         Number(10 + dice.below(5)),
         Text(dice.word(300)),
@@ -95,7 +80,7 @@ pub(super) fn auction(number: u64) -> Vec<Value> {
 
 pub(super) fn bid(number: u64) -> Vec<Value> {
     let round = number / BIDS;
-    let dice = &mut Dice { time: round * ROUND + 1 + AUCTIONS + number % BIDS, rolls: 0 };
+    let dice = &mut Dice::new(round * ROUND + 1 + AUCTIONS + number % BIDS);
     let page = format!("https://auctions.example/{}/{}/{}/item.htm?query=1", dice.word(4), dice.word(4), dice.word(4));
     let (channel, url) = match (CHANNELS.get(dice.below(2 * CHANNELS.len() as u64) as usize), dice.below(10_000)) {
         (Some(name), _) => ((*name).to_owned(), page),
@@ -107,7 +92,7 @@ pub(super) fn bid(number: u64) -> Vec<Value> {
         Number(dice.price()),
         Text(channel),
         Text(url),
-        Time(dice.time),
+        Time(dice.seed),
         Text(dice.word(70)),
     ]
 }

@@ -20,6 +20,10 @@ pub fn is_volatile(expr: &Expr) -> bool {
     expr.volatility() == Volatility::Volatile
 }
 
+pub fn reads_clock(expr: &Expr) -> bool {
+    expr.volatility() == Volatility::Stable
+}
+
 /// Whether evaluating `expr` on more rows, or more often, goes unnoticed.
 pub fn is_harmless(expr: &Expr) -> bool {
     !expr.can_fail() && !is_volatile(expr)

@@ -4,11 +4,11 @@ use std::mem::take;
 
 use millrace_incremental::plan::JoinKind;
 use millrace_scalar::{
-    CastContext, Comparison, Datum, Env, Expr, ExprKind, Interval, SqlError, SqlResult, SqlType, Volatility, resolve,
+    CastContext, Comparison, Datum, Env, Expr, ExprKind, Interval, SqlError, SqlResult, SqlType, resolve,
 };
 
 use super::Forest;
-use crate::logical::predicates::{mirrored, reads_only};
+use crate::logical::predicates::{mirrored, reads_clock, reads_only};
 use crate::logical::{Builder, Rel};
 
 pub(super) fn filter_by_clock(forest: &mut Forest, env: &Env) -> SqlResult<()> {
@@ -25,10 +25,6 @@ pub(super) fn filter_by_clock(forest: &mut Forest, env: &Env) -> SqlResult<()> {
         .hint("Compare a column with it in WHERE, as in ts > now() - INTERVAL '1 hour', joined to other conditions by AND. \
              Add an interval whose length varies, such as a month, or a day where clocks change, to the column: \
              ts + INTERVAL '1 month' > now()."))
-}
-
-fn reads_clock(expr: &Expr) -> bool {
-    expr.volatility() == Volatility::Stable
 }
 
 fn rewrite(builder: &mut Builder, rel: &mut Rel, env: &Env) {

@@ -11,7 +11,7 @@ use millrace_scalar::row::key_is_exact;
 use millrace_scalar::{Comparison, Expr, ExprKind};
 
 use super::bound_ranks::bound_ranks;
-use crate::logical::predicates::{is_harmless, is_volatile, reads_any, reads_only, rejects_null_in};
+use crate::logical::predicates::{is_harmless, is_volatile, reads_any, reads_clock, reads_only, rejects_null_in};
 use crate::logical::{Builder, ColumnId, ColumnSet, Dependence, Rel};
 
 pub(super) fn push_predicates(builder: &mut Builder, rel: &mut Rel) {
@@ -51,7 +51,10 @@ fn push(builder: &Builder, rel: &mut Rel, mut predicates: Vec<Expr>) {
             push(builder, input, below);
         }
         Rel::Aggregate { input, keys, .. } if !keys.is_empty() => {
-            let below = take_within(&mut predicates, &exact(keys), Rows::AllKept);
+            // A filter by the clock keeps its input, so it is better off with the groups, where a watermark frees them.
+            let (keys, times) = (exact(keys), predicates.iter().any(reads_clock).then(|| event_times(input)));
+            let stays = |predicate: &Expr| reads_clock(predicate) && times.iter().any(|it| reads_any(predicate, it));
+            let below = take_movable(&mut predicates, Rows::AllKept, |it| reads_only(it, &keys) && !stays(it));
             push(builder, input, below);
         }
         Rel::TopN { input, top } => {
@@ -85,6 +88,31 @@ fn push(builder: &Builder, rel: &mut Rel, mut predicates: Vec<Expr>) {
         _ => rel.inputs_mut().into_iter().for_each(|input| push(builder, input, Vec::new())),
     }
     rel.replace(|rel| rel.filter_all(predicates));
+}
+
+/// The columns at or below `rel` that have a watermark, or are computed from one that has.
+fn event_times(rel: &Rel) -> ColumnSet {
+    let mut times = ColumnSet::new();
+    for rel in rel.nodes().collect::<Vec<_>>().into_iter().rev() {
+        match rel {
+            Rel::Scan { relation, columns } => {
+                let is_bounded = |position| relation.frontiers.iter().any(|bound| bound.column == position);
+                times.extend(columns.iter().filter(|pair| is_bounded(pair.0)).map(|pair| pair.1));
+            }
+            Rel::Map { columns, .. } => {
+                for (column, expr) in columns {
+                    times.extend(reads_any(expr, &times).then_some(*column));
+                }
+            }
+            Rel::Expand { calls, columns, .. }
+                if calls.iter().flat_map(|call| &call.args).any(|arg| reads_any(arg, &times)) =>
+            {
+                times.extend(columns);
+            }
+            _ => {}
+        }
+    }
+    times
 }
 
 fn push_into_join(

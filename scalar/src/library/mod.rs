@@ -2,6 +2,7 @@
 
 pub(crate) mod arrays;
 mod bytes;
+mod domains;
 pub(crate) mod json;
 pub(crate) mod lists;
 mod memo;
@@ -24,6 +25,7 @@ pub(crate) fn register(registry: &mut Registry) {
     crate::aggregate::sketch::register(registry);
     arrays::register(registry);
     bytes::register(registry);
+    domains::register(registry);
     json::register(registry);
     network::register(registry);
     pattern::register(registry);

@@ -1,10 +1,12 @@
 //! The command line.
 
+mod demo;
 mod ports;
 mod print;
 mod run;
 mod serve;
 mod signals;
+mod terminal;
 
 use std::io::IsTerminal;
 use std::num::NonZeroUsize;
@@ -33,6 +35,13 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(ServeArgs),
+    /// Run the server with an example in it: made-up DNS traffic on a live dashboard
+    Demo {
+        #[command(flatten)]
+        demo: demo::Demo,
+        #[command(flatten)]
+        serve: ServeArgs,
+    },
     /// Run a script on a throw-away server and print its results
     Run(RunArgs),
 }
@@ -107,7 +116,14 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(args) => {
             start_logging("info");
-            serve::serve(args)
+            serve::serve(args, None)
+        }
+        Command::Demo { serve, .. } if serve.engine.clock == Clock::Manual => {
+            Err("error: the demo runs in real time\nhint: Leave out --clock manual.".to_owned())
+        }
+        Command::Demo { demo, serve } => {
+            start_logging("info");
+            serve::serve(serve, Some(demo))
         }
         Command::Run(args) => {
             start_logging("error");

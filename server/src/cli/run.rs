@@ -1,19 +1,17 @@
 //! `millrace run`: a script on an embedded database that is thrown away afterwards.
 
-use std::io::{self, BufWriter, Read, Stdout, Write};
+use std::io::{self, Read};
 
-use bytes::Bytes;
-use millrace_planner::access::{ADMIN_NAME, RoleId};
 use millrace_planner::catalog::Kind;
-use millrace_planner::statement::CopyFormat;
 use millrace_planner::{Parsed, hide_secrets};
-use millrace_scalar::{Datum, Env, SqlError, SqlResult, SqlState, text};
+use millrace_scalar::{Datum, Env, SqlError, SqlResult, text};
 
 use super::RunArgs;
-use super::print::{self, Format, Printer};
+use super::print::{self, Format};
 use super::signals::{StopSignals, runtime};
-use crate::database::{Context, Database, Interrupt, Notice, Severity};
-use crate::session::{self, Block, Client, Company, Identity, Outcome, Session, Settings, contain_panic};
+use super::terminal::{Terminal, open_session};
+use crate::database::{Context, Database, Interrupt};
+use crate::session::{self, Block, Company, Outcome, contain_panic};
 
 const REJECTED: &str = "SELECT relation::text, reason::text, count(*), min(detail)::text FROM millrace.rejected \
                         GROUP BY 1, 2 ORDER BY 1, 2";
@@ -57,7 +55,7 @@ impl Script {
 
     fn run(&self, database: &Database, format: Format) -> Result<(), String> {
         let statements = millrace_planner::parse(&self.sql).map_err(|error| self.locate(&error, None))?;
-        let mut terminal = Terminal { out: BufWriter::new(io::stdout()), printer: None };
+        let mut terminal = Terminal::new();
         let mut session = open_session(database).map_err(|error| self.locate(&error, None))?;
         for statement in &statements {
             contain_panic(|| terminal.run(&mut session, statement, format))
@@ -87,15 +85,6 @@ impl Script {
     }
 }
 
-fn open_session(database: &Database) -> SqlResult<Session> {
-    let identity =
-        Identity { user: ADMIN_NAME.into(), role: RoleId::ADMIN, database: "millrace".into(), process_id: 1 };
-    let settings = Settings::new(ADMIN_NAME, None, &[])?;
-    let mut session = Session::new(database.clone(), identity, settings, Interrupt::default());
-    session.waits_for_sources = true;
-    Ok(session)
-}
-
 /// Also lets sinks and unread views finish with their sources, so that the counts are whole.
 fn warn_of_rejected_rows(database: &Database, terminal: &mut Terminal) -> SqlResult<()> {
     let context = Context::new(Env::default(), Interrupt::default());
@@ -123,70 +112,4 @@ fn warn_of_rejected_rows(database: &Database, terminal: &mut Terminal) -> SqlRes
         Ok(())
     });
     warned.map(drop)
-}
-
-/// Results go to standard output and notices to standard error; `COPY … FROM STDIN` reads standard input.
-struct Terminal {
-    out: BufWriter<Stdout>,
-    /// The result that is being printed.
-    printer: Option<Printer>,
-}
-
-impl Terminal {
-    fn run(&mut self, session: &mut Session, statement: &Parsed, format: Format) -> SqlResult<()> {
-        session.start_timer();
-        if let Outcome::Rows(mut rows) = session.execute(statement, &[], Company::Alone, self)? {
-            let printer = Printer::start(format, rows.columns.clone(), session.env(), &mut self.out);
-            self.printer = Some(printer.map_err(output_failed)?);
-            let count = session.deliver(&mut rows, None, self, |Self { out, printer }, batch| {
-                printer.iter_mut().try_for_each(|printer| printer.rows(batch, out)).map_err(output_failed)
-            })?;
-            if let Some(printer) = self.printer.take() {
-                printer.finish(count, &mut self.out).map_err(output_failed)?;
-            }
-        }
-        session.commit_implicit(self)?;
-        self.flush()
-    }
-}
-
-impl Client for Terminal {
-    fn notice(&mut self, notice: &Notice) -> SqlResult<()> {
-        let severity = if notice.severity == Severity::Warning { "warning" } else { "notice" };
-        eprintln!("{}", print::report(severity, &notice.report));
-        Ok(())
-    }
-
-    fn flush(&mut self) -> SqlResult<()> {
-        let printed = self.printer.iter_mut().try_for_each(|printer| printer.flush(&mut self.out));
-        printed.and_then(|()| self.out.flush()).map_err(output_failed)
-    }
-
-    fn begin_copy_in(&mut self, _: CopyFormat, _: usize) -> SqlResult<()> {
-        Ok(())
-    }
-
-    fn receive_copy(&mut self, interrupt: &Interrupt) -> SqlResult<Option<Bytes>> {
-        interrupt.check()?;
-        let mut data = Vec::new();
-        let read = io::stdin().take(1 << 16).read_to_end(&mut data);
-        read.map_err(|error| SqlError::new(SqlState::IoError, format!("cannot read standard input: {error}")))?;
-        Ok((!data.is_empty()).then(|| data.into()))
-    }
-
-    fn begin_copy_out(&mut self, _: CopyFormat, _: usize) -> SqlResult<()> {
-        Ok(())
-    }
-
-    fn send_copy(&mut self, data: &[u8]) -> SqlResult<()> {
-        self.out.write_all(data).map_err(output_failed)
-    }
-
-    fn end_copy_out(&mut self) -> SqlResult<()> {
-        Ok(())
-    }
-}
-
-fn output_failed(error: io::Error) -> SqlError {
-    SqlError::new(SqlState::IoError, format!("cannot write to standard output: {error}"))
 }

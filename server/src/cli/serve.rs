@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 
+use super::demo::Demo;
 use super::signals::{StopSignals, runtime};
 use super::{ServeArgs, print};
 use crate::database::{Config, Database};
@@ -17,7 +18,7 @@ use crate::{http, network};
 /// How long sessions get to say goodbye to their clients.
 const STOP_GRACE: Duration = Duration::from_secs(1);
 
-pub(super) fn serve(args: ServeArgs) -> Result<(), String> {
+pub(super) fn serve(args: ServeArgs, demo: Option<Demo>) -> Result<(), String> {
     let (ports, data_dir) = (args.ports, args.data_dir.clone());
     let (password, tls, limits) = (ports.password()?, ports.tls()?, ports.limits());
     let (checkpoint_interval, restore) = (args.checkpoint_interval, args.restore);
@@ -33,8 +34,12 @@ pub(super) fn serve(args: ServeArgs) -> Result<(), String> {
             None => None,
         };
         let signals = StopSignals::listen().map_err(|error| format!("error: cannot start: {error}"))?;
+        demo.map_or(Ok(()), |demo| demo.load(&database))?;
         tracing::info!(%address, workers, data_dir = %data_dir.display(), "ready");
         announce(address, web.as_ref().map(|(_, address)| *address), tls.as_ref());
+        if demo.is_some() {
+            Demo::announce(web.as_ref().map(|(_, address)| *address), tls.is_some());
+        }
         if let Some((listener, _)) = web {
             tokio::spawn(http::serve(listener, database.clone(), logins, tls, limits));
         }

@@ -71,7 +71,9 @@ impl SourceState {
             }
             let is_merged =
                 extent.kind == ExtentKind::Generated && self.widths.last().is_none_or(|it| it.0 < self.history.len());
-            match self.history.back_mut().filter(|last| is_merged && last.kind == extent.kind) {
+            // A generator keeps in these what, beside their numbers, its records depend on.
+            let recipe = |extent: &Extent| (extent.kind, extent.checksum, extent.fingerprint);
+            match self.history.back_mut().filter(|last| is_merged && recipe(last) == recipe(&extent)) {
                 Some(last) => *last = Arc::new(Extent { start: last.start, floor: last.floor, ..extent }),
                 None => self.history.push_back(Arc::new(extent)),
             }

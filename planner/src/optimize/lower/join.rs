@@ -4,7 +4,7 @@ use millrace_incremental::plan::{Join, JoinKey, JoinKind, Lookup, Node, Op};
 use millrace_scalar::{Comparison, Expr, ExprKind, SqlType};
 
 use super::{Lowered, Lowering, plan_facts, positional};
-use crate::logical::predicates::{Split, conjuncts, is_volatile, reads_any, reads_only};
+use crate::logical::predicates::{Split, is_volatile, reads_any, reads_only};
 use crate::logical::{ColumnId, ColumnSet, Rel};
 use crate::optimize::Purpose;
 
@@ -51,8 +51,15 @@ impl Lowering<'_> {
             key_exprs.reverse();
         }
         let kept: ColumnSet = needed.iter().copied().chain(residual.iter().flat_map(Expr::columns)).collect();
+        let is_lookup = self.purpose == Purpose::Maintained && matches!(rel, Rel::Lookup { .. });
+        // The address and the network become columns as keys do, but are indexed in their own way.
+        let contained = if is_lookup { containment(&residual, &columns) } else { None };
+        for (exprs, operand) in key_exprs.iter_mut().zip(contained.iter().flatten()) {
+            exprs.push(operand.clone());
+        }
         let [(left, left_keys), (right, right_keys)] =
             [0, 1].map(|side| self.side(sides[side], &kept, &key_exprs[side]));
+        let containment = contained.map(|_| [left_keys[nulls_match.len()], right_keys[nulls_match.len()]]);
 
         let key = |((left, right), nulls_match)| JoinKey { left, right, nulls_match };
         let keys = left_keys.into_iter().zip(right_keys).zip(nulls_match).map(key).collect();
@@ -67,9 +74,7 @@ impl Lowering<'_> {
         let side_facts =
             if is_swapped { vec![right.facts, left.facts.clone()] } else { vec![left.facts.clone(), right.facts] };
         let facts = self.builder.node_facts(rel, side_facts);
-        let is_lookup = self.purpose == Purpose::Maintained && matches!(rel, Rel::Lookup { .. });
-        let containment = || residual.as_ref().and_then(|residual| containment(residual, left.layout.len()));
-        let lookup = is_lookup.then(|| Lookup { containment: containment() });
+        let lookup = is_lookup.then_some(Lookup { containment });
         let op = Op::Join(Join { kind, keys, residual, lookup });
         let node =
             self.nodes.add(Node { op, inputs, types, facts: plan_facts(&facts, &layout), timing: Default::default() });
@@ -105,20 +110,23 @@ impl Lowering<'_> {
     }
 }
 
-/// A left address and a right network that must contain it, each as a position in its own input.
-fn containment(residual: &Expr, left_width: usize) -> Option<[usize; 2]> {
-    let column = |expr: &Expr| match &expr.kind {
-        ExprKind::Cast { value, .. } if value.ty == SqlType::Cidr => value.as_column(),
-        _ => expr.as_column(),
-    };
-    conjuncts(residual.clone()).iter().find_map(|condition| {
+/// A left address and a right network that one of the conditions requires to contain it.
+fn containment(conditions: &[Expr], columns: &[ColumnSet; 2]) -> Option<[Expr; 2]> {
+    conditions.iter().enumerate().find_map(|(position, condition)| {
         let ExprKind::Call { name, args } = &condition.kind else { return None };
         let ((">>=" | ">>", [network, address]) | ("<<=" | "<<", [address, network])) = (name.as_str(), &args[..])
         else {
             return None;
         };
-        let is_address = address.ty.arrow_type() == SqlType::Inet.arrow_type();
-        Some([column(address).filter(|&at| is_address && at < left_width)?, column(network)?.checked_sub(left_width)?])
+        let operand = |expr: &Expr, side: usize| {
+            let expr = match &expr.kind {
+                ExprKind::Cast { value, .. } if value.ty == SqlType::Cidr && expr.ty == SqlType::Inet => value,
+                _ => expr,
+            };
+            let fits = matches!(expr.ty, SqlType::Inet | SqlType::Cidr) && reads_only(expr, &columns[side]);
+            (fits && !is_volatile(expr)).then(|| protected(expr, &conditions[..position], &columns[side]))
+        };
+        Some([operand(address, 0)?, operand(network, 1)?])
     })
 }
 

@@ -1,0 +1,75 @@
+-- A resolver's log, enriched with geography, domain names and a blacklist, on a live dashboard.
+-- `millrace demo` loads this file; docs/demo.md is a tour of it. All of the data is made up.
+
+-- Queries arrive a little out of order. The few that are more than 4 seconds behind go to millrace.rejected.
+CREATE SOURCE dns_queries (
+  id         bigint,
+  ts         timestamptz,
+  client     inet,
+  name       text,
+  type       text,
+  status     text,
+  latency_ms int,
+  WATERMARK FOR ts AS ts - INTERVAL '1 second'
+) WITH (connector = 'generator', kind = 'dns', rows_per_second = 5000, real_time = true, allowed_lateness = '3 seconds');
+
+-- Geography. The networks are private ones, given to countries at random: docs/demo.md shows how to load real ones.
+
+CREATE TABLE countries (code text PRIMARY KEY, name text NOT NULL);
+
+INSERT INTO countries VALUES
+  ('AR', 'Argentina'), ('AU', 'Australia'),      ('BR', 'Brazil'),        ('CA', 'Canada'),      ('CL', 'Chile'),
+  ('CN', 'China'),     ('CO', 'Colombia'),       ('DE', 'Germany'),       ('DZ', 'Algeria'),     ('EG', 'Egypt'),
+  ('ES', 'Spain'),     ('ET', 'Ethiopia'),       ('FI', 'Finland'),       ('FR', 'France'),      ('GB', 'United Kingdom'),
+  ('ID', 'Indonesia'), ('IN', 'India'),          ('IT', 'Italy'),         ('JP', 'Japan'),       ('KE', 'Kenya'),
+  ('KR', 'South Korea'), ('KZ', 'Kazakhstan'),   ('MA', 'Morocco'),       ('MX', 'Mexico'),      ('NG', 'Nigeria'),
+  ('NL', 'Netherlands'), ('NO', 'Norway'),       ('NZ', 'New Zealand'),   ('PE', 'Peru'),        ('PH', 'Philippines'),
+  ('PK', 'Pakistan'),  ('PL', 'Poland'),         ('SA', 'Saudi Arabia'),  ('SE', 'Sweden'),      ('TH', 'Thailand'),
+  ('TR', 'Turkey'),    ('UA', 'Ukraine'),        ('US', 'United States'), ('VN', 'Vietnam'),     ('ZA', 'South Africa');
+
+CREATE TABLE networks (network cidr PRIMARY KEY, country text NOT NULL);
+
+INSERT INTO networks
+SELECT network::cidr, country
+FROM unnest('{US,IN,DE,BR,JP,GB,FR,CA,AU,ID,MX,KR,CN,ES,IT,NG,NL,PL,ZA,TR,
+              AR,SE,VN,EG,PH,CO,TH,UA,PK,KE,SA,CL,NO,MA,PE,FI,NZ,KZ,DZ,ET}'::text[]) WITH ORDINALITY AS r (country, region),
+     unnest(ARRAY[format('10.%s.0.0/16', region), format('2001:db8:%s::/48', to_hex(region))]) AS network;
+
+-- The dashboard's forms write to this table.
+
+CREATE TABLE blacklist (domain text PRIMARY KEY, since timestamptz NOT NULL DEFAULT now());
+
+INSERT INTO blacklist (domain) VALUES ('coin-miner.test'), ('pixel-tracker.test');
+
+-- Each query meets the networks as they are when it arrives, so the join remembers no queries.
+CREATE VIEW dns_enriched AS
+SELECT q.*, n.country, registrable_domain(q.name) AS domain, public_suffix(q.name) AS suffix
+FROM dns_queries q
+LEFT JOIN networks FOR SYSTEM_TIME AS OF proctime() AS n ON n.network >>= q.client;
+
+-- Counts for each second of the last two minutes. A second shows once nearly all of its queries are in, and late ones
+-- correct it. Old seconds leave, so the view stays the same size. It keeps no history of its changes on disk.
+CREATE MATERIALIZED VIEW dns_counts WITH (history = '0') AS
+SELECT window_end, country, domain, count(*) AS requests, count(*) FILTER (WHERE status <> 'NOERROR') AS failures
+FROM TUMBLE(dns_enriched, ts, INTERVAL '1 second')
+GROUP BY window_end, country, domain
+HAVING window_end BETWEEN now() - INTERVAL '123 seconds' AND now() - INTERVAL '3 seconds';
+
+-- An ordinary join: a change to the blacklist revises all of the two minutes at once.
+CREATE MATERIALIZED VIEW dns_traffic WITH (history = '1 minute') AS
+SELECT window_end, country,
+       sum(CASE WHEN b.domain IS NULL THEN requests - failures ELSE 0 END)::bigint AS answered,
+       sum(CASE WHEN b.domain IS NULL THEN failures ELSE 0 END)::bigint AS failed,
+       sum(CASE WHEN b.domain IS NULL THEN 0 ELSE requests END)::bigint AS blocked
+FROM dns_counts c LEFT JOIN blacklist b ON b.domain = c.domain
+GROUP BY window_end, country;
+
+CREATE MATERIALIZED VIEW dns_domains WITH (history = '1 minute') AS
+SELECT country, domain, sum(requests)::bigint AS requests FROM dns_counts GROUP BY country, domain;
+
+-- The newest of every 50th query, 20 for each country, refreshed once a second so that a person can read them.
+CREATE MATERIALIZED VIEW dns_samples WITH (history = '1 minute') AS
+SELECT ts, client, country, name, domain, suffix, type, status
+FROM (SELECT *, row_number() OVER (PARTITION BY country ORDER BY ts DESC) AS age FROM dns_enriched WHERE id % 50 = 0)
+WHERE age <= 20
+EMIT AFTER DELAY INTERVAL '1 second' ALIGNED;
