@@ -18,6 +18,7 @@ const SCRIPT: &str = include_str!("../../../examples/dns.sql");
 const SOURCE: &str = "dns_queries";
 
 #[derive(Args, Clone, Copy)]
+#[group(skip)]
 pub(super) struct Demo {
     /// How many DNS queries the generator makes up each second
     #[arg(long, env = "MILLRACE_RATE", value_name = "N", default_value = "5000")]
