@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use object_store::aws::AmazonS3Builder;
+use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ClientOptions, ObjectStore, RetryConfig};
 use tokio::runtime::{Builder, Runtime};
@@ -45,6 +46,13 @@ impl Bucket {
         let store = configure(options, &variable)?.with_bucket_name(name).build();
         let store = store.map_err(|error| invalid(format!("cannot use bucket \"{name}\": {error}")))?;
         Ok(Some((Self { store: Arc::new(store), root: format!("{SCHEME}{name}/") }, key)))
+    }
+
+    /// A folder on disk that stands in for a bucket. Its `url` ends with a slash.
+    pub fn of_folder(path: &std::path::Path, url: &str) -> SqlResult<Self> {
+        let store = LocalFileSystem::new_with_prefix(path);
+        let store = store.map_err(|error| invalid(format!("cannot use \"{url}\": {error}")))?;
+        Ok(Self { store: Arc::new(store), root: url.to_owned() })
     }
 
     pub fn url(&self, key: &str) -> String {

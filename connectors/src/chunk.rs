@@ -5,11 +5,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use arrow::array::{BooleanArray, BooleanBufferBuilder};
 use hashbrown::HashSet;
 use millrace_incremental::source::{Extent, Reason, Rejected, Slice};
-use millrace_incremental::{BATCH_ROWS, Changes};
+use millrace_incremental::{Changes, Held, wire};
 use millrace_scalar::{SqlError, SqlResult};
+use serde::{Deserialize, Serialize};
 
 use crate::envelope::Opened;
 use crate::event_time::Times;
@@ -20,8 +20,24 @@ use crate::schema::Schema;
 const MAX_QUOTED_BYTES: usize = 4096;
 
 pub(crate) struct Chunk {
-    decoded: Decoded,
-    rows: Changes,
+    rows: Rows,
+    outline: Outline,
+    /// Called only if some record has to be quoted.
+    origin: Box<dyn FnOnce() -> Origin + Send>,
+}
+
+enum Rows {
+    Here(Changes),
+    Away(Held),
+}
+
+/// All that it takes to judge the rows, and to say which records were rejected.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Outline {
+    lines: usize,
+    /// One for each row.
+    spans: Vec<Span>,
+    malformed: Vec<(Span, String)>,
     times: Option<Times>,
     truncates: bool,
 }
@@ -51,57 +67,72 @@ impl Chunk {
             }
         };
         if !dropped.is_empty() {
-            let keep = all_but(dropped.into_iter(), rows.len());
-            rows = rows.filter(&keep);
-            *spans = keep.values().set_indices().map(|row| spans[row].clone()).collect();
+            rows = rows.without(&dropped);
+            dropped.sort_unstable();
+            let is_kept = |(row, _): &(usize, &Span)| dropped.binary_search(row).is_err();
+            *spans = spans.iter().enumerate().filter(is_kept).map(|(_, span)| span.clone()).collect();
         }
         let times = schema.event_time.as_ref().map(|rule| rule.times(rows.columns(), rows.len()));
-        Self { decoded, rows, times, truncates }
+        let Decoded { origin, lines, spans, malformed, .. } = decoded;
+        let outline = Outline { lines, spans, malformed, times, truncates };
+        Self { rows: Rows::Here(rows), outline, origin: Box::new(|| origin) }
+    }
+
+    /// What the node that decoded it answers, and what it keeps.
+    pub fn outline(self) -> (Outline, Changes) {
+        let Rows::Here(rows) = self.rows else { unreachable!("an errand is not passed on") };
+        (self.outline, rows)
+    }
+
+    pub fn of_answer(answer: &[u8], rows: Held, origin: impl FnOnce() -> Origin + Send + 'static) -> SqlResult<Self> {
+        let outline = wire::from_bytes::<SqlResult<Outline>>(answer)?;
+        Ok(Self { rows: Rows::Away(rows), outline, origin: Box::new(origin) })
     }
 
     pub fn records(&self) -> usize {
-        self.rows.len() + self.decoded.malformed.len()
+        self.outline.spans.len() + self.outline.malformed.len()
     }
 
     pub fn lines(&self) -> u64 {
-        self.decoded.lines as u64
+        self.outline.lines as u64
     }
 
     /// The greatest watermark that this chunk could give.
     pub fn reach(&self) -> Option<i64> {
-        self.times.as_ref()?.reach()
+        self.outline.times.as_ref()?.reach()
     }
 
     /// Judges the rows by the extent's floor and clock, adds them to the slice, and gives the watermark after them.
     pub fn accept(self, extent: &Extent, schema: &Schema, slice: &mut Slice) -> Option<i64> {
-        let Self { decoded, mut rows, times, truncates } = self;
+        let Self { rows, outline: Outline { spans, malformed, times, truncates, .. }, origin } = self;
         if truncates {
             (slice.changes, slice.truncates) = (Vec::new(), true);
         }
         let mut watermark = extent.floor;
         let mut faults: Vec<(Span, Reason, String)> =
-            decoded.malformed.into_iter().map(|(span, detail)| (span, Reason::Malformed, detail)).collect();
+            malformed.into_iter().map(|(span, detail)| (span, Reason::Malformed, detail)).collect();
+        let mut refused = Vec::new();
         if let Some((rule, times)) = schema.event_time.as_ref().zip(times) {
             let refusals = rule.judge_times(&times, &mut watermark, extent.clock);
-            if !refusals.is_empty() {
-                rows = rows.filter(&all_but(refusals.iter().map(|refusal| refusal.row), rows.len()));
-            }
-            let spans = &decoded.spans;
+            refused.extend(refusals.iter().map(|refusal| refusal.row));
             faults.extend(
                 refusals.into_iter().map(|refusal| (spans[refusal.row].clone(), refusal.reason, refusal.detail)),
             );
         }
+        match rows {
+            Rows::Here(rows) => slice.changes.extend(rows.without(&refused).even_chunks()),
+            Rows::Away(rows) => slice.held.push((slice.changes.len(), rows.rows_without(refused, spans.len()))),
+        }
+        if faults.is_empty() {
+            return watermark;
+        }
 
-        // Even batches: a chunk just over the limit does not leave a tiny one.
-        let batch_rows = rows.len().div_ceil(rows.len().div_ceil(BATCH_ROWS).max(1)).max(1);
-        let starts = (0..rows.len()).step_by(batch_rows);
-        slice.changes.extend(starts.map(|start| rows.slice(start, batch_rows.min(rows.len() - start))));
-
+        let origin = origin();
         faults.sort_by_key(|fault| fault.0.start);
         let (mut counted, mut lines) = (0, extent.start.lines);
         for (span, reason, detail) in faults {
             let span = span.start as usize..span.end as usize;
-            let raw = match &decoded.origin {
+            let raw = match &origin {
                 Origin::Lines { text, terminator } => {
                     lines += memchr::memchr_iter(*terminator, &text[counted..span.start]).count() as u64;
                     &text[span.clone()]
@@ -138,11 +169,4 @@ pub(crate) fn rejected(partition: &str, lines_before: u64, reason: Reason, detai
 /// A bug in a decoder fails its source, where it would otherwise leave the reader waiting for ever.
 pub(crate) fn contain_panic<T>(task: impl FnOnce() -> SqlResult<T>) -> SqlResult<T> {
     catch_unwind(AssertUnwindSafe(task)).unwrap_or_else(|_| Err(SqlError::internal("a source's decoder panicked")))
-}
-
-fn all_but(rows: impl Iterator<Item = usize>, len: usize) -> BooleanArray {
-    let mut keep = BooleanBufferBuilder::new(len);
-    keep.append_n(len, true);
-    rows.for_each(|row| keep.set_bit(row, false));
-    keep.finish().into()
 }

@@ -6,8 +6,10 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::{Array, ArrayRef, AsArray, TimestampMicrosecondArray};
+use millrace_incremental::Changes;
 use millrace_incremental::source::{Reason, Watermark};
 use millrace_scalar::{Datum, Env, Expr, SqlResult, SqlType, text};
+use serde::{Deserialize, Serialize};
 
 use crate::isolate::{Failures, IsolatingEvaluator};
 
@@ -53,17 +55,21 @@ pub struct EventTime {
 }
 
 /// All that can be known of a batch without the watermark before it, and so can be computed in parallel.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Times {
-    events: TimestampMicrosecondArray,
-    /// The watermark's expression.
-    proposals: Option<TimestampMicrosecondArray>,
+    /// The event time, and then the watermark's expression if there is one.
+    columns: Changes,
     failures: Failures,
 }
 
 impl Times {
+    fn proposals(&self) -> Option<&TimestampMicrosecondArray> {
+        self.columns.columns().get(1).map(AsArray::as_primitive)
+    }
+
     /// The greatest watermark that these rows could give.
     pub fn reach(&self) -> Option<i64> {
-        arrow::compute::max(self.proposals.as_ref()?)
+        arrow::compute::max(self.proposals()?)
     }
 }
 
@@ -84,11 +90,8 @@ impl EventTime {
 
     pub(crate) fn times(&self, columns: &[ArrayRef], len: usize) -> Times {
         let (proposals, failures) = self.evaluator.as_ref().map(|evaluator| evaluator.evaluate(columns, len)).unzip();
-        Times {
-            events: columns[self.watermark.column].as_primitive().clone(),
-            proposals: proposals.map(|values| values.as_primitive().clone()),
-            failures: failures.unwrap_or_default(),
-        }
+        let columns = [columns[self.watermark.column].clone()].into_iter().chain(proposals).collect();
+        Times { columns: Changes::inserts(columns, len), failures: failures.unwrap_or_default() }
     }
 
     pub(crate) fn judge_times(&self, times: &Times, watermark: &mut Option<i64>, clock: i64) -> Vec<Refusal> {
@@ -97,18 +100,20 @@ impl EventTime {
         let mut current = watermark.unwrap_or(i64::MIN);
         let mut failures = times.failures.iter().peekable();
         let mut refusals = Vec::new();
-        for (row, &time) in times.events.values().iter().enumerate() {
+        let (events, proposals): (&TimestampMicrosecondArray, _) =
+            (times.columns.columns()[0].as_primitive(), times.proposals());
+        for (row, &time) in events.values().iter().enumerate() {
             let earliest = current.saturating_sub(allowed_lateness);
             let (reason, detail) = if let Some((_, error)) = failures.next_if(|failure| failure.0 == row) {
                 (Reason::Malformed, format!("the watermark cannot be computed: {error}"))
-            } else if times.events.is_null(row) {
+            } else if events.is_null(row) {
                 (Reason::Malformed, "the event time is NULL".to_owned())
             } else if time < earliest {
                 (Reason::Late, late(time, earliest))
             } else if time > latest {
                 (Reason::Future, future(time, latest))
             } else {
-                if let Some(proposals) = times.proposals.as_ref().filter(|proposals| proposals.is_valid(row)) {
+                if let Some(proposals) = proposals.filter(|proposals| proposals.is_valid(row)) {
                     current = current.max(proposals.value(row));
                 }
                 continue;

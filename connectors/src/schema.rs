@@ -6,6 +6,7 @@ use millrace_incremental::Changes;
 use millrace_scalar::{Column, Env, Evaluator, Expr, SqlError, SqlResult, Volatility};
 
 use crate::envelope::Envelope;
+use crate::errand::Recipe;
 use crate::format::{Decoded, Spelling};
 use crate::isolate::IsolatingEvaluator;
 use crate::{EventTime, SourceDefinition};
@@ -17,6 +18,7 @@ pub(crate) struct Schema {
     pub event_time: Option<EventTime>,
     pub idle_timeout: Option<i64>,
     pub envelope: Envelope,
+    pub recipe: Recipe,
     /// The positions of the primary key's columns.
     pub key: Vec<usize>,
     /// The positions of the columns that records give. An index into this is a field.
@@ -68,6 +70,7 @@ impl Schema {
             event_time,
             idle_timeout,
             envelope: Envelope::Plain,
+            recipe: Recipe::new(definition, env),
             key: definition.key.clone(),
             fields,
             field_names,

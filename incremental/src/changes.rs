@@ -1,6 +1,6 @@
 //! The one batch type: Arrow columns with a weight for each row.
 
-use arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array, new_empty_array};
+use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, UInt32Array, new_empty_array};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::{concat, take};
 use hashbrown::HashMap;
@@ -95,6 +95,23 @@ impl Changes {
     /// Slices of at most [`BATCH_ROWS`] rows.
     pub fn chunks(&self) -> impl Iterator<Item = Changes> {
         (0..self.len()).step_by(BATCH_ROWS).map(|start| self.slice(start, BATCH_ROWS.min(self.len() - start)))
+    }
+
+    /// As [`Self::chunks`], but a batch just over the limit does not leave a tiny one.
+    pub fn even_chunks(&self) -> impl Iterator<Item = Changes> {
+        let rows = self.len().div_ceil(self.len().div_ceil(BATCH_ROWS).max(1)).max(1);
+        (0..self.len()).step_by(rows).map(move |start| self.slice(start, rows.min(self.len() - start)))
+    }
+
+    /// All but these rows, which may repeat.
+    pub fn without(&self, rows: &[usize]) -> Self {
+        if rows.is_empty() {
+            return self.clone();
+        }
+        let mut keep = BooleanBufferBuilder::new(self.len());
+        keep.append_n(self.len(), true);
+        rows.iter().for_each(|&row| keep.set_bit(row, false));
+        self.filter(&keep.finish().into())
     }
 
     pub fn take(&self, rows: Vec<u32>) -> Self {

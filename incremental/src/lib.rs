@@ -14,10 +14,14 @@ mod state;
 #[cfg(test)]
 mod testing;
 mod time;
+pub mod wire;
 
 pub use changes::{BATCH_ROWS, Changes, Epoch, Weight};
-pub use engine::{Delivery, Engine, Input, Outcome, StateSize};
+pub use engine::{
+    Abandoned, Crew, Delivery, Engine, ErrandRunner, FrozenState, Held, HeldRows, Input, Link, Mesh, Outcome, Pipe,
+    StateSize, follow,
+};
 pub use operators::run_sequence;
-pub use pool::Pool;
-pub use state::Records;
+pub use pool::{Errand, Pool};
+pub use state::{KEY_GROUPS, Records};
 pub use time::{Times, Watermark};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use millrace_scalar::{Expr, SqlError, SqlResult};
 use serde::{Deserialize, Serialize};
 
-use crate::Changes;
+use crate::{Changes, HeldRows};
 
 /// Called, from any thread, when [`SourceReader::read`] may have something new to say. It must not block.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
@@ -113,6 +113,9 @@ pub struct Slice {
     /// a weight adds or retracts copies of a row. With one, a positive weight says that the key now has this row and
     /// a negative one that the key is gone: whatever the other columns hold or, in `retract`, if it has this very row.
     pub changes: Vec<Changes>,
+    /// More rows, which other processes have decoded, each with how many of `changes` come before them. Only a reader
+    /// that was opened with the cluster's pool has any.
+    pub held: Vec<(usize, HeldRows)>,
     /// Whether all earlier rows are gone before these changes. Not in the `append` envelope.
     pub truncates: bool,
     /// In the order of their rows. Only with a primary key.
@@ -135,7 +138,16 @@ pub struct Unchanged {
 
 impl Slice {
     pub fn rows(&self) -> usize {
-        self.changes.iter().map(Changes::len).sum()
+        self.changes.iter().map(Changes::len).chain(self.held.iter().map(|(_, rows)| rows.len)).sum()
+    }
+
+    /// Moves the held rows into `changes`, which waits for their processes.
+    pub fn gather(&mut self) {
+        let held = std::mem::take(&mut self.held);
+        let fetches: Vec<_> = held.iter().map(|(position, rows)| (*position, rows.fetch())).collect();
+        for (position, wait) in fetches.into_iter().rev() {
+            self.changes.splice(position..position, wait());
+        }
     }
 }
 

@@ -6,11 +6,12 @@ use std::rc::Rc;
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Int64Type};
 use millrace_scalar::{Datum, Env, Evaluator, SqlResult, SqlType};
+use serde::{Deserialize, Serialize};
 
 use crate::plan::{ColumnFrontier, Frontier, RelationId};
 
 /// Times count microseconds since 1970. `i64::MIN` is before all of them and `i64::MAX` after.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Times {
     /// It never goes back.
     pub clock: i64,
@@ -23,7 +24,7 @@ impl Times {
     pub const STILL: i64 = i64::MIN;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Watermark {
     /// Closes windows.
     pub watermark: i64,

@@ -3,24 +3,31 @@
 //! One task at a time reads a chunk, because only that tells where the next one starts. It then starts the next
 //! task and decodes its own chunk while that is in the cache. Results queue in the order of reading, up to two
 //! slices of them: the workers decode the next slice while the coordinator finishes an epoch.
+//!
+//! In a cluster, reading has a thread of its own, so that the other nodes get chunks while this one's workers are busy.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use arrow::buffer::Buffer;
 use millrace_incremental::Pool;
 use millrace_incremental::source::Waker;
+use millrace_incremental::wire::Blob;
 use millrace_scalar::{SqlError, SqlResult};
 use parking_lot::Mutex;
 
 use super::contents::{Contents, Stored};
-use super::fetch::{Body, Cursor, Fetched, OpenFile};
+use super::fetch::{Body, Cursor, Fetched, OpenFile, Records};
+use super::lines::Text;
 use super::listing::Stamp;
 use super::objects::{back_off, is_outage};
 use super::partition::Partition;
+use super::shared_read::SharedRead;
 use super::{FileSource, Location, changed, cost, slice_cost};
 use crate::chunk::{Chunk, contain_panic};
+use crate::errand::LEAST_BYTES;
 
 /// To resume this far into a compressed file takes long enough to hold up a worker's dataflows.
 const FAR_BYTES: u64 = 32 << 20;
@@ -82,6 +89,8 @@ pub(super) struct Prefetch {
     source: Arc<FileSource>,
     pool: Pool,
     waker: Waker,
+    /// Whether some node has failed to find the files.
+    is_unshared: Arc<AtomicBool>,
     state: Mutex<State>,
 }
 
@@ -122,7 +131,14 @@ impl Prefetch {
             built: built.into(),
             outage: None,
         };
-        Arc::new(Self { is_patient, source, pool: pool.clone(), waker, state: Mutex::new(state) })
+        Arc::new(Self {
+            is_patient,
+            source,
+            pool: pool.clone(),
+            waker,
+            is_unshared: Arc::default(),
+            state: Mutex::new(state),
+        })
     }
 
     /// Partitions are numbered in the order of these calls.
@@ -197,12 +213,22 @@ impl Prefetch {
         state.queue.push_back(Slot { cost: 0, is_last: false, piece: None });
         state.is_fetching = true;
         let (this, lane, built) = (self.clone(), state.lanes[partition].clone(), state.built.clone());
-        let is_slow =
-            self.source.location.is_bucket() || lane.cursor.packing.is_none() && lane.cursor.bytes > FAR_BYTES;
+        let is_far = lane.cursor.packing.is_none() && lane.cursor.bytes > FAR_BYTES;
+        let is_slow = self.source.location.is_bucket() || is_far || self.pool.processes() > 1;
         let read = move || {
             let fetched = contain_panic(|| this.fetch_patiently(slot, &lane));
             fetched.iter().for_each(|fetched| this.hand_on(slot, partition, fetched));
             let pool = this.pool.clone();
+            let fetched = match fetched {
+                Ok(Fetched { body: Body::Records(records @ Records::Lines { .. }), next, is_exhausted })
+                    if pool.processes() > 1 && records.size() >= LEAST_BYTES =>
+                {
+                    let piece =
+                        Piece { partition, version: lane.version, content: Content::Nothing, next, is_exhausted };
+                    return this.share(slot, piece, lane.name, records, built);
+                }
+                other => other,
+            };
             let decode = move || this.finish(slot, contain_panic(|| this.decode(partition, &lane, fetched?, &built)));
             if is_slow { pool.spawn(decode) } else { decode() }
         };
@@ -213,6 +239,23 @@ impl Prefetch {
             *state.slot(slot).expect("a new slot") = Slot { cost: 0, is_last: true, piece };
             (self.waker)();
         }
+    }
+
+    /// Has any node give the piece its content.
+    fn share(self: Arc<Self>, slot: u64, piece: Piece, name: Arc<str>, records: Records, built: Arc<[bool]>) {
+        let checksum = records.checksum();
+        let Records::Lines { bytes, at_start, layout } = records else { unreachable!("only lines are shared") };
+        let is_plain_file = !self.source.location.is_bucket() && piece.next.stored == piece.next.bytes;
+        let in_file = (is_plain_file && !self.is_unshared.load(Ordering::Relaxed)).then(|| {
+            let start = piece.next.bytes - bytes.len() as u64;
+            (Text::InFile { name, start, len: bytes.len(), checksum }, self.is_unshared.clone())
+        });
+        let (source, pool, bytes) = (self.source.clone(), self.pool.clone(), Arc::new(Blob(bytes)));
+        let deliver = Box::new(move |chunk: SqlResult<Chunk>| {
+            let content = chunk.map(|chunk| Content::Records { chunk: Box::new(chunk), checksum });
+            self.finish(slot, content.map(|content| Piece { content, ..piece }));
+        });
+        pool.clone().share(Box::new(SharedRead { source, pool, built, layout, at_start, bytes, in_file, deliver }));
     }
 
     fn decode(&self, partition: usize, lane: &Lane, fetched: Fetched, built: &[bool]) -> SqlResult<Piece> {

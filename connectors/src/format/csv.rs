@@ -6,12 +6,14 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use wide::u8x16;
 
 use super::fields::{Fault, Field, Records};
 use super::null_advice;
 
 /// How one file is written.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Dialect {
     pub separators: Separators,
     /// For each cell of a record, the field that it fills.
@@ -26,7 +28,7 @@ pub(super) struct Dialect {
     pub keeps_empty_rows: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Separators {
     pub delimiter: u8,
     pub terminator: u8,

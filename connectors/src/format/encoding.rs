@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use millrace_scalar::SqlResult;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::options::invalid_value;
 
@@ -25,13 +26,22 @@ pub fn utf16_encoding(head: &[u8]) -> Option<&'static Encoding> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Charset {
+    #[serde(serialize_with = "write_name", deserialize_with = "read_name")]
     encoding: &'static Encoding,
     /// The length of the byte-order mark.
     pub mark_len: usize,
     /// Whether a line that is not UTF-8 is Windows-1252, as spreadsheets write it.
     may_be_legacy: bool,
+}
+
+fn write_name<S: Serializer>(encoding: &&'static Encoding, serializer: S) -> Result<S::Ok, S::Error> {
+    encoding.name().serialize(serializer)
+}
+
+fn read_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<&'static Encoding, D::Error> {
+    by_name(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
 impl Charset {

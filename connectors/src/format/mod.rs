@@ -27,6 +27,7 @@ use std::ops::Range;
 use arrow::array::ArrayRef;
 use arrow::buffer::Buffer;
 use millrace_scalar::{SqlError, SqlResult, SqlState, SqlType};
+use serde::{Deserialize, Serialize};
 
 use self::csv::Dialect;
 use self::encoding::Charset;
@@ -57,6 +58,7 @@ enum Kind {
 }
 
 /// What the first lines of one file say about the rest.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Layout {
     charset: Charset,
     /// The byte that ends a line.
@@ -66,6 +68,7 @@ pub(crate) struct Layout {
     syntax: Syntax,
 }
 
+#[derive(Serialize, Deserialize)]
 enum Syntax {
     Json,
     JsonDocument,
@@ -255,6 +258,13 @@ impl Layout {
     /// The text of some bytes that are not whole records.
     pub fn excerpt(&self, bytes: &[u8]) -> Buffer {
         self.charset.transcode(bytes, self.terminator).into_bytes().into()
+    }
+
+    /// What the spans refer to that [`Self::decode`] gives for the same bytes.
+    pub fn origin(&self, bytes: Vec<u8>, at_start: bool) -> Origin {
+        let bytes = Buffer::from_vec(bytes).slice(if at_start { self.charset.mark_len } else { 0 });
+        let is_ready = self.charset.is_utf8() && views::Input::new(&bytes).is_some();
+        Origin::Lines { text: if is_ready { bytes } else { self.excerpt(&bytes) }, terminator: self.terminator }
     }
 
     /// Decodes whole records. `at_start` says that they are the file's first bytes.

@@ -11,6 +11,7 @@ use timely::dataflow::operators::core::input::Handle;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::{Scope, Stream};
 
+use super::exchange::Parcel;
 use super::stage::{Report, Stage};
 use super::{Delivery, Outcome, StateSize};
 use crate::graph::{Chain, Graph, Origin};
@@ -22,8 +23,8 @@ use crate::{Changes, Times};
 
 /// A dataflow's own time: the number of epochs that have reached it.
 pub(super) type Tick = u64;
-pub(super) type Edge<'scope> = Stream<'scope, Tick, Changes>;
-type InputHandle = Handle<Tick, CapacityContainerBuilder<Changes>>;
+pub(super) type Edge<'scope> = Stream<'scope, Tick, Parcel>;
+type InputHandle = Handle<Tick, CapacityContainerBuilder<Parcel>>;
 
 pub(super) struct Dataflow {
     pub relation: RelationId,
@@ -83,7 +84,7 @@ impl Dataflow {
         let next = self.pulse.time() + 1;
         for (input, relation, columns) in &mut self.scans {
             for changes in inputs.get(relation).into_iter().flatten() {
-                input.send_batch(&mut changes.project(columns));
+                input.send_batch(&mut changes.project(columns).into());
             }
             input.advance_to(next);
         }
@@ -154,8 +155,8 @@ fn collect<'scope>(scope: Scope<'scope, Tick>, result: Edge<'scope>, delivery: D
     builder.build(move |_| {
         move |frontiers| {
             let report = &mut *report.borrow_mut();
-            input.for_each(|_, changes| {
-                let changes = std::mem::take(changes);
+            input.for_each(|_, parcel| {
+                let changes = std::mem::take(&mut parcel.0);
                 if delivery == Delivery::Collect {
                     report.changes.push(changes);
                 }

@@ -1,46 +1,56 @@
 //! The workers and their dataflows. Only this module knows timely.
 //!
 //! One epoch is computed at a time. Each view is a dataflow with a clock of its own, which ticks
-//! only in epochs that reach it, so an idle view costs nothing.
+//! only in epochs that reach it, so an idle view costs nothing. In a cluster, the engine gives the same
+//! orders to its own crew of workers and to a member in each other process.
 
+mod crew;
 mod dataflow;
 mod exchange;
+mod member;
+mod mesh;
+mod peer;
+mod protocol;
 mod schedule;
 mod stage;
 mod worker;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
 use millrace_scalar::{SqlError, SqlResult};
-use timely::communication::WorkerGuards;
+use serde::{Deserialize, Serialize};
 
+pub use self::crew::{Abandoned, Crew};
+pub use self::member::{ErrandRunner, follow};
+pub use self::mesh::{Mesh, Pipe};
+pub(crate) use self::peer::Peer;
+pub use self::peer::{FrozenState, Held, HeldRows};
+pub use self::protocol::Link;
+use self::protocol::{Order, Portion, Report};
 use self::schedule::Schedule;
-use self::worker::{Command, Worker};
 use crate::graph::Graph;
 use crate::plan::{NodeId, Plan, RelationId};
-use crate::spill::Scratch;
-use crate::state::Placement;
+use crate::state::{KeyHash, Placement};
 use crate::time::earliest;
 use crate::{Changes, Pool, Records, Times, Weight};
 
 /// What becomes of a dataflow's result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Delivery {
     Collect,
     Discard,
 }
 
 /// Changes to a relation, with all its columns. One that nothing scans may be a `NullArray`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Input {
     pub relation: RelationId,
     pub changes: Vec<Changes>,
 }
 
 /// What an epoch did to one dataflow.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Outcome {
     pub relation: RelationId,
     /// Not consolidated: a row may come and go.
@@ -53,8 +63,24 @@ pub struct Outcome {
     alarm: Option<i64>,
 }
 
+impl Outcome {
+    /// Each part lists the same dataflows in the same order.
+    fn merged(parts: impl Iterator<Item = Vec<Self>>) -> Vec<Self> {
+        let merge = |mut outcomes: Vec<Self>, others: Vec<Self>| {
+            for (outcome, other) in outcomes.iter_mut().zip(others) {
+                outcome.changes.extend(other.changes);
+                outcome.errors.extend(other.errors);
+                outcome.failure = outcome.failure.take().or(other.failure);
+                outcome.alarm = earliest([outcome.alarm, other.alarm]);
+            }
+            outcomes
+        };
+        parts.reduce(merge).expect("there is a worker")
+    }
+}
+
 /// The state of one node of one plan, over all workers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct StateSize {
     pub relation: RelationId,
     pub node: NodeId,
@@ -62,35 +88,63 @@ pub struct StateSize {
     pub rows: usize,
     pub bytes: usize,
     pub spilled_bytes: u64,
-    /// The memory that [`Engine::spill`] would free.
+    /// The memory that [`Crew::spill`] would free.
     pub spillable_bytes: usize,
 }
 
+impl StateSize {
+    fn totals(parts: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut totals: BTreeMap<_, Self> = BTreeMap::new();
+        for size in parts {
+            let add = |total: &mut Self| {
+                total.rows += size.rows;
+                total.bytes += size.bytes;
+                total.spilled_bytes += size.spilled_bytes;
+                total.spillable_bytes += size.spillable_bytes;
+            };
+            totals.entry((size.relation, size.node)).and_modify(add).or_insert(size);
+        }
+        totals.into_values().collect()
+    }
+}
+
 pub struct Engine {
-    commands: Vec<Sender<Command>>,
-    pool: Pool,
+    crew: Crew,
+    peers: Arc<[Arc<Peer>]>,
     schedule: Schedule,
-    /// Closes when the workers have taken the last portion of a restore.
-    loading: Option<Receiver<()>>,
-    /// Joins the workers when dropped.
-    _guards: WorkerGuards<()>,
+    /// More input for the next step.
+    held: Vec<(RelationId, HeldRows)>,
 }
 
 impl Engine {
+    /// With all its workers in this process.
     pub fn start(workers: usize) -> Self {
-        let pool = Pool::new(workers);
-        let (commands, inboxes): (Vec<_>, Vec<_>) = (0..workers).map(|_| unbounded()).unzip();
-        let shared = pool.clone();
-        let _guards = timely::execute(timely::Config::process(workers), move |timely| {
-            let inbox: &Receiver<Command> = &inboxes[timely.index()];
-            Worker::run(timely, inbox.clone(), shared.clone());
-        })
-        .expect("the workers' threads start");
-        Self { commands, pool, schedule: Schedule::default(), loading: None, _guards }
+        Self { crew: Crew::start(workers), peers: Arc::new([]), schedule: Schedule::default(), held: Vec::new() }
     }
 
+    /// As the first process of the mesh, with a link to each of the others, which [`follow`].
+    pub fn lead(mesh: Mesh, links: Vec<Link>) -> Self {
+        let crew = Crew::join(mesh);
+        let start = |(link, place)| {
+            Peer::start(place, link, crew.pool.workers(), crew.pool.errands().clone(), crew.lifeline.clone())
+        };
+        let peers = links.into_iter().zip(1..).map(start).collect();
+        Self { crew, peers, schedule: Schedule::default(), held: Vec::new() }
+    }
+
+    /// The workers of this process.
+    pub fn crew(&self) -> &Crew {
+        &self.crew
+    }
+
+    /// Its tasks run in this process.
     pub fn pool(&self) -> Pool {
-        self.pool.clone()
+        self.crew.pool.clone()
+    }
+
+    /// Its errands run in any process, and leave their rows there.
+    pub fn cluster_pool(&self) -> Pool {
+        self.crew.pool.sharing_with(self.peers.clone())
     }
 
     /// Builds a dataflow, which only [`Self::catch_up`] feeds until it is attached.
@@ -99,7 +153,8 @@ impl Engine {
         Graph::build(plan, Placement::ALONE)?;
         self.schedule.add(relation, plan);
         let plan = Arc::new(plan.clone());
-        self.broadcast(|_| Command::Create { relation, plan: plan.clone(), delivery });
+        self.order_peers(|| Order::Create(relation, plan.clone(), delivery));
+        self.crew.create(relation, &plan, delivery);
         Ok(())
     }
 
@@ -107,7 +162,7 @@ impl Engine {
     ///
     /// Pass a watermark only once every row that came before it has been fed, also those of views.
     pub fn catch_up(&mut self, relation: RelationId, inputs: Vec<Input>, times: Times) -> Outcome {
-        self.run(vec![vec![relation]], inputs, times).remove(0)
+        self.run(vec![vec![relation]], inputs, &[], times).remove(0)
     }
 
     /// Lets [`Self::step`] feed a dataflow. The views that it scans are attached already.
@@ -118,19 +173,29 @@ impl Engine {
     /// Gives a dataflow that is not attached the id of one that has been removed.
     pub fn rename(&mut self, old: RelationId, new: RelationId) {
         self.schedule.rename(old, new);
-        self.broadcast(|_| Command::Rename(old, new));
+        self.order_peers(|| Order::Rename(old, new));
+        self.crew.rename(old, new);
     }
 
     pub fn remove(&mut self, relation: RelationId) {
         self.schedule.remove(relation);
-        self.broadcast(|_| Command::Remove(relation));
+        self.order_peers(|| Order::Remove(relation));
+        self.crew.remove(relation);
+    }
+
+    /// Adds rows that are in other processes to the input of the next step.
+    pub fn supply(&mut self, relation: RelationId, rows: impl IntoIterator<Item = HeldRows>) {
+        self.held.extend(rows.into_iter().map(|rows| (relation, rows)));
     }
 
     /// Runs one epoch through the attached dataflows that its rows, watermarks or clock reach. Each
     /// outcome comes after those of the views that it reads.
     pub fn step(&mut self, inputs: Vec<Input>, times: Times) -> Vec<Outcome> {
-        let levels = self.schedule.reached(&inputs, &times);
-        if levels.is_empty() { Vec::new() } else { self.run(levels, inputs, times) }
+        let held = std::mem::take(&mut self.held);
+        let changed = inputs.iter().filter(|input| input.changes.iter().any(|changes| !changes.is_empty()));
+        let changed = changed.map(|input| input.relation).chain(held.iter().map(|(relation, _)| *relation));
+        let levels = self.schedule.reached(changed, &times);
+        if levels.is_empty() { Vec::new() } else { self.run(levels, inputs, &held, times) }
     }
 
     /// The first clock reading at which a step would change something, even with no input.
@@ -140,63 +205,70 @@ impl Engine {
 
     /// What the attached dataflows' state has gained and lost since it was last frozen or restored. A
     /// dataflow may be listed once for each worker, and a record more than once.
-    pub fn freeze(&mut self) -> Vec<(RelationId, Records)> {
-        let (relations, (reply, replies)): (Arc<[_]>, _) = (self.schedule.attached().collect(), unbounded());
-        self.broadcast(|_| Command::Save(relations.clone(), reply.clone()));
-        replies.iter().take(self.commands.len()).flatten().filter(|(_, records)| !records.is_empty()).collect()
+    pub fn freeze(&mut self) -> Vec<(RelationId, FrozenState)> {
+        let relations: Arc<[_]> = self.schedule.attached().collect();
+        self.peers.iter().for_each(|peer| peer.order(Order::Save(relations.clone(), peer.tickets(relations.len()))));
+        let here = self.crew.save(&relations).map(|(relation, records)| (relation, FrozenState::Here(records)));
+        let away = self.peers.iter().flat_map(|peer| {
+            let Report::Saved(saved) = peer.report() else { unreachable!("reports come in the order of orders") };
+            saved.into_iter().map(|(relation, ticket)| (relation, FrozenState::Away(Held::new(peer, ticket))))
+        });
+        here.chain(away).collect()
     }
 
     /// Gives a new dataflow some of its state: the sum of all that was frozen, each record once, from
     /// any number of workers. Before a spill, each key's records must be complete.
     pub fn restore(&mut self, relation: RelationId, records: Records) {
-        let (records, (done, all_done)) = (Arc::new(records), unbounded());
-        self.broadcast(move |_| Command::Load(relation, records.clone(), done.clone()));
-        // The caller reads the next portion meanwhile, but no more than that.
-        self.loading.replace(all_done).into_iter().flatten().for_each(drop);
+        let workers = self.crew.pool.workers();
+        let mut portions: Vec<Portion> = self.peers.iter().map(|_| Portion::default()).collect();
+        for entry in records.in_memory().take_while(|_| !self.peers.is_empty()) {
+            let place = KeyHash::split(entry.bytes).0.owner(workers * (self.peers.len() + 1)) / workers;
+            place.checked_sub(1).into_iter().for_each(|peer| portions[peer].push(entry.bytes, entry.weight));
+        }
+        self.peers.iter().zip(portions).for_each(|(peer, portion)| peer.order(Order::Load(relation, portion)));
+        self.crew.load(relation, records);
+        self.peers.iter().for_each(|peer| drop(peer.report()));
     }
 
     /// Ends a restore, with the clock and all the watermarks as they stood at the last freeze. It stands
     /// in for [`Self::catch_up`], but changes nothing; the outcome only says if the dataflow has failed.
     pub fn resume(&mut self, relation: RelationId, times: Times) -> Outcome {
         let shared = Arc::new(times.clone());
-        self.broadcast(|_| Command::Resume(relation, shared.clone()));
+        self.order_peers(|| Order::Resume(relation, shared.clone()));
+        self.crew.resume(relation, &shared);
         self.catch_up(relation, Vec::new(), times)
     }
 
     pub fn state_sizes(&self) -> Vec<StateSize> {
-        let (reply, replies) = unbounded();
-        self.broadcast(|_| Command::Measure(reply.clone()));
-        let mut totals: BTreeMap<_, StateSize> = BTreeMap::new();
-        for size in replies.iter().take(self.commands.len()).flatten() {
-            let add = |total: &mut StateSize| {
-                total.rows += size.rows;
-                total.bytes += size.bytes;
-                total.spilled_bytes += size.spilled_bytes;
-                total.spillable_bytes += size.spillable_bytes;
-            };
-            totals.entry((size.relation, size.node)).and_modify(add).or_insert(size);
-        }
-        totals.into_values().collect()
-    }
-
-    /// Moves a node's state to disk, from where it comes back as it is needed. No result changes.
-    pub fn spill(&mut self, relation: RelationId, node: NodeId, scratch: &Arc<dyn Scratch>) {
-        let (done, all_done) = unbounded();
-        self.broadcast(move |_| Command::Spill(relation, node, scratch.clone(), done.clone()));
-        all_done.iter().for_each(drop);
-    }
-
-    fn run(&mut self, levels: Vec<Vec<RelationId>>, inputs: Vec<Input>, times: Times) -> Vec<Outcome> {
-        let mut shares = deal(inputs, self.commands.len());
-        let (levels, times) = (Arc::new(levels), Arc::new(times));
-        let (reply, replies) = unbounded();
-        self.broadcast(|worker| Command::Run {
-            levels: levels.clone(),
-            inputs: std::mem::take(&mut shares[worker]),
-            times: times.clone(),
-            reply: reply.clone(),
+        self.order_peers(|| Order::Measure);
+        let away = self.peers.iter().flat_map(|peer| match peer.report() {
+            Report::Measured(sizes) => sizes,
+            _ => unreachable!("reports come in the order of orders"),
         });
-        let mut outcomes = replies.iter().take(self.commands.len()).reduce(merge).expect("there is a worker");
+        StateSize::totals(self.crew.state_sizes().into_iter().chain(away))
+    }
+
+    fn run(
+        &mut self,
+        levels: Vec<Vec<RelationId>>,
+        inputs: Vec<Input>,
+        held: &[(RelationId, HeldRows)],
+        times: Times,
+    ) -> Vec<Outcome> {
+        let (levels, times) = (Arc::new(levels), Arc::new(times));
+        let mut shares = self.share_out(inputs, held).into_iter();
+        let own = shares.next().expect("this process has a share");
+        let here = self.crew.run(&levels, own, &times);
+        for (peer, inputs) in self.peers.iter().zip(shares) {
+            let held = held.iter().filter(|(_, rows)| rows.place() == peer.place);
+            let held = held.map(|(relation, rows)| (*relation, rows.selection.clone())).collect();
+            peer.order(Order::Run { levels: levels.clone(), inputs, held, times: times.clone() });
+        }
+        let away = self.peers.iter().map(|peer| match peer.report() {
+            Report::Ran(outcomes) => outcomes,
+            _ => unreachable!("reports come in the order of orders"),
+        });
+        let mut outcomes = Outcome::merged(here.all().chain(away));
         for outcome in &mut outcomes {
             self.schedule.set_alarm(outcome.relation, outcome.alarm);
             let mut totals: BTreeMap<SqlError, Weight> = BTreeMap::new();
@@ -206,40 +278,21 @@ impl Engine {
         outcomes
     }
 
-    fn broadcast(&self, mut command: impl FnMut(usize) -> Command) {
-        for (worker, commands) in self.commands.iter().enumerate() {
-            commands.send(command(worker)).expect("workers outlive the engine");
+    /// The input of each process. A relation of which others hold rows is spread already.
+    fn share_out(&self, inputs: Vec<Input>, held: &[(RelationId, HeldRows)]) -> Vec<Vec<Input>> {
+        if self.peers.is_empty() {
+            return vec![inputs];
         }
-        self.pool.wake_workers();
+        let (spread, rest) = inputs.into_iter().partition(|input| held.iter().any(|held| held.0 == input.relation));
+        let shares = crew::deal(rest, self.peers.len() + 1).into_iter();
+        let mut shares: Vec<Vec<_>> = shares
+            .map(|share| share.into_iter().map(|(relation, changes)| Input { relation, changes }).collect())
+            .collect();
+        shares[0].extend::<Vec<_>>(spread);
+        shares
     }
-}
 
-impl Drop for Engine {
-    fn drop(&mut self) {
-        self.broadcast(|_| Command::Stop);
+    fn order_peers(&self, order: impl Fn() -> Order) {
+        self.peers.iter().for_each(|peer| peer.order(order()));
     }
-}
-
-/// Gives each batch to the worker that has the fewest rows so far.
-fn deal(inputs: Vec<Input>, workers: usize) -> Vec<HashMap<RelationId, Vec<Changes>>> {
-    let mut shares = vec![HashMap::<_, Vec<_>>::new(); workers];
-    let mut rows = vec![0; workers];
-    for input in inputs {
-        for changes in input.changes.iter().flat_map(Changes::chunks) {
-            let worker = (0..workers).min_by_key(|&worker| rows[worker]).expect("there is a worker");
-            rows[worker] += changes.len();
-            shares[worker].entry(input.relation).or_default().push(changes);
-        }
-    }
-    shares
-}
-
-fn merge(mut outcomes: Vec<Outcome>, others: Vec<Outcome>) -> Vec<Outcome> {
-    for (outcome, other) in outcomes.iter_mut().zip(others) {
-        outcome.changes.extend(other.changes);
-        outcome.errors.extend(other.errors);
-        outcome.failure = outcome.failure.take().or(other.failure);
-        outcome.alarm = earliest([outcome.alarm, other.alarm]);
-    }
-    outcomes
 }

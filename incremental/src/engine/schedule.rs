@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::Input;
 use crate::Times;
 use crate::plan::{Plan, RelationId};
 
@@ -91,9 +90,8 @@ impl Schedule {
     }
 
     /// In levels, each of which reads only from those before it.
-    pub fn reached(&self, inputs: &[Input], times: &Times) -> Vec<Vec<RelationId>> {
-        let changed = inputs.iter().filter(|input| input.changes.iter().any(|changes| !changes.is_empty()));
-        let mut unvisited: Vec<RelationId> = changed.flat_map(|input| self.readers.of(input.relation)).collect();
+    pub fn reached(&self, changed: impl Iterator<Item = RelationId>, times: &Times) -> Vec<Vec<RelationId>> {
+        let mut unvisited: Vec<RelationId> = changed.flat_map(|relation| self.readers.of(relation)).collect();
         unvisited.extend(times.watermarks.keys().flat_map(|&relation| self.watchers.of(relation)));
         unvisited
             .extend(self.alarms.iter().take_while(|(alarm, _)| *alarm <= times.clock).map(|&(_, dataflow)| dataflow));

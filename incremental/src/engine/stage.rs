@@ -12,7 +12,7 @@ use timely::dataflow::operators::InputCapability;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::dataflow::{Edge, Tick};
-use super::exchange::ByKey;
+use super::exchange::{ByKey, Parcel};
 use crate::graph::Chain;
 use crate::operators::{Footprint, Output};
 use crate::plan::NodeId;
@@ -37,7 +37,7 @@ pub(super) struct Stage {
     report: Rc<RefCell<Report>>,
 }
 
-type Drain = Box<dyn FnMut(&mut dyn FnMut(InputCapability<Tick>, &mut Changes))>;
+type Drain = Box<dyn FnMut(&mut dyn FnMut(InputCapability<Tick>, &mut Parcel))>;
 
 impl Stage {
     pub fn new(chain: Chain, times: Rc<RefCell<Times>>, report: Rc<RefCell<Report>>) -> Self {
@@ -74,16 +74,16 @@ impl Stage {
             move |frontiers| {
                 let (stage, mut output) = (&mut *stage.borrow_mut(), output.activate());
                 for (port, input) in inputs.iter_mut().enumerate() {
-                    input(&mut |time, changes| {
-                        let send = &mut |mut changes| output.give(&time, &mut changes);
-                        stage.run(send, |chain, output| chain.push(port, std::mem::take(changes), output));
+                    input(&mut |time, parcel| {
+                        let send = &mut |changes| output.give(&time, &mut Parcel::from(changes));
+                        stage.run(send, |chain, output| chain.push(port, std::mem::take(&mut parcel.0), output));
                         if closes && open.is_none() {
                             open = time.retain_least(0);
                         }
                     });
                 }
                 if let Some(time) = open.take_if(|time| frontiers.iter().all(|input| !input.less_equal(time.time()))) {
-                    stage.close(&mut |mut changes| output.give(&time, &mut changes));
+                    stage.close(&mut |changes| output.give(&time, &mut Parcel::from(changes)));
                     let has_ended = frontiers.iter().all(|input| input.is_empty());
                     open = (is_timed && !has_ended).then(|| time.delayed(&(time.time() + 1)));
                 }

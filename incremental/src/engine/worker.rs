@@ -30,7 +30,6 @@ pub(super) enum Command {
         reply: Sender<Vec<Outcome>>,
     },
     Save(Arc<[RelationId]>, Sender<Vec<(RelationId, Records)>>),
-    /// Dropping the sender says that it is done, here and below.
     Load(RelationId, Arc<Records>, Sender<()>),
     Resume(RelationId, Arc<Times>),
     Measure(Sender<Vec<StateSize>>),
@@ -47,7 +46,6 @@ pub(super) struct Worker<'a> {
 impl<'a> Worker<'a> {
     pub fn run(timely: &'a mut timely::worker::Worker, inbox: Receiver<Command>, pool: Pool) {
         let _guard = ExitOnPanic;
-        pool.register(timely.index());
         let mut worker = Self { timely, pool, dataflows: HashMap::new() };
         loop {
             worker.work_until(|_| !inbox.is_empty());
@@ -72,15 +70,19 @@ impl<'a> Worker<'a> {
                         relations.iter().map(|&relation| (relation, worker.dataflow(relation).save())).collect(),
                     ));
                 }
-                Command::Load(relation, records, _done) => {
+                Command::Load(relation, records, done) => {
                     let placement = Placement { worker: worker.timely.index(), workers: worker.timely.peers() };
                     worker.dataflow(relation).load(&records, placement);
+                    let _ = done.send(());
                 }
                 Command::Resume(relation, times) => worker.dataflow(relation).resume(&times),
                 Command::Measure(reply) => {
                     drop(reply.send(worker.dataflows.values().flat_map(Dataflow::state_sizes).collect()));
                 }
-                Command::Spill(relation, node, scratch, _done) => worker.dataflow(relation).spill(node, &scratch),
+                Command::Spill(relation, node, scratch, done) => {
+                    worker.dataflow(relation).spill(node, &scratch);
+                    let _ = done.send(());
+                }
                 Command::Stop => return worker.pool.clear(),
             }
         }
@@ -124,7 +126,7 @@ impl<'a> Worker<'a> {
 }
 
 /// The other workers would wait for ever for one that has panicked.
-struct ExitOnPanic;
+pub(super) struct ExitOnPanic;
 
 impl Drop for ExitOnPanic {
     fn drop(&mut self) {

@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-const KEY_GROUPS: usize = 256;
+pub const KEY_GROUPS: usize = 256;
 
 /// Its first byte is the key group. It must never change: stored state is split by it.
 ///

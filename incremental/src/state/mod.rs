@@ -22,6 +22,7 @@ use std::ops::Add;
 pub(crate) use self::bag::{Bag, Entry, Summariser};
 pub(crate) use self::bytes::Bytes;
 pub(crate) use self::deadlines::Deadlines;
+pub use self::hash::KEY_GROUPS;
 pub(crate) use self::hash::{KeyHash, owner_of};
 pub(crate) use self::keyed::{Keyed, Slot};
 pub(crate) use self::ledger::{Image, Ledger, Part};

@@ -47,7 +47,7 @@ impl Subject {
     pub fn spill(&mut self) {
         let scratch: Arc<dyn Scratch> = Arc::new(InMemory);
         self.has_spilled = true;
-        (0..self.plan.nodes.len()).for_each(|node| self.engine.spill(VIEW, node, &scratch));
+        (0..self.plan.nodes.len()).for_each(|node| self.engine.crew().spill(VIEW, node, &scratch));
     }
 
     /// If it has ever spilled, it does so while it is restored too.

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{bounded, unbounded};
 use millrace_connectors::machine_clock;
 use millrace_incremental::plan::RelationId;
-use millrace_incremental::{Epoch, Records};
+use millrace_incremental::{Epoch, FrozenState, Records};
 use millrace_planner::catalog::Relation;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use millrace_storage::disk::{Disk, Folder, io_error};
@@ -44,7 +44,7 @@ pub struct Frozen {
     pub snapshot: Snapshot,
     pub next_id: u64,
     /// The changes to each dataflow's state since the last freeze.
-    pub state: Vec<(RelationId, Records)>,
+    pub state: Vec<(RelationId, FrozenState)>,
     /// The first log file with a later epoch.
     pub first_log: u64,
 }
@@ -65,7 +65,7 @@ pub struct Checkpointer {
     /// What the current checkpoint holds.
     base: Snapshot,
     /// Changes to state that no checkpoint holds yet.
-    unsaved: Vec<(Collection, Records)>,
+    unsaved: Vec<(Collection, FrozenState)>,
 }
 
 fn rows_collection(relation: RelationId) -> Collection {

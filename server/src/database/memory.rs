@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use millrace_incremental::Engine;
+use millrace_incremental::Crew;
 use millrace_incremental::plan::{NodeId, RelationId};
 use millrace_incremental::spill::Scratch;
 use millrace_storage::{RowSet, ScratchFolder};
@@ -41,18 +41,25 @@ impl MemoryLimit {
         Self { bytes, scratch: Arc::new(ScratchFolder(data_dir.to_owned())), next_check: Instant::now() }
     }
 
+    /// On a node that has only state.
+    pub fn relieve_state(&mut self, crew: &Crew) {
+        if self.bytes.is_some() {
+            self.relieve(crew, &mut Snapshot::new());
+        }
+    }
+
     /// Spills about half of what is in memory, largest first, if memory is tight. Returns whether that
     /// included rows of `head`.
-    pub fn relieve(&mut self, engine: &mut Engine, head: &mut Snapshot) -> bool {
+    pub(super) fn relieve(&mut self, crew: &Crew, head: &mut Snapshot) -> bool {
         let Some(limit) = self.bytes.filter(|_| Instant::now() >= self.next_check) else { return false };
         let started = Instant::now();
-        let holders = if is_tight(limit) { largest_holders(limit, engine, head) } else { Vec::new() };
+        let holders = if is_tight(limit) { largest_holders(limit, crew, head) } else { Vec::new() };
         // Measuring visits all that is in memory, so when it is of no use it may take only a little of the time.
         self.next_check =
             started + if holders.is_empty() { CHECK_INTERVAL.max(20 * started.elapsed()) } else { Duration::ZERO };
         for holder in &holders {
             match *holder {
-                Holder::Operator(relation, node) => engine.spill(relation, node, &self.scratch),
+                Holder::Operator(relation, node) => crew.spill(relation, node, &self.scratch),
                 Holder::Rows(relation) => Arc::make_mut(&mut head.rows[&relation]).spill(&self.scratch),
             }
         }
@@ -81,8 +88,8 @@ fn is_tight(limit: usize) -> bool {
     resident / TIGHT_PERCENT >= limit / 100
 }
 
-fn largest_holders(limit: usize, engine: &Engine, head: &Snapshot) -> Vec<Holder> {
-    let operators = engine.state_sizes().into_iter();
+fn largest_holders(limit: usize, crew: &Crew, head: &Snapshot) -> Vec<Holder> {
+    let operators = crew.state_sizes().into_iter();
     let operators = operators.map(|size| (size.spillable_bytes, Holder::Operator(size.relation, size.node)));
     let rows = head.rows.iter().map(|(&id, rows)| (rows.measure_bytes(), Holder::Rows(id)));
     let mut holders: Vec<_> = operators.chain(rows).filter(|&(bytes, _)| bytes > limit / LEAST_EACH).collect();

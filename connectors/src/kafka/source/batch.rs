@@ -2,6 +2,7 @@
 
 use rdkafka::Message as _;
 use rdkafka::message::BorrowedMessage;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::kafka::client::headers;
@@ -13,9 +14,10 @@ pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
 const FULL_BYTES: usize = 1 << 20;
 const FULL_MESSAGES: usize = 8192;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Batch {
     /// The key and then the value of each message.
+    #[serde(with = "millrace_incremental::wire::whole")]
     bytes: Vec<u8>,
     pub(super) messages: Vec<Message>,
     /// An object for each message, if a column wants them.
@@ -23,7 +25,7 @@ pub(crate) struct Batch {
     header_bytes: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Message {
     pub offset: i64,
     /// Milliseconds since 1970.

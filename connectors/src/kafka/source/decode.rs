@@ -4,16 +4,17 @@
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, bounded};
-use millrace_incremental::Pool;
+use millrace_incremental::{Errand, Held, Pool};
 use millrace_scalar::SqlResult;
 
 use super::KafkaSource;
 use super::batch::{Batch, MAX_RECORD_BYTES};
 use super::metadata::Place;
 use crate::chunk::{Chunk, contain_panic};
+use crate::errand::{Input, LEAST_BYTES};
 use crate::format::{Origin, Texts};
 use crate::kafka::Format;
-use crate::kafka::binary::{Schemas, Target};
+use crate::kafka::binary::{Decoder, Schemas, Target};
 
 /// A batch with all that is needed to decode it without waiting.
 #[derive(Clone)]
@@ -31,6 +32,33 @@ impl Parcel {
     pub fn checksum(&self) -> u64 {
         let values = self.batch.messages.iter().filter_map(|message| self.batch.value(message));
         self.batch.checksum().wrapping_add(self.schemas.count_unknown(values))
+    }
+}
+
+struct Decoding {
+    source: Arc<KafkaSource>,
+    pool: Pool,
+    parcel: Parcel,
+    built: Arc<[bool]>,
+    deliver: Box<dyn FnOnce(SqlResult<Chunk>) + Send>,
+}
+
+impl Errand for Decoding {
+    fn run(self: Box<Self>) {
+        (self.deliver)(contain_panic(|| Ok(self.source.decode(&self.parcel, &self.built))));
+    }
+
+    fn describe(&self) -> Vec<u8> {
+        let input = Input::Messages { partition: self.parcel.partition, batch: self.parcel.batch.clone() };
+        self.source.schema.recipe.request(&self.built, input)
+    }
+
+    fn finish(self: Box<Self>, answer: &[u8], rows: Held) {
+        let batch = self.parcel.batch.clone();
+        match Chunk::of_answer(answer, rows, || Origin::Messages(batch)) {
+            Ok(chunk) => (self.deliver)(Ok(chunk)),
+            Err(_) => self.pool.clone().spawn(|| self.run()),
+        }
     }
 }
 
@@ -55,13 +83,26 @@ impl KafkaSource {
         pool: &Pool,
         done: impl FnOnce() + Send + 'static,
     ) -> Pending {
-        let (source, parcel, built, (sender, pending)) = (self.clone(), parcel.clone(), built.clone(), bounded(1));
-        pool.spawn(move || {
+        let (checked, (sender, pending)) = (parcel.clone(), bounded(1));
+        let deliver = Box::new(move |chunk: SqlResult<Chunk>| {
             // The send fails only if nobody wants the rows any more.
-            drop(sender.send(contain_panic(|| Ok((source.decode(&parcel, &built), parcel.checksum())))));
+            drop(sender.send(chunk.map(|chunk| (chunk, checked.checksum()))));
             done();
         });
+        let (source, built) = (self.clone(), built.clone());
+        let decoding = Box::new(Decoding { source, pool: pool.clone(), parcel: parcel.clone(), built, deliver });
+        // Only this node knows the registry's schemas.
+        if parcel.batch.len_bytes() < LEAST_BYTES || matches!(self.binary, Some(Decoder::Registered { .. })) {
+            pool.spawn(|| decoding.run());
+        } else {
+            pool.share(decoding);
+        }
         pending
+    }
+
+    /// For another node's errand.
+    pub fn decode_batch(&self, partition: usize, batch: &Arc<Batch>, built: &[bool]) -> SqlResult<Chunk> {
+        Ok(self.decode(&self.parcel(partition, batch)?, built))
     }
 
     fn decode(&self, Parcel { partition, batch, schemas }: &Parcel, built: &[bool]) -> Chunk {

@@ -154,7 +154,7 @@ impl Coordinator {
     /// The checkpointer holds on to the rows that it last wrote, so rows that are spilled stay in memory until it
     /// has written them again.
     pub(super) fn relieve_memory(&mut self) {
-        if self.memory.relieve(&mut self.engine, &mut self.head) {
+        if self.memory.relieve(self.engine.crew(), &mut self.head) {
             if self.checkpointing.holds_memory && !self.is_replaying && self.may_trim_log() {
                 self.checkpoint(None, None);
                 self.checkpointing.holds_memory = false;

@@ -44,6 +44,10 @@ impl Dataflows {
         self.readers.get(&relation).is_some_and(|(readers, _)| readers.iter().any(|id| !self.latecomers.contains(*id)))
     }
 
+    pub fn is_read_by_latecomer(&self, relation: RelationId) -> bool {
+        self.readers.get(&relation).is_some_and(|(readers, _)| readers.iter().any(|id| self.latecomers.contains(*id)))
+    }
+
     pub fn readers_of(&self, relation: RelationId) -> Vec<RelationId> {
         self.readers.get(&relation).into_iter().flat_map(|(readers, _)| readers).copied().collect()
     }

@@ -128,7 +128,7 @@ fn restore_state(
         engine.create(id, plan, delivery)?;
         checkpointer.read_state(created, |records| {
             engine.restore(id, records);
-            memory.relieve(engine, head);
+            memory.relieve(engine.crew(), head);
         })?;
         let outcome = engine.resume(id, head.times(plan.watched()));
         engine.attach(id);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use millrace_incremental::plan::RelationId;
 use millrace_incremental::source::{Extent, Mark, Outlook, Post, Slice, SourceReader};
-use millrace_incremental::{Changes, Input};
+use millrace_incremental::{Changes, HeldRows, Input};
 use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::RowSet;
 
@@ -42,7 +42,7 @@ struct Waiter {
 
 /// A slice's rows, which count once their epoch is logged.
 pub enum Arrival {
-    Passing(Vec<Changes>),
+    Passing(Vec<Changes>, Vec<HeldRows>),
     Stored(RowSet),
 }
 
@@ -199,10 +199,14 @@ impl Coordinator {
         let Some(reader) = self.sources.readers.get_mut(&source) else { return Ok(None) };
         let Some(mut slice) = reader.read(clock)? else { return Ok(None) };
         let (relation, records) = (self.head.catalog.require(source)?, slice.rows() + slice.rejected.len());
+        let has_triggers = self.head.triggers_on(source).next().is_some();
+        if slice.wants_copy || has_triggers || self.dataflows.is_read_by_latecomer(source) {
+            slice.gather();
+        }
         let entries = self.head.entries_for(source, || slice.changes.clone());
         let stored = self.head.rows.get(&source).map(|rows| reconcile(relation, rows, &mut slice)).transpose()?;
         self.sources.entries.extend(entries);
-        let Slice { changes, mut rejected, extents, wants_copy, .. } = slice;
+        let Slice { changes, held, mut rejected, extents, wants_copy, .. } = slice;
         let (rows_read, rows_rejected) = ((records - rejected.len()) as u64, rejected.len() as u64);
         keep_newest(&mut rejected);
         let watermark = reader.watermark();
@@ -212,13 +216,17 @@ impl Coordinator {
         let copy_bytes = copy.as_ref().map(Vec::len);
         packed.extend(bytes.or(copy));
         let read = SourceRead { source, extents, watermark, rows_read, rows_rejected, rejected, row_bytes, copy_bytes };
-        Ok(Some((read, stored.map_or(Arrival::Passing(changes), Arrival::Stored))))
+        let held = held.into_iter().map(|(_, rows)| rows).collect();
+        Ok(Some((read, stored.map_or(Arrival::Passing(changes, held), Arrival::Stored))))
     }
 
     /// Gives a slice as input, if a dataflow reads it.
     pub(super) fn take_in(&mut self, source: RelationId, arrival: Arrival) -> Option<Input> {
         match arrival {
-            Arrival::Passing(changes) => Some(Input { relation: source, changes }),
+            Arrival::Passing(changes, held) => {
+                self.engine.supply(source, held);
+                Some(Input { relation: source, changes })
+            }
             Arrival::Stored(changes) => {
                 let mut rows = self.head.stored(source).ok()?.clone();
                 rows.add(&changes);
@@ -318,7 +326,9 @@ impl Coordinator {
         let waker = Arc::new(move || drop(requests.send(Request::SourceReady(id))));
         let source = connect(self.head.catalog.require(id)?, &self.files)?;
         let state = &self.head.sources[&id];
-        source.open(&state.extents(), state.watermark, wanted, &self.engine.pool(), waker)
+        // Rows that are stored are needed on this node.
+        let pool = if self.head.rows.contains_key(&id) { self.engine.pool() } else { self.engine.cluster_pool() };
+        source.open(&state.extents(), state.watermark, wanted, &pool, waker)
     }
 
     fn set_status(&mut self, id: RelationId, status: SourceStatus) {
