@@ -1,0 +1,89 @@
+// Turns rows into the series of a line or bar chart.
+
+import type { LiveRows, Options, Value } from "../../api/types";
+import { formatCell, toNumber, toTime } from "../format";
+import { humanize, listOption } from "../options";
+import { chosenColumn, columnNamed, type Indexed, indexed, isNumber, needNumber } from "./view";
+
+export type ChartKind = "line" | "bar";
+
+/** More than this many cannot be told apart. */
+const MAX_SERIES = 16;
+
+export interface Series {
+  name: string;
+  /** One for each step. */
+  values: (number | null)[];
+}
+
+export interface Plot {
+  x: Indexed;
+  /** Whether steps lie on a scale, by their `position`, or side by side. */
+  continuous: boolean;
+  steps: { value: Value; label: string; position: number }[];
+  series: Series[];
+  /** How many of the smallest series were left out. */
+  omitted: number;
+}
+
+export function xColumn(columns: Indexed[], options: Options, kind: ChartKind): Indexed {
+  const taken = [...listOption(options, "y"), options.series];
+  const free = columns.filter(({ name }) => !taken.includes(name));
+  const preferred = kind === "line" ? "time" : "text";
+  return (
+    chosenColumn(columns, options, "x") ??
+    free.find(({ category }) => category === preferred) ??
+    (kind === "bar" ? free.find((column) => !isNumber(column)) : undefined) ??
+    free[0] ??
+    columns[0] ??
+    needNumber()
+  );
+}
+
+const labelOf = (value: Value, column: Indexed) => (value === null ? "NULL" : formatCell(value, column));
+const magnitude = ({ values }: Series) =>
+  values.reduce<number>((sum, value) => sum + Math.abs(value ?? 0), 0);
+
+/** Rows with the same `x` and series add up. */
+export function plotOf({ columns: plain, rows }: LiveRows, options: Options, kind: ChartKind): Plot {
+  const columns = indexed(plain);
+  const x = xColumn(columns, options, kind);
+  const xValues = [...new Set(rows.map((row) => row[x.index] ?? null))];
+  const others = columns.filter((column) => column !== x);
+  const split =
+    chosenColumn(columns, options, "series") ??
+    (xValues.length < rows.length ? others.find(({ category }) => /text|boolean/.test(category)) : undefined);
+  const named = listOption(options, "y").map((name) => columnNamed(columns, name));
+  const ys = named.length > 0 ? named : others.filter((column) => isNumber(column) && column !== split);
+  if (ys.length === 0) needNumber();
+
+  const continuous = kind === "line" && (x.category === "time" || isNumber(x));
+  const ordered = continuous || x.category === "time";
+  const steps = xValues.flatMap((value, index) => {
+    const position = !ordered ? index : isNumber(x) ? toNumber(value) : toTime(value);
+    if (position === null && continuous) return [];
+    return { value, label: labelOf(value, x), position: position ?? Number.MAX_VALUE };
+  });
+  steps.sort((a, b) => a.position - b.position);
+  const stepOf = new Map(steps.map(({ value }, index) => [value, index]));
+
+  const byName = new Map<string, Series>();
+  for (const row of rows) {
+    const step = stepOf.get(row[x.index] ?? null);
+    if (step === undefined) continue;
+    for (const y of ys) {
+      const group = split && labelOf(row[split.index] ?? null, split);
+      const name = group === undefined ? humanize(y.name) : ys.length > 1 ? `${group}: ${y.name}` : group;
+      const series = byName.get(name) ?? { name, values: steps.map(() => null) };
+      byName.set(name, series);
+      const value = toNumber(row[y.index]);
+      if (value !== null) series.values[step] = (series.values[step] ?? 0) + value;
+    }
+  }
+
+  const all = [...byName.values()];
+  const series = all.length > MAX_SERIES ? all.toSorted((a, b) => magnitude(b) - magnitude(a)) : all;
+  const shown = series.slice(0, MAX_SERIES);
+  if (split) shown.sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }));
+  return { x, continuous, steps, series: shown, omitted: all.length - shown.length };
+}

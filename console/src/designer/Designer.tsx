@@ -1,0 +1,209 @@
+// The designer: a draft, its live preview, and saving it as a CREATE DASHBOARD statement.
+
+import { Code, LayoutDashboard, Redo2, Settings2, Share2, SquareArrowOutUpRight, Undo2 } from "lucide-react";
+import { useEffect, useState } from "react";
+import type { Relation } from "../api/catalog";
+import { ApiError, query } from "../api/client";
+import type { Definition, Widget, WidgetKind } from "../api/types";
+import { loadDashboard, pagePath, writeStatement } from "../dashboard/api";
+import { arrange } from "../dashboard/layout";
+import { titleOf } from "../dashboard/options";
+import { ShareDialog } from "../dashboard/ShareDialog";
+import { useAction } from "../dashboard/useAction";
+import { Link, useLeaveGuard, useTitle } from "../shell/router";
+import { Badge, Button, Empty, ErrorNote, IconButton, PageHeader, StreamBadge } from "../ui";
+import { Canvas } from "./Canvas";
+import { addWidget, blankWidget, replaceWidget, unusedName, withPlaces } from "./edits";
+import { DashboardInspector, WidgetInspector } from "./Inspector";
+import { ALL_KINDS, KINDS } from "./kinds";
+import { StatementDialog } from "./StatementDialog";
+import { useDraft } from "./useDraft";
+import { usePreview } from "./usePreview";
+import "./designer.css";
+
+const OVERWRITE = "This dashboard was changed elsewhere after you opened it. Overwrite those changes?";
+
+const isBlank = ({ kind, sql }: Widget) => sql === null && kind !== "input";
+
+/** The statement that the server would show for a definition, by which two are compared. */
+const canonical = async (definition: Definition) => (await writeStatement(definition, true)).sql;
+
+/** Whether the stored dashboard is no longer `known`. One that was dropped has nothing to lose. */
+async function changedElsewhere(known: Definition): Promise<boolean> {
+  try {
+    return (await canonical((await loadDashboard(known.name)).definition)) !== (await canonical(known));
+  } catch (thrown) {
+    if (thrown instanceof ApiError && thrown.status === 404) return false;
+    throw thrown;
+  }
+}
+
+interface Props {
+  initial: Definition;
+  /** Whether `initial` is a stored dashboard. */
+  exists: boolean;
+  catalog: Relation[];
+  onSaved: (name: string) => void;
+}
+
+export function Designer({ initial, exists, catalog, onSaved }: Props) {
+  const { draft, change, undo, redo } = useDraft(initial);
+  const [stored, setStored] = useState(exists ? initial : undefined);
+  const [selected, setSelected] = useState<string>();
+  const [dialog, setDialog] = useState<"statement" | "share">();
+  const [editedStatement, setEditedStatement] = useState<{ of: Definition; text: string }>();
+  const saving = useAction();
+  const preview = usePreview(draft);
+
+  const widget = draft.widgets.find(({ name }) => name === selected);
+  const unapplied = editedStatement?.of === draft ? editedStatement.text : undefined;
+  const unsaved = JSON.stringify(draft) !== JSON.stringify(stored ?? initial);
+  const replacing = stored?.name === draft.name;
+  useLeaveGuard(unsaved || unapplied !== undefined);
+  useTitle(`Design ${titleOf(draft)}`);
+
+  const save = () =>
+    saving.run(async () => {
+      const blank = draft.widgets.find(isBlank);
+      if (blank) {
+        setSelected(blank.name);
+        throw new Error(`Choose data for ${titleOf(blank)}, or remove it.`);
+      }
+      if (replacing && (await changedElsewhere(stored)) && !confirm(OVERWRITE)) return;
+      await query((await writeStatement(draft, replacing)).sql);
+      setStored(draft);
+      onSaved(draft.name);
+    });
+  const add = (added: Widget, size?: { w: number; h: number }) => {
+    change(addWidget(draft, added, size));
+    setSelected(added.name);
+  };
+  const addBlank = (kind: WidgetKind) => add(blankWidget(draft, kind));
+  const duplicate = (original: Widget) =>
+    add(
+      { ...original, name: unusedName(draft, original.name.replace(/_\d+$/, "")) },
+      arrange(draft.widgets).find(({ i }) => i === original.name),
+    );
+  const remove = (name: string) => change(replaceWidget(draft, name));
+
+  useEffect(() => {
+    const onKeyDown = (event: KeyboardEvent) => {
+      if (!(event.ctrlKey || event.metaKey) || dialog) return;
+      const key = event.key.toLowerCase();
+      const typing = event.target instanceof Element && event.target.closest("input, .sql-editor");
+      if (key === "s" && !saving.busy) save();
+      else if (key === "z" && !typing) (event.shiftKey ? redo : undo)?.();
+      else return;
+      event.preventDefault();
+    };
+    addEventListener("keydown", onKeyDown);
+    return () => removeEventListener("keydown", onKeyDown);
+  });
+
+  return (
+    <>
+      <PageHeader title={titleOf(draft)}>
+        <span role="status" aria-label="Changes">
+          {unsaved ? <Badge tone="warn">Unsaved changes</Badge> : stored && <Badge>Saved</Badge>}
+        </span>
+        <IconButton icon={Undo2} label="Undo" disabled={!undo} onClick={undo} />
+        <IconButton icon={Redo2} label="Redo" disabled={!redo} onClick={redo} />
+        <IconButton icon={Settings2} label="Dashboard settings" onClick={() => setSelected(undefined)} />
+        <Button icon={Code} onClick={() => setDialog("statement")}>
+          Statement
+        </Button>
+        {stored && (
+          <>
+            <Button icon={Share2} onClick={() => setDialog("share")}>
+              Share
+            </Button>
+            <Link className="button" href={pagePath(stored.name)}>
+              <SquareArrowOutUpRight /> Open
+            </Link>
+          </>
+        )}
+        <Button variant="primary" busy={saving.busy} disabled={draft.widgets.length === 0} onClick={save}>
+          Save
+        </Button>
+      </PageHeader>
+      {saving.error && (
+        <div className="designer-error">
+          <ErrorNote error={saving.error} />
+          <Button onClick={saving.dismiss}>Dismiss</Button>
+        </div>
+      )}
+      <div className="designer">
+        <div className="palette" role="group" aria-label="Add a widget">
+          <span className="field-label">Add</span>
+          {ALL_KINDS.map((kind) => (
+            <Button
+              key={kind}
+              variant="quiet"
+              icon={KINDS[kind].icon}
+              title={KINDS[kind].about}
+              onClick={() => addBlank(kind)}
+            >
+              {KINDS[kind].label}
+            </Button>
+          ))}
+          {preview.status && <StreamBadge status={preview.status} />}
+        </div>
+        <div className="stage">
+          {preview.error && <ErrorNote error={preview.error} />}
+          {draft.widgets.length === 0 ? (
+            <Empty icon={LayoutDashboard} title="Add your first widget">
+              Pick a kind above, then choose the table or view that it shows. The preview is live, and nothing
+              is stored until you save.
+            </Empty>
+          ) : (
+            <Canvas
+              widgets={draft.widgets}
+              preview={preview}
+              selected={selected}
+              onSelect={setSelected}
+              onPlace={(places) => change(withPlaces(draft, places))}
+              onRemove={remove}
+            />
+          )}
+        </div>
+        <aside className="inspector" aria-label="Settings">
+          {widget ? (
+            <WidgetInspector
+              draft={draft}
+              widget={widget}
+              result={preview.resultOf(widget.name)}
+              catalog={catalog}
+              onChange={(next, topic) => {
+                change(replaceWidget(draft, widget.name, next), topic && `${widget.name} ${topic}`);
+                setSelected((now) => (now === widget.name ? next.name : now));
+              }}
+              onDuplicate={() => duplicate(widget)}
+              onRemove={() => remove(widget.name)}
+              onClose={() => setSelected(undefined)}
+            />
+          ) : (
+            <DashboardInspector draft={draft} storedName={stored?.name} onChange={change} />
+          )}
+        </aside>
+      </div>
+      {dialog === "statement" && (
+        <StatementDialog
+          draft={draft}
+          replace={replacing}
+          catalog={catalog}
+          edited={unapplied}
+          onEdit={(text) => setEditedStatement(text === undefined ? undefined : { of: draft, text })}
+          onApply={change}
+          onClose={() => setDialog(undefined)}
+        />
+      )}
+      {dialog === "share" && stored && (
+        <ShareDialog
+          name={stored.name}
+          address={location.origin + pagePath(stored.name)}
+          onClose={() => setDialog(undefined)}
+        />
+      )}
+    </>
+  );
+}
