@@ -9,6 +9,7 @@ use millrace_planner::catalog::{Catalog, Kind, Name};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::print::{self, Format};
+use super::progress::Progress;
 use super::terminal::{Terminal, open_session};
 use crate::database::Database;
 use crate::session;
@@ -62,7 +63,7 @@ impl Demo {
         statements.retain(|statement| find(target(statement)).is_none());
         let set_rate = format!("ALTER SOURCE {SOURCE} SET (rows_per_second = {})", self.rate);
         statements.extend(millrace_planner::parse(&set_rate)?);
-        let (mut session, mut terminal) = (open_session(database)?, Terminal::new());
+        let (mut session, mut terminal) = (open_session(database)?, Terminal::new(Progress::default()));
         statements.iter().try_for_each(|statement| terminal.run(&mut session, statement, Format::Table))
     }
 }

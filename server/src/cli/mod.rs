@@ -1,8 +1,10 @@
 //! The command line.
 
 mod demo;
+mod help;
 mod ports;
 mod print;
+mod progress;
 mod run;
 mod serve;
 mod signals;
@@ -14,7 +16,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use crate::database::{Clock, Config};
@@ -23,7 +25,7 @@ const MAX_WORKERS: u16 = 256;
 
 /// A streaming SQL server that speaks the PostgreSQL protocol. With no command, it serves.
 #[derive(Parser)]
-#[command(name = "millrace", version, args_conflicts_with_subcommands = true)]
+#[command(name = "millrace", version, args_conflicts_with_subcommands = true, after_help = help::PROGRAM)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -34,8 +36,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the server
+    #[command(after_help = help::SERVE)]
     Serve(ServeArgs),
     /// Run the server with an example in it: made-up DNS traffic on a live dashboard
+    #[command(after_help = help::DEMO)]
     Demo {
         #[command(flatten)]
         demo: demo::Demo,
@@ -43,7 +47,14 @@ enum Command {
         serve: ServeArgs,
     },
     /// Run a script on a throw-away server and print its results
+    #[command(after_help = help::RUN)]
     Run(RunArgs),
+    /// Print a script with which a shell completes commands and flags
+    #[command(after_help = help::COMPLETIONS)]
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -129,6 +140,7 @@ pub fn main() -> ExitCode {
             start_logging("error");
             run::run(args)
         }
+        Command::Completions { shell } => help::print_completions(shell, Cli::command()),
     };
     outcome.map_or_else(
         |message| {

@@ -8,6 +8,7 @@ use millrace_scalar::{Datum, Env, SqlError, SqlResult, text};
 
 use super::RunArgs;
 use super::print::{self, Format};
+use super::progress::Progress;
 use super::signals::{StopSignals, runtime};
 use super::terminal::{Terminal, open_session};
 use crate::database::{Context, Database, Interrupt};
@@ -22,14 +23,16 @@ pub(super) fn run(args: RunArgs) -> Result<(), String> {
     let config = args.engine.config(data_dir.path().to_owned());
     let database = Database::open(config).map_err(|error| print::report("error", &error))?;
     let (sender, finished) = tokio::sync::oneshot::channel();
+    let progress = Progress::on_terminal(&database);
     let outcome = runtime()?.block_on(async {
-        let (signals, database) = (StopSignals::listen()?, database.clone());
-        session::spawn("script".to_owned(), move || drop(sender.send(script.run(&database, args.format))))?;
+        let (signals, database, progress) = (StopSignals::listen()?, database.clone(), progress.clone());
+        session::spawn("script".to_owned(), move || drop(sender.send(script.run(&database, args.format, progress))))?;
         io::Result::Ok(tokio::select! {
             outcome = finished => outcome.unwrap_or_else(|_| Err("error: internal error".to_owned())),
             () = signals.received() => Err("interrupted".to_owned()),
         })
     });
+    progress.end();
     database.shutdown();
     database.release_peers().iter().for_each(|error| eprintln!("{}", print::report("warning", error)));
     outcome.map_err(|error| format!("error: cannot start: {error}"))?
@@ -53,14 +56,20 @@ impl Script {
         Ok(Self { sql: sql.trim_start_matches('\u{feff}').to_owned(), name })
     }
 
-    fn run(&self, database: &Database, format: Format) -> Result<(), String> {
+    fn run(&self, database: &Database, format: Format, progress: Progress) -> Result<(), String> {
         let statements = millrace_planner::parse(&self.sql).map_err(|error| self.locate(&error, None))?;
-        let mut terminal = Terminal::new();
+        let mut terminal = Terminal::new(progress);
         let mut session = open_session(database).map_err(|error| self.locate(&error, None))?;
-        for statement in &statements {
+        let (total, mut line, mut characters) = (statements.len(), 1, (1..).zip(self.sql.chars()).peekable());
+        for (done, statement) in statements.iter().enumerate() {
+            while let Some((_, character)) = characters.next_if(|&(at, _)| at < statement.position()) {
+                line += usize::from(character == '\n');
+            }
+            terminal.progress.begin(format!("statement {} of {total}, line {line}", done + 1), done, total);
             contain_panic(|| terminal.run(&mut session, statement, format))
                 .map_err(|error| self.locate(&error, Some(statement)))?;
         }
+        terminal.progress.begin("finishing views and sinks".to_owned(), total, total);
         if session.block() != Block::Implicit {
             eprintln!("warning: the script ended inside a transaction, which was not committed");
         }
@@ -96,6 +105,7 @@ fn warn_of_rejected_rows(database: &Database, terminal: &mut Terminal) -> SqlRes
             database.wait_for(relation.id, &context)?;
         }
     }
+    terminal.progress.end();
     let mut session = open_session(database)?;
     let query = millrace_planner::parse(REJECTED)?.remove(0);
     let Outcome::Rows(mut rows) = session.execute(&query, &[], Company::Alone, terminal)? else { return Ok(()) };

@@ -1,6 +1,6 @@
 //! A session whose client is the program's own terminal.
 
-use std::io::{self, BufWriter, Read, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Read, Stdout, Write};
 
 use bytes::Bytes;
 use millrace_planner::Parsed;
@@ -9,6 +9,7 @@ use millrace_planner::statement::CopyFormat;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::print::{self, Format, Printer};
+use super::progress::Progress;
 use crate::database::{Database, Interrupt, Notice, Severity};
 use crate::session::{Client, Company, Identity, Outcome, Session, Settings};
 
@@ -26,11 +27,12 @@ pub(super) struct Terminal {
     out: BufWriter<Stdout>,
     /// The result that is being printed.
     printer: Option<Printer>,
+    pub progress: Progress,
 }
 
 impl Terminal {
-    pub fn new() -> Self {
-        Self { out: BufWriter::new(io::stdout()), printer: None }
+    pub fn new(progress: Progress) -> Self {
+        Self { out: BufWriter::new(io::stdout()), printer: None, progress }
     }
 
     pub fn run(&mut self, session: &mut Session, statement: &Parsed, format: Format) -> SqlResult<()> {
@@ -38,10 +40,12 @@ impl Terminal {
         if let Outcome::Rows(mut rows) = session.execute(statement, &[], Company::Alone, self)? {
             let printer = Printer::start(format, rows.columns.clone(), session.env(), &mut self.out);
             self.printer = Some(printer.map_err(output_failed)?);
-            let count = session.deliver(&mut rows, None, self, |Self { out, printer }, batch| {
+            let count = session.deliver(&mut rows, None, self, |Self { out, printer, progress }, batch| {
+                progress.make_way();
                 printer.iter_mut().try_for_each(|printer| printer.rows(batch, out)).map_err(output_failed)
             })?;
             if let Some(printer) = self.printer.take() {
+                self.progress.make_way();
                 printer.finish(count, &mut self.out).map_err(output_failed)?;
             }
         }
@@ -53,16 +57,23 @@ impl Terminal {
 impl Client for Terminal {
     fn notice(&mut self, notice: &Notice) -> SqlResult<()> {
         let severity = if notice.severity == Severity::Warning { "warning" } else { "notice" };
+        self.progress.make_way();
         eprintln!("{}", print::report(severity, &notice.report));
         Ok(())
     }
 
     fn flush(&mut self) -> SqlResult<()> {
         let printed = self.printer.iter_mut().try_for_each(|printer| printer.flush(&mut self.out));
+        if !self.out.buffer().is_empty() {
+            self.progress.make_way();
+        }
         printed.and_then(|()| self.out.flush()).map_err(output_failed)
     }
 
     fn begin_copy_in(&mut self, _: CopyFormat, _: usize) -> SqlResult<()> {
+        if io::stdin().is_terminal() {
+            self.progress.end();
+        }
         Ok(())
     }
 
@@ -79,6 +90,7 @@ impl Client for Terminal {
     }
 
     fn send_copy(&mut self, data: &[u8]) -> SqlResult<()> {
+        self.progress.make_way();
         self.out.write_all(data).map_err(output_failed)
     }
 

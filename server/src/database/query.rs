@@ -78,13 +78,14 @@ impl Reader<'_> {
         let Database { files, pool, .. } = database;
         let rest = connect(&source, files)?.read_after(&state.extents(), state.watermark, wanted, pool);
         let slices = state.replay(&source, wanted, files, pool)?.chain(rest);
-        let (context, mut warned) = (self.context.clone(), false);
+        let (context, backfills, mut warned) = (self.context.clone(), database.backfills.clone(), false);
         Ok(Box::new(slices.flat_map(move |slice| match slice {
             Ok(Slice { changes, rejected, .. }) => {
                 if let Some(first) = rejected.first().filter(|_| !warned) {
                     context.notify(skipped_records(&source, first));
                     warned = true;
                 }
+                backfills.count(changes.iter().map(|batch| batch.len() as u64).sum());
                 changes.into_iter().map(Ok).collect()
             }
             Err(error) => vec![Err(error)],
