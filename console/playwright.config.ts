@@ -23,6 +23,7 @@ export default defineConfig({
   use: {
     actionTimeout: 45_000,
     viewport: { width: 1360, height: 850 },
+    contextOptions: { reducedMotion: "reduce" },
     screenshot: "only-on-failure",
     launchOptions: {
       executablePath: findBrowser(),

@@ -10,9 +10,22 @@ import { Empty } from "./ui";
 import { DashboardList } from "./dashboard/DashboardList";
 import { DashboardPage } from "./dashboard/DashboardPage";
 import { DesignerPage } from "./designer/DesignerPage";
+import { GraphPage } from "./graph/GraphPage";
+import { OperatorsPage } from "./graph/OperatorsPage";
+import { SqlPage } from "./sql/SqlPage";
+import { OverviewPage } from "./status/OverviewPage";
+import { StatusPage } from "./status/StatusPage";
 
 function Page({ section, name }: { section: string; name?: string }) {
   switch (section) {
+    case "":
+      return <OverviewPage />;
+    case "sql":
+      return <SqlPage />;
+    case "graph":
+      return name === undefined ? <GraphPage /> : <OperatorsPage name={name} />;
+    case "status":
+      return <StatusPage path={name} />;
     case "dashboards":
       return <DashboardList />;
     case "design":
