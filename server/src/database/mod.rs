@@ -48,7 +48,7 @@ pub use changelog::Subscription;
 pub use clock::Clock;
 pub use context::{Context, Interrupt, Notice, Severity};
 use coordinator::{Coordinator, Published, Reply, Request};
-use crossbeam_channel::{Sender, bounded};
+use crossbeam_channel::{Select, Sender, bounded};
 use millrace_connectors::FileAccess;
 use millrace_incremental::Pool;
 use millrace_incremental::plan::RelationId;
@@ -169,7 +169,10 @@ impl Database {
     fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> SqlResult<T> {
         let (reply, answer) = bounded(1);
         self.send(request(reply));
-        answer.recv().map_err(|_| shutting_down())?
+        // `recv` would first spin and yield, which takes the processor from other sessions while the log is synced.
+        let mut select = Select::new();
+        select.recv(&answer);
+        select.select().recv(&answer).map_err(|_| shutting_down())?
     }
 }
 
