@@ -3,6 +3,8 @@
 pub mod cli;
 mod copy;
 mod database;
+#[doc(hidden)]
+pub mod fuzzing;
 mod http;
 mod json;
 mod login;

@@ -20,7 +20,7 @@ use pgwire::messages::{DecodeContext, PgWireFrontendMessage as Request, Protocol
 pub(crate) use registry::Connections;
 
 /// Decodes a whole message that has a type byte.
-fn decode(mut frame: BytesMut) -> SqlResult<Request> {
+pub(crate) fn decode(mut frame: BytesMut) -> SqlResult<Request> {
     // `pgwire` would replace invalid UTF-8, and read a string that has no end as empty.
     let (mut rest, strings) = match frame[0] {
         b'Q' | b'E' | b'f' => (&frame[5..], 1),
