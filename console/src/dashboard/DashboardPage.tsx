@@ -43,7 +43,7 @@ function Grid({
         const style = { "--left": x + 1, "--top": y + 1, "--width": w, "--height": h } as CSSProperties;
         return (
           widget && (
-            <div key={i} className="board-cell" data-kind={widget.kind} style={style}>
+            <div key={i} className="board-cell" data-kind={widget.kind} data-height={h} style={style}>
               <WidgetCard widget={widget} result={results.get(i)} controls={controls} />
             </div>
           )

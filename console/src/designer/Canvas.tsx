@@ -7,7 +7,7 @@ import type { Widget } from "../api/types";
 import { arrange, COLUMNS, GAP, MAX_HEIGHT, type Place, ROW_HEIGHT, settle } from "../dashboard/layout";
 import { titleOf } from "../dashboard/options";
 import { WidgetCard } from "../dashboard/WidgetCard";
-import { moved, resized } from "./edits";
+import { isBlank, moved, resized } from "./edits";
 import { KINDS } from "./kinds";
 import type { Preview } from "./usePreview";
 
@@ -101,6 +101,7 @@ export function Canvas({ widgets, preview, selected, onSelect, onPlace, onRemove
               key={widget.name}
               className={widget.name === selected ? "cell selected" : "cell"}
               data-kind={widget.kind}
+              data-height={places.find(({ i }) => i === widget.name)?.h}
               onPointerDownCapture={() => onSelect(widget.name)}
             >
               <button
@@ -114,7 +115,7 @@ export function Canvas({ widgets, preview, selected, onSelect, onPlace, onRemove
               >
                 <GripHorizontal />
               </button>
-              {widget.sql === null && widget.kind !== "input" ? (
+              {isBlank(widget) ? (
                 <Blank widget={widget} />
               ) : (
                 <WidgetCard

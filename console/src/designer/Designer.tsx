@@ -13,7 +13,7 @@ import { useAction } from "../dashboard/useAction";
 import { Link, useLeaveGuard, useTitle } from "../shell/router";
 import { Badge, Button, Empty, ErrorNote, IconButton, PageHeader, StreamBadge } from "../ui";
 import { Canvas } from "./Canvas";
-import { addWidget, blankWidget, replaceWidget, unusedName, withPlaces } from "./edits";
+import { addWidget, blankWidget, isBlank, replaceWidget, unusedName, withPlaces } from "./edits";
 import { DashboardInspector, WidgetInspector } from "./Inspector";
 import { ALL_KINDS, KINDS } from "./kinds";
 import { StatementDialog } from "./StatementDialog";
@@ -23,15 +23,12 @@ import "./designer.css";
 
 const OVERWRITE = "This dashboard was changed elsewhere after you opened it. Overwrite those changes?";
 
-const isBlank = ({ kind, sql }: Widget) => sql === null && kind !== "input";
-
-/** The statement that the server would show for a definition, by which two are compared. */
-const canonical = async (definition: Definition) => (await writeStatement(definition, true)).sql;
+const same = (a: Definition, b: Definition) => JSON.stringify(a) === JSON.stringify(b);
 
 /** Whether the stored dashboard is no longer `known`. One that was dropped has nothing to lose. */
 async function changedElsewhere(known: Definition): Promise<boolean> {
   try {
-    return (await canonical((await loadDashboard(known.name)).definition)) !== (await canonical(known));
+    return !same((await loadDashboard(known.name)).definition, known);
   } catch (thrown) {
     if (thrown instanceof ApiError && thrown.status === 404) return false;
     throw thrown;
@@ -48,6 +45,8 @@ interface Props {
 
 export function Designer({ initial, exists, catalog, onSaved }: Props) {
   const { draft, change, undo, redo } = useDraft(initial);
+  // The draft that was last saved, and the server's spelling of it.
+  const [savedDraft, setSavedDraft] = useState(initial);
   const [stored, setStored] = useState(exists ? initial : undefined);
   const [selected, setSelected] = useState<string>();
   const [dialog, setDialog] = useState<"statement" | "share">();
@@ -57,8 +56,8 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
 
   const widget = draft.widgets.find(({ name }) => name === selected);
   const unapplied = editedStatement?.of === draft ? editedStatement.text : undefined;
-  const unsaved = JSON.stringify(draft) !== JSON.stringify(stored ?? initial);
-  const replacing = stored?.name === draft.name;
+  const unsaved = !same(draft, savedDraft);
+  const replacing = stored !== undefined && savedDraft.name === draft.name;
   useLeaveGuard(unsaved || unapplied !== undefined);
   useTitle(`Design ${titleOf(draft)}`);
 
@@ -71,7 +70,8 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
       }
       if (replacing && (await changedElsewhere(stored)) && !confirm(OVERWRITE)) return;
       await query((await writeStatement(draft, replacing)).sql);
-      setStored(draft);
+      setStored((await loadDashboard(draft.name)).definition);
+      setSavedDraft(draft);
       onSaved(draft.name);
     });
   const add = (added: Widget, size?: { w: number; h: number }) => {
@@ -182,7 +182,7 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
               onClose={() => setSelected(undefined)}
             />
           ) : (
-            <DashboardInspector draft={draft} storedName={stored?.name} onChange={change} />
+            <DashboardInspector draft={draft} storedName={stored && savedDraft.name} onChange={change} />
           )}
         </aside>
       </div>

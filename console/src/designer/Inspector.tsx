@@ -15,7 +15,15 @@ import type { Change } from "./useDraft";
 
 const TITLE: OptionSpec = { key: "title", label: "Title", control: "text" };
 const DESCRIPTION: OptionSpec = { key: "description", label: "Description", control: "text" };
-const INPUT_TYPES = ["text", "bigint", "numeric", "boolean", "date", "timestamp", "timestamptz"];
+const INPUT_TYPES = [
+  "text",
+  "bigint",
+  "numeric",
+  "boolean",
+  "date",
+  "timestamp without time zone",
+  "timestamp with time zone",
+];
 
 export const UNTITLED = "untitled";
 
@@ -116,7 +124,7 @@ export function WidgetInspector({ draft, widget, result, catalog, onChange, ...a
   const { name, kind, options } = widget;
   const { label, icon: Icon, options: specs } = KINDS[kind];
   const inputs = inputsOf(draft);
-  const columns = result && "columns" in result ? result.columns.map(({ name }) => name) : [];
+  const columns = result && "columns" in result ? result.columns : [];
   const setOption = (key: string, value: Options[string]) =>
     onChange(withOptions(widget, { [key]: value }), key);
   const field = (spec: OptionSpec, placeholder?: string) => (

@@ -8,6 +8,7 @@ import { readStatement, writeStatement } from "../dashboard/api";
 import { useAction } from "../dashboard/useAction";
 import { offsetOf, SqlEditor } from "../editor/SqlEditor";
 import { Button, Dialog, ErrorNote, Loading } from "../ui";
+import { isBlank } from "./edits";
 
 interface Props {
   draft: Definition;
@@ -21,7 +22,11 @@ interface Props {
 }
 
 export function StatementDialog({ draft, replace, catalog, edited, onEdit, onApply, onClose }: Props) {
-  const written = useLoad(useCallback(() => writeStatement(draft, replace), [draft, replace]));
+  const write = useCallback(
+    () => writeStatement({ ...draft, widgets: draft.widgets.filter((widget) => !isBlank(widget)) }, replace),
+    [draft, replace],
+  );
+  const written = useLoad(write);
   const { run, busy, error, dismiss } = useAction();
   const text = edited ?? written.data?.sql;
   const discard = () => {

@@ -40,6 +40,8 @@ export function unusedName({ widgets }: Definition, stem: string): string {
   }
 }
 
+export const isBlank = ({ kind, sql }: Widget) => sql === null && kind !== "input";
+
 export function blankWidget(definition: Definition, kind: WidgetKind): Widget {
   const name = unusedName(definition, kind);
   return { name, kind, options: {}, sql: null, ...(kind === "input" && { type: "text" }) };

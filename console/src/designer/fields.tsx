@@ -1,7 +1,8 @@
 // Small controls of the designer's side panel.
 
-import type { Options } from "../api/types";
+import type { Column, Options } from "../api/types";
 import { listOption, textOption } from "../dashboard/options";
+import { isNumber } from "../dashboard/widgets/view";
 import { Field } from "../ui";
 import type { OptionSpec } from "./kinds";
 
@@ -65,7 +66,7 @@ interface OptionProps {
   spec: OptionSpec;
   options: Options;
   placeholder?: string;
-  columns?: string[];
+  columns?: Column[];
   inputs?: string[];
   onChange: (key: string, value: Options[string]) => void;
 }
@@ -117,12 +118,20 @@ export function OptionField({
         </label>
       );
     case "column":
-      return <Select label={label} value={value} choices={columns} none="Automatic" onChange={set} />;
+      return (
+        <Select
+          label={label}
+          value={value}
+          choices={columns.map(({ name }) => name)}
+          none="Automatic"
+          onChange={set}
+        />
+      );
     case "columns":
       return (
         <Chips
           label={value === undefined ? `${label} (automatic)` : label}
-          choices={columns}
+          choices={columns.filter(isNumber).map(({ name }) => name)}
           picked={listOption(options, key)}
           onChange={(picked) => set(picked.join(", ") || undefined)}
         />

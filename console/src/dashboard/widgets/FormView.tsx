@@ -1,7 +1,7 @@
 // A form, which runs its statement with the viewer's own privileges.
 
 import { CircleCheck, Info } from "lucide-react";
-import { type FormEvent, useState } from "react";
+import { type FormEvent, useEffect, useState } from "react";
 import { toSqlError } from "../../api/client";
 import type { SqlError, Widget } from "../../api/types";
 import { Button, ErrorNote, Field } from "../../ui";
@@ -10,6 +10,7 @@ import { countOf } from "../format";
 import { humanize, textOption } from "../options";
 import { ValueControl } from "./ValueControl";
 
+const SUCCESS_SHOWN_MS = 10_000;
 const VERBS: Record<string, string | undefined> = { INSERT: "Added", UPDATE: "Updated", DELETE: "Removed" };
 
 /** Puts a command tag, such as `INSERT 0 1`, into words. */
@@ -38,6 +39,13 @@ export function FormView({ widget, onSubmit }: Props) {
   const [outcome, setOutcome] = useState<Submitted | { error: SqlError } | "busy">();
   const fields = widget.fields ?? [];
   const busy = outcome === "busy";
+  const dismiss = () => !busy && setOutcome(undefined);
+
+  useEffect(() => {
+    if (typeof outcome !== "object" || "error" in outcome || outcome.notices.length > 0) return;
+    const timer = setTimeout(() => setOutcome(undefined), SUCCESS_SHOWN_MS);
+    return () => clearTimeout(timer);
+  }, [outcome]);
 
   const submit = async (event: FormEvent) => {
     event.preventDefault();
@@ -54,7 +62,7 @@ export function FormView({ widget, onSubmit }: Props) {
   };
 
   return (
-    <form className="widget-form" onSubmit={submit}>
+    <form className="widget-form" onSubmit={submit} onKeyDown={({ key }) => key === "Escape" && dismiss()}>
       <div className="form-fields">
         {fields.map(({ name, type, category }) => (
           <Field key={name} label={humanize(name)}>
@@ -62,10 +70,11 @@ export function FormView({ widget, onSubmit }: Props) {
               type={type}
               category={category}
               required={fields.length === 1}
+              placeholder={category === "boolean" ? undefined : humanize(name)}
               value={texts.get(name) ?? ""}
               onChange={(text) => {
                 setTexts(new Map(texts).set(name, text));
-                if (!busy) setOutcome(undefined);
+                dismiss();
               }}
             />
           </Field>
@@ -82,7 +91,7 @@ export function FormView({ widget, onSubmit }: Props) {
       </div>
       <div role="status">
         {outcome && !busy && (
-          <div className="form-messages" ref={reveal}>
+          <div className="form-messages" ref={reveal} onClick={dismiss}>
             {"error" in outcome ? (
               <ErrorNote error={outcome.error} />
             ) : (

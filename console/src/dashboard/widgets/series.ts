@@ -53,7 +53,9 @@ export function plotOf({ columns: plain, rows }: LiveRows, options: Options, kin
   const split =
     chosenColumn(columns, options, "series") ??
     (xValues.length < rows.length ? others.find(({ category }) => /text|boolean/.test(category)) : undefined);
-  const named = listOption(options, "y").map((name) => columnNamed(columns, name));
+  // A column's own name may hold a comma.
+  const whole = columns.find(({ name }) => name === options.y);
+  const named = whole ? [whole] : listOption(options, "y").map((name) => columnNamed(columns, name));
   const ys = named.length > 0 ? named : others.filter((column) => isNumber(column) && column !== split);
   if (ys.length === 0) needNumber();
 
