@@ -10,6 +10,7 @@ use millrace_scalar::{Column, Datum, Expr};
 use serde::{Deserialize, Serialize};
 
 use crate::access::RoleId;
+use crate::dashboard::Dashboard;
 use crate::procedure::Trigger;
 use crate::routine::Routine;
 
@@ -24,6 +25,10 @@ pub trait Catalog {
     fn indexes(&self, id: RelationId) -> Vec<Arc<Relation>>;
     /// The functions and procedures of this name, which [`Self::find`] does not see.
     fn routines(&self, name: &Name) -> Vec<Arc<Relation>>;
+    /// [`Self::find`] does not see dashboards either.
+    fn dashboard(&self, _: &Name) -> Option<Arc<Relation>> {
+        None
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -95,6 +100,7 @@ pub enum Kind {
     Trigger(Trigger),
     /// Read-only rows that the server makes up when a one-off query scans them.
     System,
+    Dashboard(Dashboard),
 }
 
 /// A [`Kind`] without its contents.
@@ -109,6 +115,7 @@ pub enum ObjectType {
     Function,
     Procedure,
     Trigger,
+    Dashboard,
     System,
 }
 
@@ -123,6 +130,7 @@ impl Kind {
             Self::Index(_) => ObjectType::Index,
             Self::Routine(routine) => routine.object_type(),
             Self::Trigger(_) => ObjectType::Trigger,
+            Self::Dashboard(_) => ObjectType::Dashboard,
             Self::System => ObjectType::System,
         }
     }
@@ -141,6 +149,7 @@ impl fmt::Display for ObjectType {
             Self::Function => "function",
             Self::Procedure => "procedure",
             Self::Trigger => "trigger",
+            Self::Dashboard => "dashboard",
             Self::System => "system relation",
         })
     }

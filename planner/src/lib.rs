@@ -5,6 +5,7 @@ mod api;
 mod bind;
 pub mod catalog;
 pub mod changelog;
+pub mod dashboard;
 pub mod explain;
 mod limits;
 pub mod logical;

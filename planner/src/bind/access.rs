@@ -96,7 +96,7 @@ impl Binder<'_> {
 
     /// `ALTER TABLE` changes the owner of any relation, as in PostgreSQL.
     fn owned_relation(&self, object_type: ObjectType, path: &Path) -> SqlResult<Object> {
-        let relation = self.relation(path)?;
+        let relation = self.object(object_type, path)?;
         match relation.kind.object_type() {
             ObjectType::Index | ObjectType::System => Err(wrong_type(&relation, "relation with an owner of its own")),
             found if found == object_type || object_type == ObjectType::Table => Ok(Object::Relation(relation.id)),
@@ -114,6 +114,10 @@ impl Binder<'_> {
                     relation if relation.takes_grants() => Ok(Object::Relation(relation.id)),
                     relation => Err(wrong_type(&relation, "table, source or view").at(position(&path[0]))),
                 };
+                paths.iter().map(object).collect::<SqlResult<_>>()?
+            }
+            Target::Dashboards(paths) => {
+                let object = |path: &Path| Ok(Object::Relation(self.object(ObjectType::Dashboard, path)?.id));
                 paths.iter().map(object).collect::<SqlResult<_>>()?
             }
             Target::AllInSchemas(names) => {

@@ -37,7 +37,7 @@ impl Binder<'_> {
                 if let Some(skipped) = self.skip_missing(*object_type, name, *if_exists)? {
                     return Ok(skipped);
                 }
-                let old = self.own_relation(name)?;
+                let old = self.own_relation(*object_type, name)?;
                 check_alterable(&old, *object_type, action).located(|| position(&name[0]))?;
                 // A definition outlives the values of any parameters.
                 self.parameters = Parameters::Values(&[]);
@@ -59,12 +59,12 @@ impl Binder<'_> {
         if_exists: bool,
     ) -> SqlResult<Option<Statement>> {
         let notice = Some(format!("relation \"{}\" does not exist, skipping", dotted(name)));
-        let is_skipped = if_exists && self.find_relation(name)?.is_none();
+        let is_skipped = if_exists && self.find_object(kind, name)?.is_none();
         Ok(is_skipped.then(|| Statement::Done { tag: format!("ALTER {kind}").to_uppercase(), notice }))
     }
 
-    fn own_relation(&self, path: &[Ident]) -> SqlResult<Arc<Relation>> {
-        let relation = self.relation(path)?;
+    fn own_relation(&self, object_type: ObjectType, path: &[Ident]) -> SqlResult<Arc<Relation>> {
+        let relation = self.object(object_type, path)?;
         if relation.sql.is_empty() {
             let message = format!("permission denied: \"{}\" is a system catalog", relation.name.name);
             return Err(error(SqlState::InsufficientPrivilege, message));
@@ -83,7 +83,7 @@ impl Binder<'_> {
         match subject {
             Subject::Schema(name) => self.schema(name).map(Commented::Schema),
             Subject::Relation(object_type, path) => {
-                let relation = self.own_relation(path)?;
+                let relation = self.own_relation(*object_type, path)?;
                 check_type(&relation, *object_type).map(|()| Commented::Relation(relation.id, None))
             }
             Subject::Routine(kind, name) => Ok(Commented::Relation(self.named_routine(*kind, name)?.id, None)),
@@ -91,7 +91,7 @@ impl Binder<'_> {
                 let Some((column, path @ [_, ..])) = path.split_last() else {
                     return Err(syntax_error("column name must be qualified"));
                 };
-                let relation = self.own_relation(path)?;
+                let relation = self.own_relation(ObjectType::Table, path)?;
                 let column = column_position(&relation.columns, column, &relation.name.name)?;
                 Ok(Commented::Relation(relation.id, Some(column)))
             }
@@ -196,7 +196,7 @@ fn check_alterable(relation: &Relation, written: ObjectType, action: &Action) ->
             Err(error(SqlState::WrongObjectType, format!("cannot change schema of index \"{}\"", relation.name.name))
                 .hint("Change the schema of the table instead."))
         }
-        (Action::RenameColumn { .. }, Kind::Index(_) | Kind::Sink(_), _) => {
+        (Action::RenameColumn { .. }, Kind::Index(_) | Kind::Sink(_) | Kind::Dashboard(_), _) => {
             Err(wrong_type(relation, "table, source, view or materialized view"))
         }
         (Action::Rename(_), _, ObjectType::Table | ObjectType::Index)

@@ -75,8 +75,10 @@ impl Binder<'_> {
     fn authorize_by_name(&self, ast: &Ast) -> SqlResult<()> {
         let (access, role) = (self.context.access, self.context.role);
         match ast {
-            Ast::ShowCreate(_, path) => match &*self.relation(path)? {
-                owned if matches!(owned.kind, Kind::Source(_) | Kind::Sink(_)) => access.require_owner(role, owned),
+            Ast::ShowCreate(object_type, path) => match &*self.object(*object_type, path)? {
+                owned if matches!(owned.kind, Kind::Source(_) | Kind::Sink(_) | Kind::Dashboard(_)) => {
+                    access.require_owner(role, owned)
+                }
                 relation => access.require(role, Privileges::SELECT, relation),
             },
             Ast::Refresh(path) => access.require_owner(role, &*self.relation(path)?),
@@ -95,6 +97,8 @@ impl Binder<'_> {
             }
             Kind::Index(index) => self.require_owner(index.on),
             Kind::Trigger(trigger) => self.require_owner(trigger.on),
+            // Binding it has checked what each of its queries reads.
+            Kind::Dashboard(_) => Ok(()),
             Kind::Table(_) | Kind::View(_) | Kind::MaterializedView(_) | Kind::Routine(_) => Ok(()),
         }
     }

@@ -13,6 +13,7 @@ mod copy;
 mod create;
 mod create_function;
 mod cte;
+mod dashboard;
 mod expr;
 mod from;
 mod frontiers;
@@ -58,6 +59,7 @@ use cte::{Cte, Shared};
 use scope::{Level, Read};
 
 pub use changelog::parse_size;
+pub use dashboard::Cap;
 pub use open::Open;
 pub use settings::Settings;
 pub use types::{check_collation, resolve_type};

@@ -21,7 +21,7 @@ use crate::syntax::ast::{Ast, Input};
 use crate::syntax::procedure::{CreateProcedure, CreateTrigger, ProcedureAst};
 use crate::syntax::{Parsed, position};
 
-fn target_of(statement: &Parsed) -> Option<&[Ident]> {
+pub(super) fn target_of(statement: &Parsed) -> Option<&[Ident]> {
     match statement.ast() {
         Ast::Insert(insert) => Some(&insert.target.table),
         Ast::Modify(modify) => Some(&modify.target.table),
@@ -107,9 +107,9 @@ impl Binder<'_> {
         Ok(statement)
     }
 
-    /// In a procedure's body, the table that it writes to, under the names that it had. Later columns have none.
+    /// In a procedure's body or a form, the table that it writes to, under the names that it had. Later columns have none.
     pub(super) fn stored_target(&self, path: &[Ident]) -> Option<Arc<Relation>> {
-        let references = &self.view.as_ref()?.procedure()?.body.references;
+        let references = &self.view.as_ref()?.stored_query()?.references;
         let reference = references.iter().find(|known| known.written.iter().eq(path.iter().map(|part| &part.value)))?;
         let mut table = Relation::clone(&*self.context.catalog.get(reference.relation)?);
         table.definition.name = reference.name.clone();

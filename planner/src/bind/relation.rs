@@ -199,7 +199,7 @@ impl<'a> Binder<'a> {
                 }
                 None => false,
             },
-            Kind::Sink(_) | Kind::Index(_) | Kind::Routine(_) | Kind::Trigger(_) => {
+            Kind::Sink(_) | Kind::Index(_) | Kind::Routine(_) | Kind::Trigger(_) | Kind::Dashboard(_) => {
                 return Err(error(
                     SqlState::WrongObjectType,
                     format!("cannot read {} \"{name}\"", relation.kind.object_type()),

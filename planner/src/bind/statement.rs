@@ -1,6 +1,6 @@
 //! Whole statements.
 
-use millrace_incremental::plan::Plan;
+use millrace_incremental::plan::{Plan, SortKey};
 use millrace_scalar::{CastContext, Column, Datum, Expr, SqlResult, SqlState, SqlType, evaluate_constant, resolve};
 use sqlparser::ast::{self, Ident};
 
@@ -25,6 +25,18 @@ pub(super) fn check_type(relation: &Relation, wanted: ObjectType) -> SqlResult<(
         return Ok(());
     }
     Err(wrong_type(relation, &wanted.to_string()).detail(format!("Its kind is {found}.")))
+}
+
+/// The keys by their positions in the result, to which it adds those that are missing.
+pub(super) fn output_order(query: &mut logical::Query, keys: Vec<SortKey>) -> Vec<SortKey> {
+    let place = |key: SortKey| {
+        let index = query.columns.iter().position(|&column| column == key.column).unwrap_or_else(|| {
+            query.columns.push(key.column);
+            query.columns.len() - 1
+        });
+        sort_key(index, key.order)
+    };
+    keys.into_iter().map(place).collect()
 }
 
 impl Binder<'_> {
@@ -79,6 +91,7 @@ impl Binder<'_> {
             }
             Ast::Access(written) => self.access_statement(written),
             Ast::Procedure(statement) => self.procedure_statement(statement, sql),
+            Ast::Dashboard(create) => self.create_dashboard(create, sql),
             Ast::Ready(statement) => Ok((**statement).clone()),
         }
     }
@@ -101,15 +114,7 @@ impl Binder<'_> {
         }
         let (columns, keys) = (bound.columns(), self.requested_order(&bound));
         let mut query = self.finish(bound)?;
-        let mut order = Vec::new();
-        for key in keys {
-            if !query.columns.contains(&key.column) {
-                query.columns.push(key.column);
-            }
-            order.extend(
-                query.columns.iter().position(|&column| column == key.column).map(|index| sort_key(index, key.order)),
-            );
-        }
+        let order = output_order(&mut query, keys);
         let plan = self.plan(query, Purpose::OneOff)?;
         Ok(Statement::Query(Query { plan, order, columns, as_of: self.as_of, dependencies: self.dependencies() }))
     }
@@ -133,27 +138,23 @@ impl Binder<'_> {
             }
             _ => return Err(unsupported("EXPLAIN of a statement that has no plan")),
         };
-        let names = |id| {
-            self.context.catalog.get(id).map_or_else(RelationNames::default, |relation| RelationNames {
-                name: relation.name.to_string(),
-                columns: relation.columns.iter().map(|column| column.name.clone()).collect(),
-            })
-        };
-        Ok(Statement::Explain(explain(plan, purpose, &names)))
+        Ok(Statement::Explain(explain(plan, purpose, &|id| RelationNames::of(self.context.catalog, id))))
     }
 
     fn drop(&self, object_type: ObjectType, names: &[Path], if_exists: bool, cascade: bool) -> SqlResult<Statement> {
         let (mut relations, mut notices) = (Vec::new(), Vec::new());
         for path in names {
             let missing = format!("{object_type} \"{}\" does not exist", dotted(path));
-            match self.find_relation(path)? {
+            match self.find_object(object_type, path)? {
                 Some(relation) if relations.contains(&relation.id) => {}
                 Some(relation) => {
                     check_type(&relation, object_type).located(|| position(&path[0]))?;
                     relations.push(relation.id);
                 }
                 None if if_exists => notices.push(format!("{missing}, skipping")),
-                None if object_type == ObjectType::Index => return Err(error(SqlState::UndefinedObject, missing)),
+                None if matches!(object_type, ObjectType::Index | ObjectType::Dashboard) => {
+                    return Err(error(SqlState::UndefinedObject, missing));
+                }
                 None => return Err(error(SqlState::UndefinedTable, missing).at(position(&path[0]))),
             }
         }
@@ -161,7 +162,7 @@ impl Binder<'_> {
     }
 
     fn show_create(&self, object_type: ObjectType, path: &[Ident]) -> SqlResult<Statement> {
-        let relation = self.relation(path)?;
+        let relation = self.object(object_type, path)?;
         check_type(&relation, object_type).located(|| position(&path[0]))?;
         let row = vec![Datum::text(relation.name.to_string()), Datum::text(relation.current_sql(self.context.catalog))];
         let columns = ["name", "create_sql"].map(|name| Column::new(name, SqlType::Text)).to_vec();

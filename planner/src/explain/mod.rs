@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use millrace_incremental::plan::{Node, NodeId, Op, Plan, RelationId};
 
 use self::operators::{Describer, Description};
+use crate::catalog::Catalog;
 use crate::optimize::Purpose;
 
 /// What a stored relation and its columns are called.
@@ -16,6 +17,23 @@ use crate::optimize::Purpose;
 pub struct RelationNames {
     pub name: String,
     pub columns: Vec<String>,
+}
+
+impl RelationNames {
+    pub fn of(catalog: &dyn Catalog, id: RelationId) -> Self {
+        catalog.get(id).map_or_else(Self::default, |relation| Self {
+            name: relation.name.to_string(),
+            columns: relation.columns.iter().map(|column| column.name.clone()).collect(),
+        })
+    }
+}
+
+/// What [`explain`] says of each node of a maintained plan, in the plan's order.
+pub fn operator_lines(plan: &Plan, names: &dyn Fn(RelationId) -> RelationNames) -> Vec<String> {
+    let mut printer =
+        Printer { purpose: Purpose::Maintained, describer: Describer::new(plan, names), lines: Vec::new(), labels: 0 };
+    let descriptions = printer.describer.describe(plan, &[]);
+    (0..plan.nodes.len()).map(|id| printer.node_text(plan, id, &descriptions)).collect()
 }
 
 /// One line for each operator, with its inputs indented below it.

@@ -38,6 +38,7 @@ pub enum Target {
     Database,
     Schemas(Vec<Ident>),
     Relations(Vec<Path>),
+    Dashboards(Vec<Path>),
     AllInSchemas(Vec<Ident>),
     /// With no creators, the current role's; with no schemas, in any.
     Future {
@@ -231,6 +232,7 @@ impl Grammar<'_> {
         let (all, subject) = match target {
             Target::Database => (Privileges::ALL_ON_DATABASE, "database"),
             Target::Schemas(_) => (Privileges::ALL_ON_SCHEMA, "schema"),
+            Target::Dashboards(_) => (Privileges::SELECT, "dashboard"),
             _ => (Privileges::ALL_ON_RELATION, "relation"),
         };
         let privilege = |name: &Ident| match Privileges::named(&name.value) {
@@ -256,6 +258,8 @@ impl Grammar<'_> {
             return self.list(Self::name).map(Target::Schemas);
         } else if is_kind && self.accept("database") {
             return self.list(Self::name).map(|_| Target::Database);
+        } else if is_kind && self.accept("dashboard") {
+            return self.list(Self::path).map(Target::Dashboards);
         } else if is_kind {
             let kinds = ["table", "view", "materialized view", "source"].map(|words| (words, ()));
             if self.accept_one(&kinds).is_none() {

@@ -61,6 +61,7 @@ pub enum Ast {
     },
     Access(Box<AccessSyntax>),
     Procedure(Box<super::procedure::ProcedureAst>),
+    Dashboard(Box<super::dashboard::CreateDashboard>),
     /// Needs no binding.
     Ready(Box<Statement>),
 }
@@ -73,7 +74,7 @@ impl Ast {
             Self::Create(create) => matches!(create.object, Object::TableAs { .. }),
             Self::Routine(routine) => matches!(**routine, super::routine::RoutineAst::ShowCreate(..)),
             Self::Truncate { .. } | Self::Drop { .. } | Self::Refresh(_) | Self::WaitFor(_) => false,
-            Self::SetPaused { .. } | Self::Alter(_) | Self::Access(_) => false,
+            Self::SetPaused { .. } | Self::Alter(_) | Self::Access(_) | Self::Dashboard(_) => false,
             _ => true,
         }
     }

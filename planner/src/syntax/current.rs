@@ -22,6 +22,10 @@ impl Definition {
                 let columns = quote_names(index.columns.iter().map(|&column| &on.columns[column].name));
                 return format!("CREATE {unique}INDEX {name} ON {} ({columns})", quote_path(&on.name));
             }
+            Kind::Dashboard(dashboard) => {
+                let layout = dashboard.current_layout(catalog);
+                return if layout == dashboard.layout { self.sql.clone() } else { layout.statement(&self.name, false) };
+            }
             _ => {
                 let mut definition = self.clone();
                 definition.spell_out_columns();

@@ -19,6 +19,7 @@ const OBJECT_TYPES: &[(&str, ObjectType)] = &[
     ("sink", ObjectType::Sink),
     ("index", ObjectType::Index),
     ("trigger", ObjectType::Trigger),
+    ("dashboard", ObjectType::Dashboard),
 ];
 
 /// What else may follow `CREATE` or `DROP` in PostgreSQL or in a later Millrace.
@@ -26,7 +27,6 @@ const OTHER_OBJECTS: &[&str] = &[
     "aggregate",
     "cast",
     "collation",
-    "dashboard",
     "database",
     "domain",
     "extension",

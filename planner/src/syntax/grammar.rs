@@ -47,6 +47,9 @@ impl<'a> Grammar<'a> {
         if let Some(statement) = self.procedure_statement()? {
             return Ok(statement);
         }
+        if let Some(statement) = self.dashboard_statement()? {
+            return Ok(statement);
+        }
         match self.peek_word() {
             "create" => self.create(),
             "drop" => self.drop(),

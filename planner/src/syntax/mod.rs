@@ -4,6 +4,8 @@ pub mod access;
 pub mod alter;
 pub mod ast;
 mod current;
+pub mod dashboard;
+mod dashboard_text;
 mod ddl;
 mod dialect;
 mod dml;

@@ -11,7 +11,9 @@ impl Definition {
     /// The same under another name.
     pub fn renamed(&self, name: Name) -> Self {
         let mut renamed = Self { name, ..self.clone() };
-        if !matches!(self.kind, Kind::Index(_)) {
+        if let Kind::Dashboard(dashboard) = &self.kind {
+            renamed.sql = dashboard.layout.statement(&renamed.name, false);
+        } else if !matches!(self.kind, Kind::Index(_)) {
             let spelling = Spelling::of(&self.sql);
             let written = spelling.created_name();
             let elements = spelling.parenthesized(written.end);

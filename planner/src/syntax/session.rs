@@ -22,6 +22,7 @@ const LISTINGS: &[(&str, ObjectType)] = &[
     ("indexes", ObjectType::Index),
     ("functions", ObjectType::Function),
     ("procedures", ObjectType::Procedure),
+    ("dashboards", ObjectType::Dashboard),
 ];
 
 const SPELLED_SETTINGS: &[(&str, &str)] = &[

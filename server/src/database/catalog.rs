@@ -28,6 +28,8 @@ pub struct Catalog {
     names: OrdMap<Name, RelationId>,
     /// Functions and procedures, whose names are apart from the others.
     routines: OrdSet<(Name, RelationId)>,
+    /// Their names are apart too.
+    dashboards: OrdMap<Name, RelationId>,
     /// A relation, and then one that needs it.
     edges: OrdSet<(RelationId, RelationId)>,
     comments: OrdMap<Commented, String>,
@@ -97,9 +99,18 @@ impl Catalog {
     /// The catalog of a new database.
     pub(super) fn new() -> Self {
         let schemas = SYSTEM_SCHEMAS.into_iter().chain([DEFAULT_SCHEMA]).collect();
-        let (relations, names, routines, edges, comments) = Default::default();
-        let mut catalog =
-            Self { access: Access::default(), schemas, relations, names, routines, edges, comments, version: 0 };
+        let (relations, names, routines, dashboards, edges, comments) = Default::default();
+        let mut catalog = Self {
+            access: Access::default(),
+            schemas,
+            relations,
+            names,
+            routines,
+            dashboards,
+            edges,
+            comments,
+            version: 0,
+        };
         let built_in = system::definitions().chain(pg_catalog::definitions());
         built_in.for_each(|relation| catalog.apply(&CatalogChange::Create(Arc::new(relation))));
         catalog
@@ -148,6 +159,10 @@ impl Catalog {
 
     pub(super) fn find(&self, name: &Name) -> Option<&Arc<Relation>> {
         self.get(*self.names.get(name)?)
+    }
+
+    pub(super) fn dashboard(&self, name: &Name) -> Option<&Arc<Relation>> {
+        self.get(*self.dashboards.get(name)?)
     }
 
     /// The overloads of a function or procedure.
@@ -222,6 +237,7 @@ impl Catalog {
                 self.edges.extend(needs(relation).into_iter().map(|needed| (needed, relation.id)));
                 match relation.kind {
                     Kind::Routine(_) => drop(self.routines.insert((relation.name.clone(), relation.id))),
+                    Kind::Dashboard(_) => drop(self.dashboards.insert(relation.name.clone(), relation.id)),
                     _ => drop(self.names.insert(relation.name.clone(), relation.id)),
                 }
                 self.relations.insert(relation.id, relation.clone());
@@ -243,8 +259,10 @@ impl Catalog {
 
     fn remove(&mut self, id: RelationId) {
         if let Some(relation) = self.relations.remove(&id) {
-            if self.routines.remove(&(relation.name.clone(), id)).is_none() {
-                self.names.remove(&relation.name);
+            match relation.kind {
+                Kind::Routine(_) => drop(self.routines.remove(&(relation.name.clone(), id))),
+                Kind::Dashboard(_) => drop(self.dashboards.remove(&relation.name)),
+                _ => drop(self.names.remove(&relation.name)),
             }
             for needed in needs(&relation) {
                 self.edges.remove(&(needed, id));

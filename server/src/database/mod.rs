@@ -13,6 +13,7 @@ mod clock;
 mod context;
 mod coordinator;
 mod ddl;
+pub mod live;
 mod memory;
 mod pg_catalog;
 mod progress;
@@ -24,6 +25,7 @@ mod record;
 mod redefined;
 mod reliance;
 mod replace;
+mod secret;
 mod sessions;
 #[cfg(test)]
 mod simulation;

@@ -65,7 +65,7 @@ impl Breach {
         let facts = maintained_plan(dependant).map(|plan| &plan.result().facts);
         match &dependant.kind {
             _ if self.columns => Some(COLUMNS),
-            Kind::View(_) | Kind::Index(_) | Kind::Routine(_) => None,
+            Kind::View(_) | Kind::Index(_) | Kind::Routine(_) | Kind::Dashboard(_) => None,
             // Only its procedure reads the view.
             Kind::Trigger(trigger) if !self.affected.contains(&trigger.on) => None,
             Kind::Trigger(_) if may_retract => Some(APPEND_ONLY),

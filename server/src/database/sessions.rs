@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, Weak};
 
 use millrace_connectors::machine_clock;
 use millrace_planner::Parsed;
@@ -11,6 +12,7 @@ use millrace_planner::access::RoleId;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use parking_lot::Mutex;
 
+use super::live::Hub;
 use super::{Database, Interrupt};
 
 /// The last places are kept for superusers, so that a full server can be put right. A small limit has fewer.
@@ -70,14 +72,24 @@ impl Backend {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Port {
+    Sql,
+    Http,
+}
+
 pub(super) struct Sessions {
-    seated: Mutex<BTreeMap<i32, Arc<Backend>>>,
+    seated: Mutex<BTreeMap<i32, (Arc<Backend>, Port)>>,
+    last_process_id: AtomicI32,
+    /// The live queries, while any session watches some.
+    pub hub: Mutex<Weak<Hub>>,
     pub server_started: i64,
 }
 
 impl Default for Sessions {
     fn default() -> Self {
-        Self { seated: Mutex::default(), server_started: machine_clock() }
+        let (seated, last_process_id, hub) = Default::default();
+        Self { seated, last_process_id, hub, server_started: machine_clock() }
     }
 }
 
@@ -102,29 +114,43 @@ impl Drop for Seat {
 }
 
 impl Database {
-    /// Fails if the server has `limit` sessions already, or the role has its own limit.
+    pub fn new_process_id(&self) -> i32 {
+        self.sessions.last_process_id.fetch_add(1, Ordering::Relaxed).wrapping_add(1)
+    }
+
+    /// Fails if the PostgreSQL port has `limit` sessions already, or the role has its own limit on both ports together.
     pub fn seat(&self, backend: Backend, limit: usize) -> SqlResult<Seat> {
+        self.seat_on(Port::Sql, backend, limit)
+    }
+
+    /// Only the role's limit counts here, as the HTTP port limits its connections itself.
+    pub fn seat_request(&self, backend: Backend) -> SqlResult<Seat> {
+        self.seat_on(Port::Http, backend, usize::MAX)
+    }
+
+    fn seat_on(&self, port: Port, backend: Backend, limit: usize) -> SqlResult<Seat> {
         let snapshot = self.snapshot();
         let limited = snapshot.catalog.access.role(backend.role).filter(|role| !role.superuser);
         let full = |message: String| SqlError::new(SqlState::TooManyConnections, message);
         let mut seated = self.sessions.seated.lock();
-        if seated.len() >= limit {
+        let taken = seated.values().filter(|(_, other)| *other == port).count();
+        if taken >= limit {
             return Err(full("sorry, too many clients already".into()).detail(format!("The limit is {limit}.")));
         }
         if let Some(role) = limited {
-            let own = || seated.values().filter(|other| other.role == role.id).count();
-            if seated.len() + RESERVED_PLACES.min(limit / 10) >= limit {
+            let own = || seated.values().filter(|(other, _)| other.role == role.id).count();
+            if taken + RESERVED_PLACES.min(limit / 10) >= limit {
                 return Err(full("remaining connection slots are reserved for superusers".into()));
             } else if role.connection_limit.is_some_and(|limit| own() >= limit as usize) {
                 return Err(full(format!("too many connections for role \"{}\"", role.name)));
             }
         }
         let backend = Arc::new(backend);
-        seated.insert(backend.process_id, backend.clone());
+        seated.insert(backend.process_id, (backend.clone(), port));
         Ok(Seat { sessions: self.sessions.clone(), backend })
     }
 
     pub fn backends(&self) -> Vec<Arc<Backend>> {
-        self.sessions.seated.lock().values().cloned().collect()
+        self.sessions.seated.lock().values().map(|(backend, _)| backend.clone()).collect()
     }
 }

@@ -412,6 +412,10 @@ impl catalog::Catalog for Snapshot {
         self.catalog.dependants(id).filter(|relation| matches!(relation.kind, Kind::Index(_))).cloned().collect()
     }
 
+    fn dashboard(&self, name: &Name) -> Option<Arc<Relation>> {
+        self.catalog.dashboard(name).cloned()
+    }
+
     fn routines(&self, name: &Name) -> Vec<Arc<Relation>> {
         self.catalog.routines(name).cloned().collect()
     }

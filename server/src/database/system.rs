@@ -1,5 +1,6 @@
 //! The relations of the schema `millrace`, whose rows are made when they are read.
 
+mod graph;
 mod status;
 mod triggers;
 
@@ -19,12 +20,13 @@ type Rows = Vec<Vec<Datum>>;
 
 struct SystemRelation {
     name: &'static str,
+    /// A name that ends in `[]` is that of an array, whose type cannot be a constant.
     columns: &'static [(&'static str, SqlType)],
     rows: fn(&Snapshot, &Database) -> SqlResult<Rows>,
 }
 
 /// A relation's id is its position here, counted from 1.
-static RELATIONS: [SystemRelation; 8] = [
+static RELATIONS: [SystemRelation; 12] = [
     SystemRelation {
         name: "errors",
         columns: &[("relation", Text), ("sqlstate", Text), ("message", Text), ("count", Int8)],
@@ -72,13 +74,21 @@ static RELATIONS: [SystemRelation; 8] = [
         rows: super::progress::rows,
     },
     SystemRelation { name: "triggers", columns: &triggers::COLUMNS, rows: triggers::rows },
+    SystemRelation { name: "relations", columns: &graph::RELATION_COLUMNS, rows: graph::relations },
+    SystemRelation { name: "dependencies", columns: &graph::DEPENDENCY_COLUMNS, rows: graph::dependencies },
+    SystemRelation { name: "plans", columns: &graph::PLAN_COLUMNS, rows: graph::plans },
+    SystemRelation { name: "live_queries", columns: &super::live::COLUMNS, rows: super::live::rows },
 ];
 
 pub fn definitions() -> impl Iterator<Item = Relation> {
-    RELATIONS.iter().zip(1..).map(|(relation, id)| {
+    let column = |(name, ty): &(&str, SqlType)| match name.strip_suffix("[]") {
+        Some(name) => Column::new(name, SqlType::Array(ty.clone().into())),
+        None => Column::new(*name, ty.clone()),
+    };
+    RELATIONS.iter().zip(1..).map(move |(relation, id)| {
         let definition = Definition {
             name: Name::new(SCHEMA, relation.name),
-            columns: relation.columns.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect(),
+            columns: relation.columns.iter().map(column).collect(),
             kind: Kind::System,
             dependencies: Vec::new(),
             sql: String::new(),

@@ -4,7 +4,9 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use millrace_scalar::{SqlError, SqlState};
-use serde_json::{Value, json};
+use serde_json::Value;
+
+use crate::json;
 
 pub(super) struct HttpError {
     pub status: StatusCode,
@@ -17,8 +19,7 @@ impl HttpError {
     }
 
     pub fn body(&self) -> Value {
-        let error = &self.error;
-        json!({ "sqlstate": error.state.code(), "message": error.message, "detail": error.detail, "hint": error.hint })
+        json::error(&self.error)
     }
 }
 

@@ -15,10 +15,24 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 use tokio::sync::Semaphore;
 
 use super::HttpError;
-use crate::login::{Login, Logins};
+use crate::login::{Login, Logins, ticket};
+
+/// On every response. Styles may be inline because the editor and the charts write their own; scripts may not.
+const SAFETY_HEADERS: [(&str, &str); 6] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; \
+         font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    ),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "same-origin"),
+    ("x-content-type-options", "nosniff"),
+    ("x-frame-options", "DENY"),
+];
 
 pub(super) struct Guard {
-    logins: Arc<Logins>,
+    pub logins: Arc<Logins>,
     is_encrypted: bool,
     /// Passwords are checked one at a time, so that wrong ones cannot take up the machine.
     turn: Arc<Semaphore>,
@@ -30,7 +44,7 @@ impl Guard {
     }
 
     fn check_site(&self, headers: &HeaderMap) -> SqlResult<()> {
-        let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+        let host = host(headers);
         // A page can point a name of its own at this machine, and then it has the same origin.
         if self.logins.trusts_everybody() && !is_loopback(host) {
             return Err(denied("the Host header names another machine".into())
@@ -48,15 +62,33 @@ impl Guard {
         Err(denied("requests from another origin are refused".into()))
     }
 
-    async fn log_in(&self, credentials: Option<(String, String)>) -> SqlResult<Login> {
-        if self.logins.trusts_everybody() {
-            return self.logins.admit(credentials.as_ref().map_or(ADMIN_NAME, |(name, _)| name));
+    /// By Basic authentication, or else by the cookie.
+    pub async fn identify(&self, headers: &HeaderMap) -> SqlResult<Login> {
+        if let Some((name, password)) = headers.get(header::AUTHORIZATION).and_then(basic_credentials) {
+            return self.log_in(name, password).await;
         }
-        let (name, password) = credentials.ok_or_else(|| {
-            SqlError::new(SqlState::InvalidAuthorizationSpecification, "a login is required")
-                .hint("Send a role's name and password by Basic authentication.")
-        })?;
-        if !self.logins.remembers(&name, &password) {
+        let (prefix, lists) = (cookie_prefix(headers), headers.get_all(header::COOKIE).into_iter());
+        let mut cookies = lists.filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(';'));
+        match cookies.find_map(|cookie| self.logins.redeem_ticket(cookie.trim().strip_prefix(&prefix)?)) {
+            Some(name) => self.logins.admit(&name),
+            None if self.logins.trusts_everybody() => self.logins.admit(ADMIN_NAME),
+            None => Err(SqlError::new(SqlState::InvalidAuthorizationSpecification, "a login is required")
+                .hint("Send a role's name and password by Basic authentication.")),
+        }
+    }
+
+    /// The `Set-Cookie` that stores a ticket, or with none, removes it.
+    pub fn cookie(&self, request: &HeaderMap, ticket: Option<&str>) -> String {
+        let is_secure =
+            self.is_encrypted || request.get(header::ORIGIN).is_some_and(|it| it.as_bytes().starts_with(b"https:"));
+        let (seconds, secure) =
+            (ticket.map_or(0, |_| ticket::LIFETIME.as_secs()), if is_secure { "; Secure" } else { "" });
+        let (prefix, ticket) = (cookie_prefix(request), ticket.unwrap_or_default());
+        format!("{prefix}{ticket}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Strict{secure}")
+    }
+
+    pub async fn log_in(&self, name: String, password: String) -> SqlResult<Login> {
+        if !self.logins.trusts_everybody() && !self.logins.remembers(&name, &password) {
             let (turn, logins, name) = (self.turn.clone().acquire_owned().await, self.logins.clone(), name.clone());
             let check = move || {
                 let _turn = turn;
@@ -76,20 +108,37 @@ pub(super) async fn check_site(
     next: Next,
 ) -> Result<Response, HttpError> {
     guard.check_site(request.headers())?;
+    let is_api = request.uri().path().starts_with("/api/");
     let mut response = next.run(request).await;
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    let headers = response.headers_mut();
+    for (name, value) in SAFETY_HEADERS {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    if is_api {
+        // A browser would answer the challenge with a dialog of its own.
+        headers.remove(header::WWW_AUTHENTICATE);
+    }
     Ok(response)
 }
 
-pub(super) async fn log_in(
+pub(super) async fn require_login(
     State(guard): State<Arc<Guard>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {
-    let credentials = request.headers_mut().remove(header::AUTHORIZATION).and_then(|header| basic_credentials(&header));
-    let login = guard.log_in(credentials).await?;
+    let login = guard.identify(request.headers()).await?;
     request.extensions_mut().insert(login);
     Ok(next.run(request).await)
+}
+
+fn host(headers: &HeaderMap) -> &str {
+    headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default()
+}
+
+/// A browser keeps one set of cookies for all the ports of a host, so the name has the port in it.
+fn cookie_prefix(headers: &HeaderMap) -> String {
+    format!("millrace_{}=", host(headers).parse::<Authority>().ok().and_then(|host| host.port_u16()).unwrap_or(0))
 }
 
 fn basic_credentials(header: &HeaderValue) -> Option<(String, String)> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -13,6 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use super::visit::Peer;
 use crate::login::Tls;
 use crate::network::{self, Limits};
 
@@ -24,10 +26,15 @@ pub(super) async fn accept(listener: TcpListener, router: Router, tls: Option<Tl
         let (stream, router, acceptor) = (network::accept(&listener).await, router.clone(), acceptor.clone());
         tokio::spawn(async move {
             let _place = place;
+            let peer = Peer {
+                client: stream.peer_addr().ok(),
+                server: stream.local_addr().ok(),
+                is_encrypted: acceptor.is_some(),
+            };
             match acceptor {
-                None => converse(stream, router, limits.login_timeout).await,
+                None => converse(stream, peer, router, limits.login_timeout).await,
                 Some(acceptor) => match timeout(limits.login_timeout, acceptor.accept(stream)).await {
-                    Ok(Ok(stream)) => converse(stream, router, limits.login_timeout).await,
+                    Ok(Ok(stream)) => converse(stream, peer, router, limits.login_timeout).await,
                     Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
                     Err(_) => tracing::debug!("a TLS handshake took too long"),
                 },
@@ -37,10 +44,15 @@ pub(super) async fn accept(listener: TcpListener, router: Router, tls: Option<Tl
 }
 
 /// `patience` is for each request's head, so it also ends an idle connection.
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, patience: Duration) {
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router, patience: Duration) {
+    let routes = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(peer);
+        routes.call(request)
+    });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(patience);
-    if let Err(error) = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await {
+    if let Err(error) = builder.serve_connection(TokioIo::new(stream), service).await {
         tracing::debug!("an HTTP connection ended: {error}");
     }
 }

@@ -1,21 +1,18 @@
 //! `GET /metrics`: the system relations in Prometheus's text format.
 
-use axum::Extension;
-use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use millrace_scalar::{SqlResult, text};
 
 use super::HttpError;
-use super::sql::{Unattended, in_session, rows};
-use crate::database::{Database, Interrupt};
-use crate::login::Login;
+use super::sql::{Unattended, rows};
+use super::visit::Visit;
 use crate::session::Session;
 
 /// A metric's name, its help, and its query: the labels, and then the value. A name in `_total` is a counter's.
 const METRICS: &[[&str; 3]] = &[
     ["epoch", "The newest durable epoch.", "SELECT current_epoch()"],
-    ["sessions", "Sessions on the PostgreSQL port.", "SELECT count(*) FROM pg_catalog.pg_stat_activity"],
+    ["sessions", "Other sessions, on both ports.", "SELECT count(*) - 1 FROM pg_catalog.pg_stat_activity"],
     ["source_status", "1 for a source's status.", "SELECT name AS source, status, 1 FROM millrace.sources"],
     ["source_rows_read_total", "Rows read.", "SELECT name AS source, rows_read FROM millrace.sources"],
     ["source_rows_rejected_total", "Rows rejected.", "SELECT name AS source, rows_rejected FROM millrace.sources"],
@@ -42,14 +39,9 @@ const METRICS: &[[&str; 3]] = &[
     ],
 ];
 
-pub(super) async fn metrics(
-    State(database): State<Database>,
-    Extension(login): Extension<Login>,
-) -> Result<impl IntoResponse, HttpError> {
-    let page: String = in_session(database, login, Interrupt::default(), |session, _| {
-        METRICS.iter().map(|metric| format_metric(session, metric)).collect()
-    })
-    .await?;
+pub(super) async fn metrics(visit: Visit) -> Result<impl IntoResponse, HttpError> {
+    let page: String =
+        visit.run(|session, _| METRICS.iter().map(|metric| format_metric(session, metric)).collect()).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page))
 }
 
@@ -58,7 +50,7 @@ fn format_metric(session: &mut Session, [name, help, query]: &[&str; 3]) -> SqlR
     let mut lines = format!("# HELP millrace_{name} {help}\n# TYPE millrace_{name} {kind}\n");
     let mut rows = rows(session, query)?;
     let (columns, env) = (rows.columns.clone(), session.env());
-    session.deliver(&mut rows, None, &mut Unattended, |_, batch| {
+    session.deliver(&mut rows, None, &mut Unattended::default(), |_, batch| {
         for (row, _) in batch.to_rows() {
             let mut fields =
                 row.iter().zip(&*columns).map(|(it, column)| (column, text::format_datum(it, &column.ty, &env)));

@@ -1,11 +1,15 @@
-//! The HTTP port. Every route but `/health` needs a login, which its handler takes as `Extension<Login>`.
+//! The HTTP port. A route that shows or changes data needs a login, which its handler takes as a `Visit`, or without a
+//! session as `Extension<Login>`.
 
+mod api;
+mod console;
 mod error;
 mod guard;
 mod listener;
 mod metrics;
 mod sql;
 mod subscribe;
+mod visit;
 mod webhook;
 
 use std::sync::Arc;
@@ -21,7 +25,7 @@ use error::HttpError;
 use guard::Guard;
 
 fn routes() -> Router<Database> {
-    Router::new()
+    api::routes()
         .route("/metrics", get(metrics::metrics))
         .route("/subscribe/{name}", get(subscribe::subscribe))
         .route("/sources/{name}", post(webhook::post))
@@ -32,9 +36,11 @@ pub async fn serve(listener: TcpListener, database: Database, logins: Arc<Logins
     let guard = Arc::new(Guard::new(logins, tls.is_some()));
     let router = routes()
         .fallback(async || HttpError::not_found("there is nothing at this path"))
-        .layer(middleware::from_fn_with_state(guard.clone(), guard::log_in))
+        .layer(middleware::from_fn_with_state(guard.clone(), guard::require_login))
+        .with_state(database.clone())
+        .merge(api::session_routes(guard.clone(), database))
+        .merge(console::routes())
         .route("/health", get(async || "ok\n"))
-        .layer(middleware::from_fn_with_state(guard, guard::check_site))
-        .with_state(database);
+        .layer(middleware::from_fn_with_state(guard, guard::check_site));
     listener::accept(listener, router, tls, limits).await;
 }

@@ -5,11 +5,9 @@
 
 use std::convert::Infallible;
 use std::fmt::Write;
-use std::sync::Arc;
 
-use axum::Extension;
 use axum::body::Body;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use millrace_incremental::{Changes, Epoch};
@@ -19,10 +17,9 @@ use serde::Deserialize;
 use tokio::sync::mpsc;
 
 use super::HttpError;
-use super::sql::{Unattended, in_session, rows};
-use crate::database::{Database, Interrupt};
+use super::sql::{Unattended, rows};
+use super::visit::{Visit, gone};
 use crate::json;
-use crate::login::Login;
 
 /// How many batches wait for a slow client. Beyond them, the subscription falls behind as any other does.
 const WAITING_BATCHES: usize = 4;
@@ -46,8 +43,7 @@ enum Envelope {
 }
 
 pub(super) async fn subscribe(
-    State(database): State<Database>,
-    Extension(login): Extension<Login>,
+    visit: Visit,
     Path(name): Path<String>,
     Query(options): Query<Options>,
     headers: HeaderMap,
@@ -55,27 +51,31 @@ pub(super) async fn subscribe(
     let after = last_event_id(&headers)?.or(options.after);
     let (schema, bare) = name.split_once('.').unwrap_or(("public", &name));
     let missing = || SqlError::new(SqlState::UndefinedTable, format!("relation \"{name}\" does not exist"));
-    let relation = database.snapshot().find(&Name::new(schema, bare)).ok_or_else(missing)?;
+    let relation = visit.database.snapshot().find(&Name::new(schema, bare)).ok_or_else(missing)?;
     let can_resume = matches!(relation.kind, Kind::Table(_) | Kind::MaterializedView(_));
     let has_snapshot = after.is_none() && options.snapshot.unwrap_or(true);
     let sql = statement(&relation.name, options.envelope, has_snapshot, after);
 
     let (sender, mut events) = mpsc::channel::<String>(WAITING_BATCHES);
-    let watched = sender.downgrade();
-    let is_wanted = move || watched.upgrade().filter(|sender| !sender.is_closed()).map(drop).ok_or_else(gone);
-    in_session(database, login, Interrupt::watching(Arc::new(is_wanted)), move |session, reply| {
-        let mut rows = rows(session, &sql)?;
-        reply.take().map(|reply| reply.send(Ok(())));
-        let send = |text: String| sender.blocking_send(text).map_err(|_| gone());
-        send(if has_snapshot { "event: reset\ndata: {}\n\n" } else { ": resumed\n\n" }.to_owned())?;
-        let (columns, env) = (rows.columns.clone(), session.env());
-        let ended = session.deliver(&mut rows, None, &mut Unattended, |_, batch| {
-            send(format_events(batch, &columns, &env, can_resume))
-        });
-        ended.map(drop).or_else(|error| send(format!("event: failure\ndata: {}\n\n", HttpError::from(error).body())))
-    })
-    .await?;
-    let stream = futures::stream::poll_fn(move |task| events.poll_recv(task).map(|it| it.map(Ok::<_, Infallible>)));
+    visit
+        .begin(move |session, _, reply| {
+            let mut rows = rows(session, &sql)?;
+            reply.take().map(|reply| reply.send(Ok(())));
+            let send = |text: String| sender.blocking_send(text).map_err(|_| gone());
+            send(if has_snapshot { "event: reset\ndata: {}\n\n" } else { ": resumed\n\n" }.to_owned())?;
+            let (columns, env) = (rows.columns.clone(), session.env());
+            let ended = session.deliver(&mut rows, None, &mut Unattended::default(), |_, batch| {
+                send(format_events(batch, &columns, &env, can_resume))
+            });
+            ended
+                .map(drop)
+                .or_else(|error| send(format!("event: failure\ndata: {}\n\n", HttpError::from(error).body())))
+        })
+        .await?;
+    let stream = futures::stream::poll_fn(move |task| {
+        let _ends_with_the_stream = &visit;
+        events.poll_recv(task).map(|it| it.map(Ok::<_, Infallible>))
+    });
     let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-store")];
     Ok((headers, Body::from_stream(stream)).into_response())
 }
@@ -111,8 +111,4 @@ fn format_events(batch: &Changes, columns: &[Column], env: &Env, can_resume: boo
         written.expect("a string takes any text");
     }
     text
-}
-
-fn gone() -> SqlError {
-    SqlError::new(SqlState::ConnectionFailure, "the client has gone")
 }

@@ -1,6 +1,7 @@
 //! Who a client is. Both ports ask here, so they have the same logins.
 
 pub mod scram;
+pub mod ticket;
 mod tls;
 
 use hashbrown::HashSet;
@@ -8,7 +9,7 @@ use millrace_connectors::machine_clock;
 use millrace_planner::access::{Object, Privileges, Role, RoleId, denied};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use parking_lot::Mutex;
-use ring::hmac;
+use ring::{digest, hmac};
 
 use crate::database::Database;
 use scram::Verifier;
@@ -28,6 +29,9 @@ pub struct Logins {
     database: Database,
     /// The first superuser's. Without it, every client is trusted.
     admin: Option<Verifier>,
+    /// Of that password. Unlike its verifier, it is the same after a restart.
+    admin_digest: Option<digest::Digest>,
+    ticket_key: Mutex<Option<hmac::Key>>,
     /// Known to this process alone.
     secret: hmac::Key,
     /// Fingerprints of passwords that have proved right, which saves deriving their keys again.
@@ -37,7 +41,9 @@ pub struct Logins {
 impl Logins {
     pub fn new(database: Database, admin_password: Option<&str>) -> Self {
         let secret = hmac::Key::new(hmac::HMAC_SHA256, &rand::random::<[u8; 32]>());
-        Self { database, admin: admin_password.map(Verifier::new), secret, remembered: Mutex::default() }
+        let admin_digest = admin_password.map(|password| digest::digest(&digest::SHA256, password.as_bytes()));
+        let (admin, (ticket_key, remembered)) = (admin_password.map(Verifier::new), Default::default());
+        Self { database, admin, admin_digest, ticket_key, secret, remembered }
     }
 
     pub fn trusts_everybody(&self) -> bool {

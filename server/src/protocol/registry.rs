@@ -3,7 +3,6 @@
 use std::io;
 use std::net::TcpStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use hashbrown::HashMap;
@@ -42,7 +41,6 @@ pub(crate) struct Connections {
     pub(super) limits: Limits,
     open: Mutex<HashMap<i32, Entry>>,
     closed: Condvar,
-    last_process_id: AtomicI32,
 }
 
 /// A connection's place among the open ones, which it leaves when this is dropped.
@@ -62,8 +60,8 @@ impl Drop for Registration {
 
 impl Connections {
     pub fn new(database: Database, logins: Arc<Logins>, tls: Option<Tls>, limits: Limits) -> Arc<Self> {
-        let (open, closed, last_process_id) = Default::default();
-        Arc::new(Self { database, logins, tls, limits, open, closed, last_process_id })
+        let (open, closed) = Default::default();
+        Arc::new(Self { database, logins, tls, limits, open, closed })
     }
 
     /// Serves a client on a new thread.
@@ -78,7 +76,7 @@ impl Connections {
             watched.upgrade().map_or(Ok(()), |line| line.check_open())?;
             check_presence()
         }));
-        let process_id = self.last_process_id.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
+        let process_id = self.database.new_process_id();
         let secret = rand::random();
         self.open.lock().insert(process_id, Entry { secret, interrupt: interrupt.clone(), line: line.clone() });
         let key = CancelKey { process_id, secret };

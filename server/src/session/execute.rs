@@ -70,7 +70,7 @@ impl Session {
         self.perform(statement, company, context, client)
     }
 
-    fn perform(
+    pub(super) fn perform(
         &mut self,
         statement: Statement,
         company: Company,

@@ -2,6 +2,7 @@
 
 mod command;
 mod copy;
+mod dashboard;
 mod execute;
 mod infer;
 mod introspection;

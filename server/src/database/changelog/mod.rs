@@ -4,6 +4,8 @@ pub mod envelope;
 mod feed;
 mod past;
 mod subscription;
+mod tap;
 
 pub(super) use feed::Feed;
 pub use subscription::Subscription;
+pub(super) use tap::Tap;

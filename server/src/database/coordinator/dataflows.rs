@@ -29,6 +29,7 @@ pub struct Dataflows {
     /// For each relation that is scanned, by whom, and which columns in all.
     readers: BTreeMap<RelationId, (BTreeSet<RelationId>, Vec<bool>)>,
     pub latecomers: Latecomers,
+    pub traffic: super::traffic::Traffic,
     /// Each dataflow that is not in the catalog, with its plan and what it depends on.
     leased: BTreeMap<RelationId, (Plan, Vec<RelationId>)>,
 }
@@ -199,6 +200,7 @@ impl Coordinator {
     pub(super) fn step(&mut self, inputs: Vec<Input>, times: Times) {
         self.head.drop_expired_rows();
         inputs.iter().for_each(|input| self.dataflows.latecomers.keep(self.head.epoch, input.relation, &input.changes));
+        inputs.iter().for_each(|input| self.count_traffic(input.relation, &input.changes));
         let (mut failures, mut erring) = (Vec::new(), Vec::new());
         let mut outputs = BTreeMap::new();
         for Outcome { relation, changes, errors, failure, .. } in self.engine.step(inputs, times) {
@@ -210,6 +212,7 @@ impl Coordinator {
                 failures.push((relation, error));
             } else if !changes.is_empty() {
                 self.dataflows.latecomers.keep(self.head.epoch, relation, &changes);
+                self.count_traffic(relation, &changes);
                 outputs.insert(relation, self.store(relation, &changes));
             }
         }

@@ -16,7 +16,7 @@ use crate::database::catalog::{CatalogChange, describe, is_system_schema, mainta
 use crate::database::record::{Record, TableRecord};
 
 impl Coordinator {
-    /// Creates an empty table, a source or a plain view.
+    /// Creates an empty table, a source, a plain view or a dashboard.
     pub fn create(&mut self, definition: Definition) -> SqlResult<()> {
         self.check_creatable(&definition)?;
         let id = self.allocate_id();
@@ -186,7 +186,11 @@ impl Coordinator {
         if !self.head.catalog.has_schema(schema) {
             return Err(no_such_schema(schema));
         }
-        if self.head.catalog.find(&definition.name).is_some() {
+        if definition.dashboard().is_some() {
+            if self.head.catalog.dashboard(&definition.name).is_some() {
+                return Err(SqlError::new(SqlState::DuplicateObject, format!("dashboard \"{name}\" already exists")));
+            }
+        } else if self.head.catalog.find(&definition.name).is_some() {
             return Err(SqlError::new(SqlState::DuplicateTable, format!("relation \"{name}\" already exists")));
         }
         self.check_needs(definition)

@@ -21,6 +21,7 @@ mod routines;
 mod sinks;
 mod sources;
 mod time;
+mod traffic;
 mod triggers;
 
 use std::collections::BTreeMap;

@@ -32,9 +32,11 @@ impl Coordinator {
         if definition.procedure().is_some() {
             return self.replace_procedure(id, definition);
         }
-        // Plain views and routines are bound again at each use. All else holds a copy of the body.
+        // Plain views, routines and dashboards are bound again at each use. All else holds a copy of the body.
         let mut downstream = catalog.downstream(&[id]).into_iter().filter_map(|id| catalog.get(id));
-        let holds_copy = |user: &Relation| !matches!(user.kind, Kind::View(_) | Kind::Routine(_) | Kind::Index(_));
+        let holds_copy = |user: &Relation| {
+            !matches!(user.kind, Kind::View(_) | Kind::Routine(_) | Kind::Index(_) | Kind::Dashboard(_))
+        };
         if let Some(user) = downstream.find(|user| holds_copy(user)) {
             let message = format!("cannot replace {subject} because other objects depend on it");
             return Err(SqlError::new(SqlState::DependentObjectsStillExist, message)
