@@ -19,7 +19,7 @@ test("the example flows through the graph, which opens into operators", async ({
   await expect(node(page, "materialized view tick_counts")).toContainText(/state[1-9]/);
   await expect(node(page, "sink drain")).toBeVisible();
   await expect(node(page, "dashboard board")).toBeVisible();
-  await expect(page.locator(".diagram-canvas > svg > path")).toHaveCount(3);
+  await expect(page.locator(".diagram-canvas .line")).toHaveCount(3);
 
   await node(page, "source ticks").press("Enter");
   await details(page).getByRole("button", { name: "Pause" }).click();

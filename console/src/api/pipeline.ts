@@ -1,5 +1,5 @@
 // Every relation with its figures, from the system relations, and rates from how their counters move.
-import { useState } from "react";
+
 import { type Fields, queryAll } from "./client";
 import type { Value } from "./types";
 import { type Loaded, useLoad } from "./useLoad";
@@ -35,6 +35,7 @@ export interface Pipeline {
 
 export const POLL_MS = 1000;
 const RATE_READINGS = 5;
+const STALE_MS = 30_000;
 const TREND_READINGS = 60;
 
 const READING = `
@@ -137,7 +138,9 @@ function reader(): (signal: AbortSignal) => Promise<Pipeline> {
     for (const [name, fields] of byName) {
       const past = earlier.get(name) ?? { readings: [], trend: [] };
       const reading = { at, rowsIn: toNumber(fields.rows_in), rowsOut: toNumber(fields.rows_out) };
-      const readings = [...past.readings, reading].slice(-RATE_READINGS);
+      const readings = [...past.readings.filter((earlier) => at - earlier.at < STALE_MS), reading].slice(
+        -RATE_READINGS,
+      );
       const stage = toStage(name, fields, readings);
       stage.trend = past.trend.concat(throughput(stage) ?? []).slice(-TREND_READINGS);
       pasts.set(name, { readings, trend: stage.trend });
@@ -151,7 +154,9 @@ function reader(): (signal: AbortSignal) => Promise<Pipeline> {
   };
 }
 
+// One reader serves every page, so that rates are known as soon as a page opens.
+const read = reader();
+
 export function usePipeline(): Loaded<Pipeline> {
-  const [read] = useState(reader);
   return useLoad(read, POLL_MS);
 }

@@ -20,6 +20,7 @@ const FIRST_RETRY_MS = 250;
 const LAST_RETRY_MS = 3000;
 /** The server speaks every 15 seconds, so a longer silence is a dead connection. */
 const SILENCE_MS = 40_000;
+const HIDDEN_MS = 15_000;
 const SERVER_STOPPING = "57P01";
 
 type Report = (change: (stream: Stream) => Stream) => void;
@@ -83,6 +84,26 @@ async function follow(body: StreamRequest, signal: AbortSignal, report: Report) 
   }
 }
 
+/** False once the tab has been hidden for a while. Its stream then closes, since all tabs share a few connections. */
+function useIsWatched(): boolean {
+  const [watched, setWatched] = useState(true);
+  useEffect(() => {
+    let timer: number | undefined;
+    const notice = () => {
+      clearTimeout(timer);
+      if (document.hidden) timer = window.setTimeout(() => setWatched(false), HIDDEN_MS);
+      else setWatched(true);
+    };
+    notice();
+    document.addEventListener("visibilitychange", notice);
+    return () => {
+      clearTimeout(timer);
+      document.removeEventListener("visibilitychange", notice);
+    };
+  }, []);
+  return watched;
+}
+
 /**
  * Follows `POST /api/stream`; a `null` request closes it. When the request changes, the old results stay until
  * new ones come, and the old connection stays until the new one speaks, so that shared queries keep running.
@@ -90,7 +111,7 @@ async function follow(body: StreamRequest, signal: AbortSignal, report: Report) 
 export function useStream(request: StreamRequest | null): Stream {
   const [stream, setStream] = useState<Stream>({ status: "connecting", results: new Map() });
   const [open] = useState(() => new Set<AbortController>());
-  const body = request && JSON.stringify(request);
+  const body = useIsWatched() && request ? JSON.stringify(request) : null;
 
   useEffect(() => {
     const closeAll = (but?: AbortController) => {

@@ -7,6 +7,8 @@ import {
   type Completion,
   type CompletionSource,
   ifNotIn,
+  moveCompletionSelection,
+  selectedCompletion,
 } from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import {
@@ -94,7 +96,7 @@ export function sqlSupport(catalog: Relation[]): Extension {
     bareNames(catalog),
   ];
   const override = sources.map((source) => ifNotIn(["String", "LineComment", "BlockComment"], source));
-  return [dialect.language, autocompletion({ override, icons: false })];
+  return [dialect.language, autocompletion({ override, icons: false, selectOnOpen: false })];
 }
 
 const colours = HighlightStyle.define([
@@ -106,17 +108,20 @@ const colours = HighlightStyle.define([
   { tag: tags.comment, color: "var(--text-faint)" },
 ]);
 
-// Tab accepts a completion and otherwise moves the focus, so that the keyboard is never trapped.
+/**
+ * Tab takes the chosen completion, or the first. With none on offer it moves the focus, so the keyboard is never
+ * trapped. Enter takes only one that was chosen, so that ending a line never changes its last word.
+ */
+function complete(view: EditorView): boolean {
+  if (!selectedCompletion(view.state)) moveCompletionSelection(true)(view);
+  return acceptCompletion(view);
+}
+
 export const basics: Extension = [
   history(),
   closeBrackets(),
   bracketMatching(),
   syntaxHighlighting(colours),
   EditorView.lineWrapping,
-  keymap.of([
-    { key: "Tab", run: acceptCompletion },
-    ...closeBracketsKeymap,
-    ...defaultKeymap,
-    ...historyKeymap,
-  ]),
+  keymap.of([{ key: "Tab", run: complete }, ...closeBracketsKeymap, ...defaultKeymap, ...historyKeymap]),
 ];

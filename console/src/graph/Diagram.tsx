@@ -28,6 +28,7 @@ interface Shape {
 }
 
 const MARGIN = 28;
+const HEAD = 7;
 const ZOOM = { least: 0.25, leastFitted: 0.7, most: 1.5, step: 1.25 };
 
 /** A smooth path through `points` that leaves and reaches each one in the diagram's direction. */
@@ -45,7 +46,7 @@ function curve(points: Point[], downward: boolean): string {
 function arrange({ boxes, arrows, downward }: Shape) {
   const graph = new graphlib.Graph();
   const rankdir = downward ? "TB" : "LR";
-  graph.setGraph({ rankdir, nodesep: 20, ranksep: downward ? 36 : 56, marginx: MARGIN, marginy: MARGIN });
+  graph.setGraph({ rankdir, nodesep: 20, ranksep: downward ? 40 : 64, marginx: MARGIN, marginy: MARGIN });
   boxes.forEach(([width, height], index) => graph.setNode(String(index), { width, height }));
   arrows.forEach(([from, to]) => graph.setEdge(String(from), String(to), {}));
   layout(graph);
@@ -65,7 +66,10 @@ function arrange({ boxes, arrows, downward }: Shape) {
       .flatMap(({ x, y }) =>
         [-reach, reach].map((step) => (downward ? { x, y: y + step } : { x: x + step, y })),
       );
-    return curve([side(from, 1), ...lanes, side(to, -1)], downward);
+    const tip = side(to, -1);
+    const neck = downward ? { ...tip, y: tip.y - HEAD } : { ...tip, x: tip.x - HEAD };
+    const barbs = downward ? `l-4,-${HEAD}h8` : `l-${HEAD},-4v8`;
+    return { line: curve([side(from, 1), ...lanes, neck], downward), head: `M${tip.x},${tip.y}${barbs}z` };
   });
   const corners = boxes.map(([width, height], index) => {
     const { x, y } = placed(index);
@@ -134,7 +138,10 @@ export function Diagram({ label, boxes, arrows, downward = false, current }: Pro
           <div className="diagram-canvas" style={{ width, height, scale: zoom }}>
             <svg width={width} height={height} aria-hidden>
               {arrows.map(({ className }, index) => (
-                <path key={index} className={className} d={paths[index]} />
+                <g key={index} className={className}>
+                  <path className="line" d={paths[index]?.line} />
+                  <path d={paths[index]?.head} />
+                </g>
               ))}
             </svg>
             {order.map(({ left, top, index }) => {

@@ -1,4 +1,4 @@
-import { Workflow } from "lucide-react";
+import { Waves, Workflow } from "lucide-react";
 import { useState, useSyncExternalStore } from "react";
 import { isBroken, type Pipeline, type Stage, throughput, usePipeline } from "../api/pipeline";
 import { bytes, compact, duration, rate, timestamp } from "../lib/format";
@@ -14,7 +14,7 @@ import { operatorsLink, stageLink } from "./links";
 import { StagePanel } from "./StagePanel";
 import "./graph.css";
 
-const CARD = { width: 208, height: 108 };
+const CARD = { width: 220, height: 108 };
 const phone = matchMedia("(max-width: 760px)");
 
 function watchPhone(listener: () => void) {
@@ -57,7 +57,12 @@ function StageCard({ stage, chosen, backfilling }: { stage: Stage; chosen: boole
       />
       <span className="node-footer">
         <span>{connector ? `${connector} ${kind}` : kind}</span>
-        {watermark && <span title={`Watermark ${watermark}`}>{timestamp(watermark).split(" ").at(-1)}</span>}
+        {watermark && (
+          <span title={`Watermark ${watermark}`}>
+            <Waves aria-label="Watermark" />
+            {timestamp(watermark).split(" ").at(-1)}
+          </span>
+        )}
       </span>
       <span className="node-condition">
         <Condition stage={stage} backfilling={backfilling} />

@@ -5,7 +5,7 @@ import { useStream } from "../api/useStream";
 import { downloadCsv } from "../lib/csv";
 import { plural } from "../lib/format";
 import { Badge, ErrorNote, IconButton, Loading, StreamBadge } from "../ui";
-import { compare, toLines } from "./changes";
+import { compare, settle, toLines } from "./changes";
 import { type Line, ResultGrid } from "./ResultGrid";
 
 /** As long as the animations of sql.css. */
@@ -30,7 +30,8 @@ function advance(shown: Shown | undefined, result: LiveRows, epoch?: number): Sh
   if (!shown || JSON.stringify(shown.result.columns) !== JSON.stringify(result.columns)) {
     return { result, lines: toLines(result.rows), log: [] };
   }
-  const { lines, inserted, retracted } = compare(shown.result, result);
+  const now = performance.now();
+  const { lines, inserted, retracted } = compare(settle(shown.lines, now - FLASH_MS), result, now);
   const changes = [
     ...retracted.slice(0, LOGGED_CHANGES / 2).map((row) => ({ row, retracted: true })),
     ...inserted.slice(0, LOGGED_CHANGES / 2).map((row) => ({ row, retracted: false })),
@@ -78,8 +79,8 @@ export function LivePane({ sql, onError, onClose }: Props) {
 
   const result = shown?.result;
   useEffect(() => {
-    const settle = () => setShown((shown) => shown && { ...shown, lines: toLines(shown.result.rows) });
-    const timer = setTimeout(settle, FLASH_MS);
+    const unmark = () => setShown((shown) => shown && { ...shown, lines: settle(shown.lines, Infinity) });
+    const timer = setTimeout(unmark, FLASH_MS);
     return () => clearTimeout(timer);
   }, [result]);
 

@@ -10,6 +10,8 @@ export interface Line {
   change?: "inserted" | "retracted" | "updated";
   /** The row that an update replaced. */
   before?: Row;
+  /** When it changed, by `performance.now()`. */
+  at?: number;
 }
 
 const ROWS_AT_A_TIME = 100;

@@ -3,6 +3,9 @@
 import type { LiveRows, Row } from "../api/types";
 import type { Line } from "./ResultGrid";
 
+/** With more retracted rows than this in sight, they leave at the next update. */
+const LINGERING_ROWS = 8;
+
 export interface Comparison {
   /** The new rows in order, with the retracted ones where they used to be. */
   lines: Line[];
@@ -29,40 +32,48 @@ function subjectIn({ columns, rows }: LiveRows): (row: Row) => string {
   return (row) => (isTotal ? "" : JSON.stringify(identifying.map((index) => row[index])));
 }
 
-export function compare(before: LiveRows, after: LiveRows): Comparison {
-  const [old, current] = [toLines(before.rows), toLines(after.rows)];
-  const [oldKeys, currentKeys] = [old, current].map((lines) => new Set(lines.map(({ key }) => key))) as [
-    Set<string>,
-    Set<string>,
-  ];
-  const added = current.filter(({ key }) => !oldKeys.has(key));
+/** `lines` without the marks that were made before `time`. */
+export function settle(lines: Line[], time: number): Line[] {
+  return lines.flatMap((line) => {
+    if (line.at === undefined || line.at > time) return line;
+    return line.change === "retracted" ? [] : { key: line.key, row: line.row };
+  });
+}
+
+export function compare(shown: Line[], result: LiveRows, at: number): Comparison {
+  const old = new Map(shown.filter(({ change }) => change !== "retracted").map((line) => [line.key, line]));
+  const current = toLines(result.rows).map((line) => old.get(line.key) ?? line);
+  const staying = new Set(current);
+  const added = current.filter(({ key }) => !old.has(key));
+  for (const line of added) Object.assign(line, { change: "inserted", at });
 
   // A retraction and an insertion with one subject read best as one row whose cells changed.
-  const subject = subjectIn(after);
+  const subject = subjectIn(result);
   const unpaired = new Map(added.map((line) => [subject(line.row), line]));
-  const successors = old.map((line) => {
-    if (currentKeys.has(line.key)) return line.key;
-    const successor = unpaired.get(subject(line.row));
+  const successors = shown.map((line) => {
+    if (staying.has(line)) return line;
+    const successor = line.change === "retracted" ? undefined : unpaired.get(subject(line.row));
+    if (!successor) return undefined;
     unpaired.delete(subject(line.row));
-    if (successor) Object.assign(successor, { change: "updated", before: line.row });
-    return successor?.key;
+    return Object.assign(successor, { change: "updated", before: line.row });
   });
-  for (const line of added) line.change ??= "inserted";
 
   // A row that was only pushed past the end of a truncated result has not been retracted.
-  const end = after.truncated ? successors.findLastIndex((key) => key !== undefined) + 1 : old.length;
-  const goneBefore = new Map<string, Line[]>();
+  const end = result.truncated ? successors.findLastIndex(Boolean) + 1 : shown.length;
+  const crowded = shown.length - old.size > LINGERING_ROWS;
+  const goneBefore = new Map<Line, Line[]>();
+  const retracted: Row[] = [];
   let gone: Line[] = [];
-  old.slice(0, end).forEach(({ key, row }, index) => {
+  shown.slice(0, end).forEach((line, index) => {
     const successor = successors[index];
-    if (successor === undefined) return void gone.push({ key: `-${key}`, row, change: "retracted" });
+    if (line.change === "retracted") return void (crowded || gone.push(line));
+    if (successor !== line) retracted.push(line.row);
+    if (!successor)
+      return void gone.push({ key: `${at}-${line.key}`, row: line.row, change: "retracted", at });
     goneBefore.set(successor, gone);
     gone = [];
   });
 
-  return {
-    lines: [...current.flatMap((line) => [...(goneBefore.get(line.key) ?? []), line]), ...gone],
-    inserted: added.map(({ row }) => row),
-    retracted: old.slice(0, end).flatMap(({ key, row }) => (currentKeys.has(key) ? [] : [row])),
-  };
+  const lines = [...current.flatMap((line) => [...(goneBefore.get(line) ?? []), line]), ...gone];
+  return { lines, inserted: added.map(({ row }) => row), retracted };
 }

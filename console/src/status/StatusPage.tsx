@@ -32,7 +32,7 @@ function Table({ report: { title, columns, empty }, rows }: { report: Report; ro
           {rows.slice(0, MOST_ROWS).map((row, index) => (
             <tr key={index}>
               {columns.map(({ label, className, show }) => (
-                <td key={label} className={className}>
+                <td key={label} className={className} data-label={label}>
                   {show(row)}
                 </td>
               ))}
@@ -48,14 +48,9 @@ function Table({ report: { title, columns, empty }, rows }: { report: Report; ro
 }
 
 function ReportView({ report }: { report: Report }) {
-  const { path, sql, about } = report;
-  const takesRelation = sql.includes("$1");
+  const { path, about, byRelation } = report;
   const relation = useLocation().search.get("relation");
-  const load = useCallback(
-    (signal: AbortSignal) =>
-      query(sql, { parameters: takesRelation ? [relation] : [], maxRows: MOST_ROWS + 1, signal }),
-    [sql, takesRelation, relation],
-  );
+  const load = useCallback((signal: AbortSignal) => report.load(signal, relation), [report, relation]);
   const rows = useLoad(load, POLL_MS);
   const [busy, setBusy] = useState(false);
   const [failure, setFailure] = useState<SqlError>();
@@ -70,7 +65,7 @@ function ReportView({ report }: { report: Report }) {
     <div className="page-body report">
       <div className="report-about">
         <p className="muted">{about}</p>
-        {takesRelation && relation !== null && (
+        {byRelation && relation !== null && (
           <Link className="button" href={`/status/${path}`} title="Show all relations">
             Only {relation} <X />
           </Link>

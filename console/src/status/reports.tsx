@@ -1,10 +1,11 @@
 // The tables of the status page. Each is a query of the system relations and a way to show its columns.
 import { Cable, CircleCheck, DatabaseBackup, History, type LucideIcon, Radio, Server } from "lucide-react";
 import type { ReactNode } from "react";
-import type { Fields } from "../api/client";
+import { type Fields, query, queryAll } from "../api/client";
 import type { Value } from "../api/types";
 import { stageLink } from "../graph/links";
 import { bytes, count, duration, NONE, timestamp } from "../lib/format";
+import { literal } from "../lib/quote";
 import { Link } from "../shell/router";
 import { Badge } from "../ui";
 import { Progress, StatusBadge } from "../ui/figures";
@@ -19,13 +20,15 @@ export interface Report {
   path: string;
   title: string;
   about: string;
-  /** If it has the parameter `$1`, that is the relation to keep to, or NULL for all. */
-  sql: string;
+  /** Whether `load` can keep to one relation. */
+  byRelation?: boolean;
+  load: (signal: AbortSignal, relation: string | null) => Promise<Fields[]>;
   columns: ReportColumn[];
   empty: { icon: LucideIcon; title: string };
 }
 
 const LONGEST_TEXT = 600;
+const NEWEST_REJECTED = 100;
 
 const column =
   (format: (value: Value) => ReactNode, className?: string) =>
@@ -51,15 +54,32 @@ const relation = column((name) => (name ? <Link href={stageLink(name)}>{name}</L
 
 const OF_RELATION = "WHERE $1::text IS NULL OR relation = $1::text";
 
+const rowsOf = (sql: string) => (signal: AbortSignal) => query(sql, { signal });
+
+/** Each relation's newest rejected records, newest first. The server lists them oldest first. */
+async function newestRejected(signal: AbortSignal, relation: string | null): Promise<Fields[]> {
+  const counts = await query<{ relation: string; count: string }>(
+    `SELECT relation, count(*) FROM millrace.rejected ${OF_RELATION} GROUP BY relation ORDER BY relation`,
+    { parameters: [relation], signal },
+  );
+  if (counts.length === 0) return [];
+  const each = Math.ceil(NEWEST_REJECTED / counts.length);
+  const tails = counts.map(({ relation, count }) => {
+    const older = Math.max(0, Number(count) - each);
+    return `SELECT * FROM millrace.rejected WHERE relation = ${literal(relation)} OFFSET ${older}`;
+  });
+  return (await queryAll(tails.join(";"), { signal })).flatMap((rows) => rows.toReversed());
+}
+
 export const REPORTS: [Report, ...Report[]] = [
   {
     path: "connectors",
     title: "Connectors",
     about: "Every source and sink. A source's lag is the clock less its watermark.",
-    sql: `SELECT name, 'source' AS kind, connector, status, rows_read AS total, extract(epoch FROM lag) AS lag, last_error
+    load: rowsOf(`SELECT name, 'source' AS kind, connector, status, rows_read AS total, extract(epoch FROM lag) AS lag, last_error
           FROM millrace.sources WHERE connector IS NOT NULL UNION ALL
           SELECT name, 'sink', connector, status, rows_written, extract(epoch FROM lag), last_error
-          FROM millrace.sinks ORDER BY kind DESC, name`,
+          FROM millrace.sinks ORDER BY kind DESC, name`),
     columns: [
       relation("Name", "name"),
       { label: "Kind", show: ({ connector, kind }) => `${connector} ${kind}` },
@@ -73,8 +93,9 @@ export const REPORTS: [Report, ...Report[]] = [
   {
     path: "rejected",
     title: "Rejected rows",
-    about: "Records that were malformed, late or too far ahead, and rows whose trigger was aborted.",
-    sql: `SELECT * FROM millrace.rejected ${OF_RELATION}`,
+    about: "The newest records that were malformed, late or too far ahead, or whose trigger was aborted.",
+    byRelation: true,
+    load: newestRejected,
     columns: [
       relation("Relation", "relation"),
       label("Reason", "reason"),
@@ -89,7 +110,12 @@ export const REPORTS: [Report, ...Report[]] = [
     title: "Errors",
     about:
       "Rows that a view leaves out because an expression fails on them. Correcting a row clears its error.",
-    sql: `SELECT * FROM millrace.errors ${OF_RELATION} ORDER BY relation, message`,
+    byRelation: true,
+    load: (signal, relation) =>
+      query(`SELECT * FROM millrace.errors ${OF_RELATION} ORDER BY relation, message`, {
+        parameters: [relation],
+        signal,
+      }),
     columns: [
       relation("View", "relation"),
       label("SQLSTATE", "sqlstate"),
@@ -102,7 +128,7 @@ export const REPORTS: [Report, ...Report[]] = [
     path: "backfills",
     title: "Backfills",
     about: "New views, sinks, indexes and subscriptions that are catching up with the rows that exist.",
-    sql: "SELECT * FROM millrace.backfills ORDER BY started_at",
+    load: rowsOf("SELECT * FROM millrace.backfills ORDER BY started_at"),
     columns: [
       text("Relation", "relation"),
       text("Kind", "kind"),
@@ -122,8 +148,8 @@ export const REPORTS: [Report, ...Report[]] = [
     path: "checkpoints",
     title: "Checkpoints",
     about: "A restart loads the last checkpoint and repeats the epochs since. An idle server takes none.",
-    sql: `SELECT epoch, finished_at, extract(epoch FROM duration) AS seconds, bytes_written, total_bytes
-          FROM millrace.checkpoints ORDER BY finished_at DESC`,
+    load: rowsOf(`SELECT epoch, finished_at, extract(epoch FROM duration) AS seconds, bytes_written, total_bytes
+          FROM millrace.checkpoints ORDER BY finished_at DESC`),
     columns: [
       time("Finished (UTC)", "finished_at"),
       number("Epoch", "epoch"),
@@ -137,7 +163,7 @@ export const REPORTS: [Report, ...Report[]] = [
     path: "live",
     title: "Live queries",
     about: "The subscriptions behind dashboards and live results. Viewers of one query share it.",
-    sql: "SELECT * FROM millrace.live_queries ORDER BY viewers DESC, query",
+    load: rowsOf("SELECT * FROM millrace.live_queries ORDER BY viewers DESC, query"),
     columns: [
       code("Query", "query"),
       text("Role", "role"),
@@ -151,7 +177,7 @@ export const REPORTS: [Report, ...Report[]] = [
     path: "nodes",
     title: "Nodes",
     about: "The machines of the cluster, and the key groups that each holds. A lone server is one node.",
-    sql: "SELECT * FROM millrace.nodes ORDER BY node",
+    load: rowsOf("SELECT * FROM millrace.nodes ORDER BY node"),
     columns: [
       text("Node", "node"),
       text("Address", "address"),
