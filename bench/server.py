@@ -32,12 +32,16 @@ class Server:
         return psycopg.connect(self.url, autocommit=True)
 
 
+def binary() -> str:
+    built = Path(os.environ.get("CARGO_TARGET_DIR", "target")) / "release" / "millrace"
+    return os.environ.get("MILLRACE_BIN", str(built))
+
+
 @contextmanager
 def serve(data_dir: str, workers: int, *flags: str, checkpoint_interval: str = "3600s") -> Iterator[Server]:
     """Run a server on a free port, by default with no periodic checkpoints, and end it with SIGKILL."""
-    built = Path(os.environ.get("CARGO_TARGET_DIR", "target")) / "release" / "millrace"
     command = [
-        *(os.environ.get("MILLRACE_BIN", str(built)), "serve", "--listen", "127.0.0.1:0", "--http", "off"),
+        *(binary(), "serve", "--listen", "127.0.0.1:0", "--http", "off"),
         *("--data-dir", data_dir, "--workers", str(workers), "--checkpoint-interval", checkpoint_interval),
         *flags,
     ]
