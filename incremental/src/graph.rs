@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use millrace_scalar::{Env, SqlError, SqlResult, Zone};
 
-use crate::operators::{self, Footprint, Output, Spilling};
+use crate::operators::{self, Combiner, Footprint, Output, Spilling};
 use crate::plan::{NodeId, Op, Plan};
 use crate::spill::Scratch;
 use crate::state::{Placement, Size, Writer};
@@ -53,6 +53,7 @@ impl Graph {
                 origins.push(Origin::Leaf(id));
                 continue;
             }
+            let combiner = (placement.workers > 1).then(|| operators::combiner(plan, node, &env)).flatten();
             let (plan, env) = (shared.clone(), env.clone());
             let operator =
                 (id, Spilling::new(node, move || operators::build(&plan, &plan.nodes[id], &env, placement))?);
@@ -60,7 +61,17 @@ impl Graph {
                 from: origins[input],
                 keys: operators::exchange_keys(&node.op, port).filter(|_| placement.workers > 1),
             };
-            let links: Vec<Link> = node.inputs.iter().enumerate().map(link).collect();
+            let mut links: Vec<Link> = node.inputs.iter().enumerate().map(link).collect();
+            if combiner.is_some() {
+                match links[0].from {
+                    Origin::Chain(chain) if readers[node.inputs[0]] == 1 => chains[chain].0.combiner = combiner,
+                    from => {
+                        links[0].from = Origin::Chain(chains.len());
+                        let chain = Chain { operators: Vec::new(), combiner, is_timed: false };
+                        chains.push((chain, vec![Link { from, keys: None }]));
+                    }
+                }
+            }
             match links[..] {
                 [Link { from: Origin::Chain(chain), keys: None }]
                     if readers[node.inputs[0]] == 1 && chains[chain].0.operators.len() < Chain::MAX_LEN =>
@@ -71,7 +82,8 @@ impl Graph {
                 }
                 _ => {
                     origins.push(Origin::Chain(chains.len()));
-                    chains.push((Chain { operators: vec![operator], is_timed: operators::is_timed(node) }, links));
+                    let is_timed = operators::is_timed(node);
+                    chains.push((Chain { operators: vec![operator], combiner: None, is_timed }, links));
                 }
             }
         }
@@ -116,6 +128,8 @@ impl Graph {
 /// Operators that each feed only the next.
 pub(crate) struct Chain {
     operators: Vec<(NodeId, Spilling)>,
+    /// Takes what the last one emits, if that goes only to the exchange before an aggregate.
+    combiner: Option<Combiner>,
     /// Whether it must be closed in every epoch, even one that brings it no rows.
     pub is_timed: bool,
 }
@@ -125,14 +139,15 @@ impl Chain {
     const MAX_LEN: usize = 32;
 
     pub fn push(&mut self, port: usize, changes: Changes, output: &mut dyn Output) {
-        Rest { operators: &mut self.operators, output }.push(port, changes);
+        Rest { operators: &mut self.operators, combiner: &mut self.combiner, output }.push(port, changes);
     }
 
     /// Returns the clock reading at which to close it again.
     pub fn close(&mut self, times: &Times, output: &mut dyn Output) -> Option<i64> {
         let (mut operators, mut alarm) = (&mut self.operators[..], None);
         while let Some(((_, first), rest)) = operators.split_first_mut() {
-            alarm = earliest([alarm, first.close(times, &mut Rest { operators: rest, output })]);
+            let output = &mut Rest { operators: rest, combiner: &mut self.combiner, output };
+            alarm = earliest([alarm, first.close(times, output)]);
             operators = rest;
         }
         alarm
@@ -161,6 +176,10 @@ impl Chain {
         self.operators.iter_mut().for_each(|(_, operator)| operator.resume(times));
     }
 
+    pub fn use_scratch(&mut self, scratch: &Arc<dyn Scratch>) {
+        self.operators.iter_mut().for_each(|(_, operator)| operator.use_scratch(scratch));
+    }
+
     /// Ignores a node of another chain.
     pub fn spill(&mut self, node: NodeId, scratch: &Arc<dyn Scratch>, times: &Times) {
         self.operators
@@ -177,6 +196,7 @@ impl Chain {
 /// The end of a chain, as the output of the operator before it.
 struct Rest<'a> {
     operators: &'a mut [(NodeId, Spilling)],
+    combiner: &'a mut Option<Combiner>,
     output: &'a mut dyn Output,
 }
 
@@ -184,8 +204,13 @@ impl Rest<'_> {
     fn push(&mut self, port: usize, changes: Changes) {
         match self.operators.split_first_mut() {
             _ if changes.is_empty() => {}
-            Some(((_, first), operators)) => first.push(port, changes, &mut Rest { operators, output: self.output }),
-            None => self.output.emit(changes),
+            Some(((_, first), operators)) => {
+                first.push(port, changes, &mut Rest { operators, combiner: self.combiner, output: self.output })
+            }
+            None => self.output.emit(match self.combiner {
+                Some(combiner) => combiner.combine(changes),
+                None => changes,
+            }),
         }
     }
 }

@@ -127,6 +127,12 @@ impl Crew {
         StateSize::totals(self.ask(Command::Measure).all().flatten())
     }
 
+    /// Lets the dataflows created from now on move cold state to disk by themselves. [`Self::spill`] would bring it
+    /// all back into memory at once, so this is for a process without a memory limit.
+    pub fn use_scratch(&self, scratch: &Arc<dyn Scratch>) {
+        self.broadcast(|| Command::UseScratch(scratch.clone()));
+    }
+
     /// Moves a node's state to disk, from where it comes back as it is needed. No result changes.
     pub fn spill(&self, relation: RelationId, node: NodeId, scratch: &Arc<dyn Scratch>) {
         self.ask(|done| Command::Spill(relation, node, scratch.clone(), done)).all().for_each(drop);

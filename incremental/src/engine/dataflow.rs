@@ -120,6 +120,10 @@ impl Dataflow {
         self.for_each_chain(|chain| own().for_each(|((_, record), weight)| chain.load(record, weight)));
     }
 
+    pub fn use_scratch(&mut self, scratch: &Arc<dyn Scratch>) {
+        self.for_each_chain(|chain| chain.use_scratch(scratch));
+    }
+
     pub fn spill(&mut self, node: NodeId, scratch: &Arc<dyn Scratch>) {
         let times = self.times.borrow().clone();
         self.for_each_chain(|chain| chain.spill(node, scratch, &times));

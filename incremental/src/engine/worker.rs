@@ -34,6 +34,7 @@ pub(super) enum Command {
     Resume(RelationId, Arc<Times>),
     Measure(Sender<Vec<StateSize>>),
     Spill(RelationId, NodeId, Arc<dyn Scratch>, Sender<()>),
+    UseScratch(Arc<dyn Scratch>),
     Stop,
 }
 
@@ -41,18 +42,20 @@ pub(super) struct Worker<'a> {
     timely: &'a mut timely::worker::Worker,
     pool: Pool,
     dataflows: HashMap<RelationId, Dataflow>,
+    scratch: Option<Arc<dyn Scratch>>,
 }
 
 impl<'a> Worker<'a> {
     pub fn run(timely: &'a mut timely::worker::Worker, inbox: Receiver<Command>, pool: Pool) {
         let _guard = ExitOnPanic;
-        let mut worker = Self { timely, pool, dataflows: HashMap::new() };
+        let mut worker = Self { timely, pool, dataflows: HashMap::new(), scratch: None };
         loop {
             worker.work_until(|_| !inbox.is_empty());
             // A reply fails only when the engine has stopped waiting for it.
             match inbox.recv().unwrap_or(Command::Stop) {
                 Command::Create { relation, plan, delivery } => {
-                    let dataflow = Dataflow::build(worker.timely, relation, &plan, delivery);
+                    let mut dataflow = Dataflow::build(worker.timely, relation, &plan, delivery);
+                    worker.scratch.iter().for_each(|scratch| dataflow.use_scratch(scratch));
                     worker.dataflows.insert(relation, dataflow);
                 }
                 // Its inputs close, and timely frees it once every worker has seen that.
@@ -83,6 +86,7 @@ impl<'a> Worker<'a> {
                     worker.dataflow(relation).spill(node, &scratch);
                     let _ = done.send(());
                 }
+                Command::UseScratch(scratch) => worker.scratch = Some(scratch),
                 Command::Stop => return worker.pool.clear(),
             }
         }

@@ -18,11 +18,15 @@ mod stateless;
 mod top_n;
 mod window;
 
+use std::sync::Arc;
+
 use millrace_scalar::{Env, SqlError, SqlResult};
 
+pub(crate) use self::aggregate::Combiner;
 pub use self::sequence::run_sequence;
 pub(crate) use self::spilling::{Footprint, Spilling};
 use crate::plan::{Node, Op, Plan};
+use crate::spill::Scratch;
 use crate::state::{KeyHash, Placement, Size, Timetable, Writer};
 use crate::time::{Edge, Threshold};
 use crate::{Changes, Times, Weight};
@@ -73,6 +77,14 @@ pub(crate) trait Operator {
     fn state_size(&self) -> Size {
         Size::default()
     }
+
+    /// Lets it move cold parts of its state to disk by itself, whatever memory there is.
+    fn use_scratch(&mut self, _scratch: &Arc<dyn Scratch>) {}
+
+    /// The size of those parts.
+    fn spilled_bytes(&self) -> u64 {
+        0
+    }
 }
 
 pub(crate) trait Output {
@@ -108,6 +120,12 @@ pub(crate) fn build(plan: &Plan, node: &Node, env: &Env, placement: Placement) -
         Op::Emit(emit) => Box::new(emit::Panes::new(emit, input(0), thresholds)),
         Op::Recursive(recursive) => Box::new(recursive::Fixpoint::new(recursive, node, placement)?),
     })
+}
+
+/// What shortens a node's input before it is exchanged, if anything can.
+pub(crate) fn combiner(plan: &Plan, node: &Node, env: &Env) -> Option<Combiner> {
+    let Op::Aggregate(aggregate) = &node.op else { return None };
+    aggregate::combiner(aggregate, &plan.nodes[node.inputs[0]], &node.types, env)
 }
 
 /// Whether a node's operator needs [`Operator::advance`] in every epoch.

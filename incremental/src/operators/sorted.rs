@@ -9,8 +9,9 @@ use millrace_scalar::row::{Form, Rows, decode};
 use millrace_scalar::{Datum, SqlType};
 
 use super::Output;
+use crate::changes::take_columns;
 use crate::plan::SortKey;
-use crate::state::{Bag, Bytes};
+use crate::state::{Bag, Bytes, warm};
 use crate::time::time_values;
 use crate::{BATCH_ROWS, Changes, Weight};
 
@@ -46,13 +47,25 @@ impl Sorter {
     /// Emits entries with their weights and, if `with_rank`, their ranks as a last column.
     pub fn emit(&self, rows: &[Ranked], with_rank: bool, output: &mut dyn Output) {
         for rows in rows.chunks(BATCH_ROWS) {
-            let mut columns = self.decode(rows.iter().map(|row| &row.entry));
+            let mut columns = self.decode_each_once(rows);
             if with_rank {
                 let ranks = arrow::array::Int64Array::from_iter_values(rows.iter().map(|row| row.rank));
                 columns.push(std::sync::Arc::new(ranks));
             }
             output.emit(Changes::new(columns, rows.iter().map(|row| row.weight).collect::<Vec<_>>()));
         }
+    }
+
+    /// A row whose rank moves is listed twice running.
+    fn decode_each_once(&self, rows: &[Ranked]) -> Vec<ArrayRef> {
+        let (mut entries, mut places) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+        for same in rows.chunk_by(|left, right| std::ptr::eq(&*left.entry, &*right.entry)) {
+            places.extend(std::iter::repeat_n(entries.len() as u32, same.len()));
+            entries.push(&same[0].entry);
+        }
+        warm(entries.iter().map(|entry| (0..4).fold(0, |all, part| all ^ entry[(entry.len() - 1) * part / 3])));
+        let columns = self.decode(entries.iter().copied());
+        if entries.len() == rows.len() { columns } else { take_columns(&columns, places) }
     }
 }
 

@@ -63,14 +63,12 @@ struct Cold {
 }
 
 impl Cold {
-    /// Reads the key's records into the operator, unless it has them.
+    /// Reads a key's records into the operator, which lacks them.
     fn fetch(&mut self, hash: KeyHash, into: &mut dyn Operator) {
-        if self.present.insert(hash) {
-            self.runs.find(&hash.to_bytes(), &hash.to_bytes(), &mut self.found);
-            for entry in self.found.iter() {
-                into.load(entry.row(), entry.weight);
-                self.taken.push(entry.bytes, -entry.weight);
-            }
+        self.runs.find(&hash.to_bytes(), &hash.to_bytes(), &mut self.found);
+        for entry in self.found.iter() {
+            into.load(entry.row(), entry.weight);
+            self.taken.push(entry.bytes, -entry.weight);
         }
     }
 
@@ -85,6 +83,11 @@ impl Spilling {
     pub fn new(node: &Node, build: impl Fn() -> SqlResult<Box<dyn Operator>> + 'static) -> SqlResult<Self> {
         let keys = (0..node.inputs.len()).filter_map(|port| exchange_keys(&node.op, port)).collect();
         Ok(Self { inner: build()?, build: Box::new(build), keys, was_saved: false, cold: None })
+    }
+
+    /// Not for use with [`Self::spill`], which would bring all that is cold back into memory at once.
+    pub fn use_scratch(&mut self, scratch: &Arc<dyn Scratch>) {
+        self.inner.use_scratch(scratch);
     }
 
     /// Moves all state to disk. Called between epochs, or between two keys of a restore.
@@ -119,7 +122,7 @@ impl Spilling {
         let mut memory = self.inner.state_size();
         let Some(cold) = &self.cold else {
             let spillable_bytes = if self.inner.can_spill() { memory.bytes } else { 0 };
-            return Footprint { memory, spilled_bytes: 0, spillable_bytes };
+            return Footprint { memory, spilled_bytes: self.inner.spilled_bytes(), spillable_bytes };
         };
         memory.bytes += cold.taken.memory_bytes() + cold.present.allocation_size();
         let spillable_bytes = if cold.is_in_vain() { 0 } else { memory.bytes };
@@ -130,7 +133,8 @@ impl Spilling {
         if let Some(cold) = &mut self.cold {
             let keys = Rows::keys(self.keys[port].iter().map(|&column| &changes.columns()[column]), changes.len());
             let mut needed = self.inner.needs(port, &changes, keys.iter().map(KeyHash::of).collect());
-            needed.retain(|hash| !cold.present.contains(hash));
+            needed.retain(|&hash| cold.present.insert(hash));
+            cold.runs.sift(&mut needed, |hash| hash.to_bytes());
             needed.sort_unstable();
             needed.into_iter().for_each(|hash| cold.fetch(hash, &mut *self.inner));
             self.inner.resume(&cold.times);
@@ -160,6 +164,7 @@ impl Spilling {
         while let (Some(cold), Some(_)) = (&mut self.cold, due.peek()) {
             let enough = cold.taken.memory_bytes() + DUE_BYTES;
             while let Some(hash) = due.next_if(|_| cold.taken.memory_bytes() < enough) {
+                cold.present.insert(hash);
                 cold.fetch(hash, &mut *self.inner);
             }
             self.inner.resume(&earlier);

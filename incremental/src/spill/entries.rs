@@ -1,6 +1,17 @@
 //! Byte strings with weights, one at a time and in a buffer.
 
+use std::cmp::Ordering;
+
 use crate::Weight;
+
+/// The order of byte strings. Most differ within their first eight bytes, which saves a call.
+#[inline]
+pub fn compare(left: &[u8], right: &[u8]) -> Ordering {
+    match left.first_chunk().zip(right.first_chunk()) {
+        Some((&left, &right)) if left != right => u64::from_be_bytes(left).cmp(&u64::from_be_bytes(right)),
+        _ => left.cmp(right),
+    }
+}
 
 /// Entries sort by their bytes, which are a key and then a row.
 #[derive(Clone, Copy)]
@@ -37,6 +48,8 @@ pub struct Entries {
 }
 
 struct Place {
+    /// The first bytes, padded with zeros, so that sorting seldom reads the others.
+    prefix: u64,
     start: usize,
     len: u32,
     key_len: u32,
@@ -51,7 +64,9 @@ impl Place {
 
 impl Entries {
     pub fn push(&mut self, Entry { bytes, key_len, weight }: Entry<'_>) {
-        self.places.push(Place { start: self.bytes.len(), len: bytes.len() as u32, key_len, weight });
+        let padded = || std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+        let prefix = u64::from_be_bytes(bytes.first_chunk().copied().unwrap_or_else(padded));
+        self.places.push(Place { prefix, start: self.bytes.len(), len: bytes.len() as u32, key_len, weight });
         self.bytes.extend_from_slice(bytes);
     }
 
@@ -75,9 +90,11 @@ impl Entries {
     /// Sorts the entries, and adds up the equal ones.
     pub fn consolidate(&mut self) {
         let Self { bytes, places, .. } = self;
-        places.sort_by(|left, right| left.within(bytes).cmp(right.within(bytes)));
+        places.sort_by(|left, right| {
+            left.prefix.cmp(&right.prefix).then_with(|| left.within(bytes).cmp(right.within(bytes)))
+        });
         places.dedup_by(|next, kept| {
-            let is_same = next.within(bytes) == kept.within(bytes);
+            let is_same = next.prefix == kept.prefix && next.within(bytes) == kept.within(bytes);
             kept.weight += if is_same { next.weight } else { 0 };
             is_same
         });

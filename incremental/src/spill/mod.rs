@@ -17,7 +17,8 @@ mod tests;
 use std::io;
 use std::sync::RwLock;
 
-pub use self::entries::{Entries, Entry};
+pub use self::entries::{Entries, Entry, compare};
+pub(crate) use self::run::lost;
 pub use self::run::{read_varint, write_varint};
 pub use self::runs::{Runs, Sum};
 

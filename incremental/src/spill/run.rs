@@ -6,7 +6,7 @@ use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::filter::{Filter, Probe};
-use super::{Entry, Scratch, ScratchFile};
+use super::{Entry, Scratch, ScratchFile, compare};
 use crate::Weight;
 
 const BLOCK_BYTES: usize = if cfg!(test) { 64 } else { 1536 };
@@ -43,12 +43,12 @@ impl Run {
         let (mut low, mut high) = (0, self.blocks.len());
         while high - low > 1 {
             let middle = low.midpoint(high);
-            *(if self.separator(middle) <= start { &mut low } else { &mut high }) = middle;
+            *(if is_not_above(self.separator(middle), start) { &mut low } else { &mut high }) = middle;
         }
         let mut cursor = Cursor { run: self, blocks: low..low, buffer, bytes: 0..0, key_len: 0, weight: 0 };
         cursor.buffer.clear();
         cursor.advance();
-        while cursor.entry().is_some_and(|entry| entry.bytes < start) {
+        while cursor.entry().is_some_and(|entry| compare(entry.bytes, start).is_lt()) {
             cursor.advance();
         }
         cursor
@@ -75,8 +75,14 @@ impl Run {
     }
 }
 
+/// A separator is a few bytes long, which a loop compares sooner than a call.
+#[inline]
+fn is_not_above(separator: &[u8], bytes: &[u8]) -> bool {
+    separator.iter().le(bytes)
+}
+
 /// Nothing right can be computed without it, and a restart rebuilds it from what is durable.
-fn lost(reason: &str) -> ! {
+pub(crate) fn lost(reason: &str) -> ! {
     tracing::error!(reason, "could not read back a scratch file; stopping the server");
     std::process::exit(1)
 }
@@ -129,13 +135,15 @@ pub(super) struct RunWriter {
     /// Where in `unwritten` the last entry is, and how long its key. It outlives a write in `carried`.
     last: Option<(Range<usize>, usize)>,
     carried: Vec<u8>,
+    /// Those of the unwritten keys. They enter the filter together, so that their cache misses overlap.
+    probes: Vec<Probe>,
 }
 
 impl RunWriter {
     pub fn create(scratch: &dyn Scratch, most_keys: usize) -> io::Result<Self> {
-        let (blocks, separators, unwritten, carried) = Default::default();
+        let (blocks, separators, unwritten, carried, probes) = Default::default();
         let run = Run { file: scratch.create()?, blocks, separators, filter: Filter::for_keys(most_keys), keys: 0 };
-        Ok(Self { run, unwritten, block_start: 0, last: None, carried })
+        Ok(Self { run, unwritten, block_start: 0, last: None, carried, probes })
     }
 
     /// Entries come in ascending order, each once and with a weight.
@@ -143,7 +151,7 @@ impl RunWriter {
         let holder = if self.unwritten.is_empty() { &self.carried } else { &self.unwritten };
         let last = self.last.take().map(|(bytes, key_len)| (&holder[bytes], key_len));
         if last.is_none_or(|(bytes, key_len)| bytes[..key_len] != *entry.key()) {
-            self.run.filter.insert(Probe::of(entry.key()));
+            self.probes.push(Probe::of(entry.key()));
             self.run.keys += 1;
         }
         if let Some((last, _)) = last.filter(|_| self.block_start == self.unwritten.len()) {
@@ -160,7 +168,7 @@ impl RunWriter {
         if self.unwritten.len() - self.block_start >= BLOCK_BYTES {
             self.end_block();
             if self.unwritten.len() >= MOST_BLOCKS * BLOCK_BYTES {
-                self.run.file.append(&self.unwritten)?;
+                self.write()?;
                 std::mem::swap(&mut self.unwritten, &mut self.carried);
                 self.unwritten.clear();
                 self.block_start = 0;
@@ -173,10 +181,15 @@ impl RunWriter {
         if self.block_start < self.unwritten.len() {
             self.end_block();
         }
-        self.run.file.append(&self.unwritten)?;
+        self.write()?;
         self.run.blocks.shrink_to_fit();
         self.run.separators.shrink_to_fit();
         Ok(self.run)
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        self.probes.drain(..).for_each(|probe| self.run.filter.insert(probe));
+        self.run.file.append(&self.unwritten)
     }
 
     fn end_block(&mut self) {

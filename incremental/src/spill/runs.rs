@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::filter::Probe;
 use super::run::{Cursor, Run, RunWriter};
-use super::{Entries, Entry, InMemory, Scratch};
+use super::{Entries, Entry, InMemory, Scratch, compare};
 use crate::Weight;
 
 /// With more runs than this, a writer waits for the merge under way.
@@ -117,6 +117,16 @@ impl Runs {
         }
     }
 
+    /// Drops most of the keys that it lacks. Asking each filter about them all lets the cache misses overlap.
+    pub(crate) fn sift<T, K: AsRef<[u8]>>(&self, items: &mut Vec<T>, key_of: impl Fn(&T) -> K) {
+        let mut probes: Vec<_> = items.iter().map(|item| (Probe::of(key_of(item).as_ref()), false)).collect();
+        for term in &self.terms {
+            probes.iter_mut().for_each(|(probe, is_found)| *is_found |= term.run.may_have(*probe));
+        }
+        let mut probes = probes.into_iter();
+        items.retain(|_| probes.next().is_some_and(|(_, is_found)| is_found));
+    }
+
     /// The entries from the first that is not below `start`.
     pub fn seek(&self, start: &[u8]) -> Sum<'_> {
         Sum::new(&self.terms, start.max(&self.floor))
@@ -212,7 +222,7 @@ impl<'a> Sum<'a> {
             let mut least: Option<&[u8]> = None;
             for (index, (cursor, sign)) in self.cursors.iter().enumerate() {
                 let Some(entry) = cursor.entry() else { continue };
-                let order = least.map_or(std::cmp::Ordering::Less, |least| entry.bytes.cmp(least));
+                let order = least.map_or(std::cmp::Ordering::Less, |least| compare(entry.bytes, least));
                 if order.is_lt() {
                     (least, weight) = (Some(entry.bytes), 0);
                     self.given.clear();

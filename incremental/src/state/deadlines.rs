@@ -1,8 +1,8 @@
 //! A time for each slot, and the slots that a frontier has passed.
 
-use arrow::array::Int64Array;
+use arrow::array::{Array, Int64Array};
 
-use super::{KeyHash, Size, Slot, Timers, Timetable};
+use super::{KeyHash, Size, Slot, Timers, Timetable, pack, unpack};
 use crate::time::{Threshold, Times};
 
 /// The slot has no deadline.
@@ -22,13 +22,25 @@ impl Deadlines {
         Self { threshold, deadlines: Vec::new(), timers: Timers::default(), fresh: Vec::new() }
     }
 
+    pub fn threshold(&self) -> &Threshold {
+        &self.threshold
+    }
+
     pub fn column(&self) -> usize {
         self.threshold.column
     }
 
     /// Moves each slot's deadline out to its time. NULL sets none.
     pub fn extend(&mut self, slots: &[Slot], times: &Int64Array) {
-        slots.iter().zip(times).for_each(|(&slot, time)| self.extend_one(slot, time));
+        if times.null_count() > 0 {
+            return slots.iter().zip(times).for_each(|(&slot, time)| self.extend_one(slot, time));
+        }
+        for (&slot, &time) in slots.iter().zip(times.values()) {
+            // Most rows have the time that their slot has already, such as the end of its window.
+            if self.deadlines.get(slot as usize) != Some(&time.max(NONE + 1)) {
+                self.extend_one(slot, Some(time));
+            }
+        }
     }
 
     #[inline]
@@ -46,6 +58,14 @@ impl Deadlines {
 
     pub fn get(&self, slot: Slot) -> Option<i64> {
         self.deadlines.get(slot as usize).copied().filter(|&deadline| deadline != NONE)
+    }
+
+    pub fn save(&self, slot: Slot, head: &mut Vec<u8>) {
+        pack(&self.get(slot), head);
+    }
+
+    pub fn load(&mut self, slot: Slot, head: &mut &[u8]) {
+        self.extend_one(slot, unpack(head));
     }
 
     /// Call it before a slot is reused.

@@ -4,22 +4,27 @@ use std::hash::{BuildHasher, Hasher};
 use std::ops::{Index, IndexMut};
 
 use arrow::array::ArrayRef;
-use hashbrown::hash_table::Entry;
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::DefaultHashBuilder;
 use millrace_scalar::row::Rows;
 
-use super::{Bytes, Deadlines, Image, KeyHash, Ledger, Part, Size, Timers, Timetable, Value, Writer, pack, unpack};
+use super::table::Table;
+use super::{
+    Chunked, Deadlines, Image, Key, KeyHash, Ledger, Part, Size, Timers, Timetable, Value, WARM_LOOKUPS, Writer,
+    scramble, warm,
+};
 use crate::time::{Threshold, time_values};
 use crate::{Times, Weight};
 
 /// A key's place in its table. It is reused once the key is removed.
 pub(crate) type Slot = u32;
 
+/// With fewer keys than this, a table stays in the cache by itself.
+const CACHED_KEYS: usize = if cfg!(test) { 2 } else { 4096 };
+
 /// A value for each key, reached by key once and by slot after that.
 pub(crate) struct Keyed<V: Value> {
-    /// Holds each slot with its key's hash, so that growing reads no keys.
-    table: HashTable<(Slot, u32)>,
-    slots: Vec<(Bytes, V)>,
+    table: Table,
+    slots: Chunked<(Key, V)>,
     free: Vec<Slot>,
     /// Randomly seeded, so that input cannot be chosen to collide.
     hasher: DefaultHashBuilder,
@@ -33,21 +38,10 @@ impl<V: Value> Default for Keyed<V> {
     }
 }
 
-/// The table takes its bucket from the low bits and its tag from the high ones.
-#[inline]
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
-}
-
-/// The value's image, with the key's deadline before its head.
-fn image_of<V: Value>(value: &V, slot: Slot, expiry: Option<&Deadlines>) -> Image<V::Summary> {
-    let mut image = value.image();
-    if let Some(expiry) = expiry {
-        let rest = std::mem::take(&mut image.head);
-        pack(&expiry.get(slot), &mut image.head);
-        image.head.extend(rest);
-    }
-    image
+/// Adds the value to an empty image, after the key's deadline.
+fn draw<V: Value>(value: &V, slot: Slot, expiry: Option<&Deadlines>, image: &mut Image<V::Summary>) {
+    expiry.iter().for_each(|expiry| expiry.save(slot, &mut image.head));
+    value.save(image);
 }
 
 impl<V: Value> Keyed<V> {
@@ -60,29 +54,27 @@ impl<V: Value> Keyed<V> {
     /// The key's slot. A new key gets the default value.
     #[inline]
     pub fn intern(&mut self, key: &[u8]) -> Slot {
-        let hash = self.hash(key);
-        let is_key = |&(slot, other): &(Slot, u32)| other == hash && *self.slots[slot as usize].0 == *key;
-        match self.table.entry(spread(hash), is_key, |&(_, hash)| spread(hash)) {
-            Entry::Occupied(entry) => entry.get().0,
-            Entry::Vacant(entry) => {
-                let slot = match self.free.pop() {
-                    Some(slot) => {
-                        self.slots[slot as usize].0 = Bytes::new(key);
-                        slot
-                    }
-                    None => {
-                        self.slots.push((Bytes::new(key), V::default()));
-                        Slot::try_from(self.slots.len() - 1).expect("a worker holds fewer than 2^32 keys")
-                    }
-                };
-                entry.insert((slot, hash));
-                slot
-            }
-        }
+        self.intern_hashed(key, self.hash(key))
     }
 
     pub fn intern_all(&mut self, keys: &Rows) -> Vec<Slot> {
-        keys.iter().map(|key| self.intern(key)).collect()
+        self.intern_each(keys.len(), |row| keys.row(row))
+    }
+
+    /// The slots of `len` keys. Their buckets, and then their slots, are fetched many at a time.
+    pub fn intern_each<'a>(&mut self, len: usize, key: impl Fn(usize) -> &'a [u8]) -> Vec<Slot> {
+        let hashes: Vec<u32> = (0..len).map(|row| self.hash(key(row))).collect();
+        let mut slots = Vec::with_capacity(len);
+        for hashes in hashes.chunks(WARM_LOOKUPS) {
+            if self.len() >= CACHED_KEYS {
+                self.table.warm(hashes);
+                warm(hashes.iter().map(|&hash| self.key(self.table.guess(hash)).last().copied().unwrap_or(0)));
+            }
+            for &hash in hashes {
+                slots.push(self.intern_hashed(key(slots.len()), hash));
+            }
+        }
+        slots
     }
 
     /// The slot of each row, by the key in some of its columns. Notes the rows' times too.
@@ -93,31 +85,34 @@ impl<V: Value> Keyed<V> {
     }
 
     pub fn remove(&mut self, slot: Slot) {
-        self.will_change(slot);
-        self.expiry.iter_mut().for_each(|expiry| expiry.cancel(slot));
-        let (key, _) = std::mem::take(&mut self.slots[slot as usize]);
-        let entry = self.table.find_entry(spread(self.hash(&key)), |&(other, _)| other == slot);
-        entry.expect("the slot is in use").remove();
-        self.free.push(slot);
+        self.remove_hashed(slot, self.hash(self.key(slot)));
+    }
+
+    /// Passes over the slots that are not in use.
+    pub fn remove_all(&mut self, slots: &[Slot]) {
+        let mut hashes = Vec::new();
+        for slots in slots.chunks(WARM_LOOKUPS) {
+            hashes.clear();
+            hashes.extend(slots.iter().map(|&slot| self.hash(self.key(slot))));
+            self.table.warm(&hashes);
+            slots.iter().zip(&hashes).for_each(|(&slot, &hash)| self.remove_hashed(slot, hash));
+        }
     }
 
     /// Removes those of the slots that are in use and whose values are `is_empty`.
     pub fn remove_if(&mut self, mut slots: Vec<Slot>, is_empty: impl Fn(&V) -> bool) {
         slots.retain(|&slot| is_empty(&self[slot]));
-        for slot in slots {
-            if self.find(self.key(slot)) == Some(slot) {
-                self.remove(slot);
-            }
-        }
+        slots.dedup();
+        self.remove_all(&slots);
     }
 
     pub fn find(&self, key: &[u8]) -> Option<Slot> {
-        let hash = self.hash(key);
-        self.table.find(spread(hash), |&(slot, other)| other == hash && **self.key(slot) == *key).map(|&(slot, _)| slot)
+        self.table.find(self.hash(key), |slot| self.key(slot).is(key))
     }
 
-    pub fn key(&self, slot: Slot) -> &Bytes {
-        &self.slots[slot as usize].0
+    #[inline]
+    pub fn key(&self, slot: Slot) -> &Key {
+        &self.slots[slot].0
     }
 
     pub fn len(&self) -> usize {
@@ -140,8 +135,8 @@ impl<V: Value> Keyed<V> {
     pub fn size(&self, size_of_value: impl Fn(&V) -> Size) -> Size {
         let behind =
             self.slots.iter().map(|(key, value)| size_of_value(value) + Size { rows: 0, bytes: key.heap_bytes() });
-        let table = Size { rows: 0, bytes: self.table.allocation_size() };
-        behind.sum::<Size>() + Size::of_vec(&self.slots) + table + self.expiry.iter().map(Deadlines::size).sum()
+        let table = Size { rows: 0, bytes: self.table.bytes() };
+        behind.sum::<Size>() + self.slots.size() + table + self.expiry.iter().map(Deadlines::size).sum()
     }
 
     /// Moves each slot's deadline out to the time in its row.
@@ -163,7 +158,8 @@ impl<V: Value> Keyed<V> {
 
     /// Removes the keys that are due, and returns the next alarm.
     pub fn expire(&mut self, times: &Times) -> Option<i64> {
-        self.take_due(times).into_iter().for_each(|slot| self.remove(slot));
+        let due = self.take_due(times);
+        self.remove_all(&due);
         self.alarm(times)
     }
 
@@ -177,19 +173,29 @@ impl<V: Value> Keyed<V> {
 
     /// For keys that are more than the one by which rows were exchanged.
     pub fn save_under(&mut self, hash_of: impl Fn(&[u8]) -> KeyHash, out: &mut Writer<'_>) {
-        let keys = self.slots().map(|slot| (slot, &*self.slots[slot as usize].0));
-        let image = |slot: Slot| image_of(&self.slots[slot as usize].1, slot, self.expiry.as_ref());
-        self.ledger.save(keys, image, hash_of, out);
+        let keys = self.slots().map(|slot| (slot, &*self.slots[slot].0));
+        let draw = |slot: Slot, image: &mut _| draw(&self.slots[slot].1, slot, self.expiry.as_ref(), image);
+        self.ledger.save(keys, draw, hash_of, out);
     }
 
     pub fn load(&mut self, record: &[u8], weight: Weight) -> Slot {
         let (key, mut part) = Part::parse(record, weight);
         let slot = self.intern(key);
-        if let (Part::Head(head), Some(expiry)) = (&mut part, &mut self.expiry) {
-            expiry.extend_one(slot, unpack(head));
+        if let Part::Head(head) = &mut part {
+            self.load_deadline(slot, head);
         }
         self[slot].load(part);
         slot
+    }
+
+    /// For an operator that saves its keys by itself.
+    pub fn draw(&self, slot: Slot, image: &mut Image<V::Summary>) {
+        draw(&self[slot], slot, self.expiry.as_ref(), image);
+    }
+
+    /// Reads a slot's deadline off the front of what [`Self::draw`] put in a head.
+    pub fn load_deadline(&mut self, slot: Slot, head: &mut &[u8]) {
+        self.expiry.iter_mut().for_each(|expiry| expiry.load(slot, head));
     }
 
     pub fn key_hash(&self, slot: Slot) -> KeyHash {
@@ -219,10 +225,37 @@ impl<V: Value> Keyed<V> {
     }
 
     #[inline]
+    fn intern_hashed(&mut self, key: &[u8], hash: u32) -> Slot {
+        self.table.find(hash, |slot| self.key(slot).is(key)).unwrap_or_else(|| self.insert(key, hash))
+    }
+
+    fn insert(&mut self, key: &[u8], hash: u32) -> Slot {
+        let slot = match self.free.pop() {
+            Some(slot) => {
+                self.slots[slot].0 = Key::new(key);
+                slot
+            }
+            None => self.slots.push((Key::new(key), V::default())),
+        };
+        self.table.insert(hash, slot);
+        slot
+    }
+
+    fn remove_hashed(&mut self, slot: Slot, hash: u32) {
+        if self.table.remove(hash, slot) {
+            self.will_change(slot);
+            self.expiry.iter_mut().for_each(|expiry| expiry.cancel(slot));
+            self.slots[slot] = Default::default();
+            self.free.push(slot);
+        }
+    }
+
+    #[inline]
     fn will_change(&mut self, slot: Slot) {
-        self.ledger.will_change(slot, || {
-            let (key, value) = &self.slots[slot as usize];
-            (key.clone(), image_of(value, slot, self.expiry.as_ref()))
+        self.ledger.will_change(slot, |image| {
+            let (key, value) = &self.slots[slot];
+            draw(value, slot, self.expiry.as_ref(), image);
+            key.clone()
         });
     }
 
@@ -230,8 +263,7 @@ impl<V: Value> Keyed<V> {
     fn hash(&self, key: &[u8]) -> u32 {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(key);
-        let hash = hasher.finish();
-        (hash ^ hash >> 32) as u32
+        scramble(hasher.finish())
     }
 }
 
@@ -240,7 +272,7 @@ impl<V: Value> Index<Slot> for Keyed<V> {
 
     #[inline]
     fn index(&self, slot: Slot) -> &V {
-        &self.slots[slot as usize].1
+        &self.slots[slot].1
     }
 }
 
@@ -248,6 +280,6 @@ impl<V: Value> IndexMut<Slot> for Keyed<V> {
     #[inline]
     fn index_mut(&mut self, slot: Slot) -> &mut V {
         self.will_change(slot);
-        &mut self.slots[slot as usize].1
+        &mut self.slots[slot].1
     }
 }

@@ -5,8 +5,8 @@
 
 use hashbrown::HashMap;
 
-use super::records::{pack, unpack};
-use super::{Bag, Bytes, Extent, KeyHash, Slot, Writer};
+use super::records::{pack, pack_bytes, unpack};
+use super::{Bag, Bytes, Extent, Key, KeyHash, Slot, Writer};
 use crate::Weight;
 
 /// One key's state at some moment. Taking one is cheap, since bags share their nodes.
@@ -39,7 +39,7 @@ pub(crate) struct Ledger<S = ()> {
     /// The slots that are as they were last saved. None beyond the end is.
     saved: Vec<bool>,
     /// How the others were last saved, if they were.
-    before: HashMap<Slot, (Bytes, Image<S>)>,
+    before: HashMap<Slot, (Key, Image<S>)>,
 }
 
 impl<S> Default for Ledger<S> {
@@ -49,24 +49,31 @@ impl<S> Default for Ledger<S> {
 }
 
 impl<S> Ledger<S> {
-    /// Call it before a slot changes or is freed.
+    /// Call it before a slot changes or is freed. `current` fills an empty image, and gives the key.
     #[inline]
-    pub fn will_change(&mut self, slot: Slot, current: impl FnOnce() -> (Bytes, Image<S>)) {
-        if let Some(saved @ true) = self.saved.get_mut(slot as usize) {
-            *saved = false;
-            self.before.insert(slot, current());
+    pub fn will_change(&mut self, slot: Slot, current: impl FnOnce(&mut Image<S>) -> Key) {
+        if self.saved.get(slot as usize) == Some(&true) {
+            self.keep(slot, current);
         }
     }
 
-    /// `keys` has the slots in use. `hash_of` gives the hash under which a key's records are filed.
+    #[inline(never)]
+    fn keep(&mut self, slot: Slot, current: impl FnOnce(&mut Image<S>) -> Key) {
+        let mut image = Image::default();
+        self.saved[slot as usize] = false;
+        self.before.insert(slot, (current(&mut image), image));
+    }
+
+    /// `keys` has the slots in use, and `draw` fills an empty image of one. `hash_of` gives the hash under which a
+    /// key's records are filed.
     pub fn save<'a>(
         &mut self,
         keys: impl Iterator<Item = (Slot, &'a [u8])>,
-        image_of: impl Fn(Slot) -> Image<S>,
+        draw: impl Fn(Slot, &mut Image<S>),
         hash_of: impl Fn(&[u8]) -> KeyHash,
         out: &mut Writer<'_>,
     ) {
-        let (nothing, mut label) = (Image::default(), Vec::new());
+        let (nothing, mut new, mut label) = (Image::default(), Image::default(), Vec::new());
         let is_writing = out.is_writing();
         if out.extent == Extent::Whole {
             self.saved.clear();
@@ -81,7 +88,10 @@ impl<S> Ledger<S> {
             if !std::mem::replace(&mut self.saved[slot as usize], true) && is_writing {
                 let is_same_key = self.before.get(&slot).is_some_and(|(old_key, _)| **old_key == *key);
                 let old = is_same_key.then(|| self.before.remove(&slot)).flatten();
-                write(key, old.as_ref().map_or(&nothing, |(_, old)| old), &image_of(slot));
+                draw(slot, &mut new);
+                write(key, old.as_ref().map_or(&nothing, |(_, old)| old), &new);
+                new.head.clear();
+                new.bags.clear();
             }
         }
         std::mem::take(&mut self.before).into_values().for_each(|(key, old)| write(&key, &old, &nothing));
@@ -97,7 +107,8 @@ fn write_difference<S>(
 ) {
     let mut put = |bag: Option<usize>, bytes: &[u8], weight| {
         label.clear();
-        pack(&(key, bag), label);
+        pack_bytes(key, label);
+        pack(&bag, label);
         out.put(hash, &[label, bytes], weight);
     };
     if old.head != new.head {

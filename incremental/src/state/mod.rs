@@ -6,11 +6,14 @@
 
 mod bag;
 mod bytes;
+mod chunked;
 mod deadlines;
 mod hash;
 mod keyed;
 mod ledger;
+mod pages;
 mod records;
+mod table;
 mod timers;
 mod touched;
 mod value;
@@ -20,14 +23,17 @@ use std::iter::Sum;
 use std::ops::Add;
 
 pub(crate) use self::bag::{Bag, Entry, Summariser};
-pub(crate) use self::bytes::Bytes;
+pub(crate) use self::bytes::{Bytes, Key};
+pub(crate) use self::chunked::Chunked;
 pub(crate) use self::deadlines::Deadlines;
 pub use self::hash::KEY_GROUPS;
 pub(crate) use self::hash::{KeyHash, owner_of};
 pub(crate) use self::keyed::{Keyed, Slot};
 pub(crate) use self::ledger::{Image, Ledger, Part};
+pub(crate) use self::pages::{Pages, Peeked, Place};
 pub use self::records::Records;
-pub(crate) use self::records::{Extent, Writer, pack, unpack};
+pub(crate) use self::records::{Extent, Writer, pack, pack_bytes, unpack};
+pub(crate) use self::table::{WARM_LOOKUPS, home, scramble, warm};
 pub(crate) use self::timers::Timers;
 pub(crate) use self::touched::Touched;
 pub(crate) use self::value::{Plain, Value};

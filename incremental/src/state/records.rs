@@ -6,17 +6,21 @@
 
 use std::sync::Arc;
 
+use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 
 use super::KeyHash;
 use crate::Weight;
-use crate::spill::{Entry, Runs, Scratch};
+use crate::spill::{Entry, Runs, Scratch, write_varint};
 
 const WARM_RECORDS: usize = 64;
+/// A buffer grows to about this size, and then the next begins, so that little is ever copied.
+const BUFFER_BYTES: usize = if cfg!(test) { 100 } else { 1 << 20 };
 
 #[derive(Clone, Default)]
 pub struct Records {
-    bytes: Vec<u8>,
+    bytes: Vec<Vec<u8>>,
+    total_bytes: usize,
     places: Vec<Place>,
     /// More records, which lack a prefix after their hash.
     spilled: Vec<(Vec<u8>, Runs)>,
@@ -24,7 +28,8 @@ pub struct Records {
 
 #[derive(Clone)]
 struct Place {
-    start: usize,
+    buffer: u32,
+    start: u32,
     len: u32,
     /// A copy, so that sorting seldom reads the bytes.
     hash: KeyHash,
@@ -32,25 +37,24 @@ struct Place {
 }
 
 impl Place {
-    fn within<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
-        &bytes[self.start..][..self.len as usize]
+    fn within<'a>(&self, bytes: &'a [Vec<u8>]) -> &'a [u8] {
+        &bytes[self.buffer as usize][self.start as usize..][..self.len as usize]
     }
 
-    fn entry<'a>(&self, bytes: &'a [u8]) -> Entry<'a> {
+    fn entry<'a>(&self, bytes: &'a [Vec<u8>]) -> Entry<'a> {
         Entry { bytes: self.within(bytes), key_len: KeyHash::BYTES as u32, weight: self.weight }
     }
 }
 
-/// Sorted records lie anywhere. Touching several in a tight loop lets their cache misses overlap.
-fn warm(places: &[Place], bytes: &[u8]) {
-    let ends = |place: &Place| bytes[place.start] ^ bytes[place.start + place.len as usize - 1];
-    std::hint::black_box(places.iter().map(ends).fold(0, |all, ends| all ^ ends));
+/// Sorted records lie anywhere.
+fn warm(places: &[Place], bytes: &[Vec<u8>]) {
+    super::warm(places.iter().map(|place| place.within(bytes)).map(|record| record[0] ^ record[record.len() - 1]));
 }
 
 impl Records {
     pub fn push(&mut self, record: &[u8], weight: Weight) {
         let (hash, rest) = KeyHash::split(record);
-        self.push_parts(hash, [rest], weight);
+        self.push_parts(hash, rest, &[], weight);
     }
 
     /// Whether the record may belong to the same key as the last one, so that the two must be restored together.
@@ -77,7 +81,7 @@ impl Records {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.places[..])
+        self.total_bytes + size_of_val(&self.places[..])
     }
 
     pub(crate) fn in_memory(&self) -> impl Iterator<Item = Entry<'_>> {
@@ -106,12 +110,19 @@ impl Records {
         runs.push(scratch, keys, warmed.flatten().map(|place| place.entry(&self.bytes)));
     }
 
-    fn push_parts<'a>(&mut self, hash: KeyHash, parts: impl IntoIterator<Item = &'a [u8]>, weight: Weight) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(&hash.to_bytes());
-        parts.into_iter().for_each(|part| self.bytes.extend_from_slice(part));
-        let len = u32::try_from(self.bytes.len() - start).expect("a record is shorter than 4 GB");
-        self.places.push(Place { start, len, hash, weight });
+    fn push_parts(&mut self, hash: KeyHash, first: &[u8], rest: &[&[u8]], weight: Weight) {
+        let len = KeyHash::BYTES + first.len() + rest.iter().map(|part| part.len()).sum::<usize>();
+        if self.bytes.last().is_none_or(|last| last.len() + len > BUFFER_BYTES) {
+            self.bytes.push(Vec::with_capacity(len.max(self.total_bytes.min(BUFFER_BYTES))));
+        }
+        let buffer = self.bytes.len() - 1;
+        let bytes = &mut self.bytes[buffer];
+        self.total_bytes += len;
+        let len = u32::try_from(len).expect("a record is shorter than 4 GB");
+        self.places.push(Place { buffer: buffer as u32, start: bytes.len() as u32, len, hash, weight });
+        bytes.extend_from_slice(&hash.to_bytes());
+        bytes.extend_from_slice(first);
+        rest.iter().for_each(|part| bytes.extend_from_slice(part));
     }
 }
 
@@ -161,8 +172,15 @@ impl<'a> Writer<'a> {
 
     pub fn put(&mut self, hash: KeyHash, parts: &[&[u8]], weight: Weight) {
         if let Some(records) = &mut self.records {
-            let parts = [&self.prefix[..]].into_iter().chain(parts.iter().copied());
-            records.push_parts(self.hash.unwrap_or(hash), parts, weight);
+            records.push_parts(self.hash.unwrap_or(hash), &self.prefix, parts, weight);
+        }
+    }
+
+    /// Takes records that were written without a prefix.
+    pub fn put_all(&mut self, records: &Records) {
+        for entry in records.in_memory() {
+            let (hash, record) = KeyHash::split(entry.bytes);
+            self.put(hash, &[record], entry.weight);
         }
     }
 
@@ -175,8 +193,41 @@ impl<'a> Writer<'a> {
 }
 
 /// Appends a value in the compact form that [`unpack`] reads.
+#[inline]
 pub(crate) fn pack(value: &impl Serialize, out: &mut Vec<u8>) {
-    *out = postcard::to_extend(value, std::mem::take(out)).expect("state is plain data");
+    postcard::serialize_with_flavor(value, Appending(out)).expect("state is plain data");
+}
+
+/// What [`pack`] would append for a slice, which it visits a byte at a time.
+#[inline]
+pub(crate) fn pack_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    write_varint(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Appending<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            [only] => self.0.push(*only),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }
 
 /// Reads a value off the front of `bytes`, which a checksum has vouched for.

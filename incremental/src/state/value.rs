@@ -10,7 +10,8 @@ pub(crate) trait Value: Default {
     /// That of its bags.
     type Summary;
 
-    fn image(&self) -> Image<Self::Summary>;
+    /// Appends itself to the head and the bags.
+    fn save(&self, image: &mut Image<Self::Summary>);
     fn load(&mut self, part: Part<'_>);
 }
 
@@ -20,8 +21,8 @@ where
 {
     type Summary = ();
 
-    fn image(&self) -> Image {
-        Image { head: Vec::new(), bags: self.to_vec() }
+    fn save(&self, image: &mut Image) {
+        image.bags.extend_from_slice(self);
     }
 
     fn load(&mut self, part: Part<'_>) {
@@ -34,13 +35,13 @@ where
 /// A value that is small, and saved whole.
 pub(crate) trait Plain: Default + Serialize + DeserializeOwned {}
 
+impl Plain for () {}
+
 impl<V: Plain> Value for V {
     type Summary = ();
 
-    fn image(&self) -> Image {
-        let mut image = Image::default();
+    fn save(&self, image: &mut Image) {
         pack(self, &mut image.head);
-        image
     }
 
     fn load(&mut self, part: Part<'_>) {
@@ -53,10 +54,8 @@ impl<V: Plain> Value for V {
 impl<A: Array<Item: Serialize + DeserializeOwned>> Value for SmallVec<A> {
     type Summary = ();
 
-    fn image(&self) -> Image {
-        let mut image = Image::default();
+    fn save(&self, image: &mut Image) {
         pack(&&self[..], &mut image.head);
-        image
     }
 
     fn load(&mut self, part: Part<'_>) {

@@ -22,6 +22,7 @@ pub(crate) struct Subject {
 impl Subject {
     pub fn start(plan: &Plan, workers: usize) -> Self {
         let mut engine = Engine::start(workers);
+        engine.crew().use_scratch(&(Arc::new(InMemory) as Arc<dyn Scratch>));
         engine.create(VIEW, plan, Delivery::Collect).unwrap();
         engine.attach(VIEW);
         Self { plan: plan.clone(), engine, times: Times::default(), has_spilled: false, saved: BTreeMap::new() }

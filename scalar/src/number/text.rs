@@ -175,10 +175,32 @@ impl<'a> Written<'a> {
 /// The digits of `text` at the scale of a `numeric` type.
 #[inline]
 pub(crate) fn parse_numeric(text: &str, decimal: Option<Decimal>) -> SqlResult<i256> {
+    if let Some(digits) = decimal.and_then(|_| parse_short_numeric(text, shape(decimal))) {
+        return Ok(i256::from_i128(digits.into()));
+    }
     match Written::parse(text) {
         Some(written) => written.fit(decimal),
         None => parse_unusual_numeric(text, decimal),
     }
+}
+
+/// The usual case: plain digits that need no rounding, and fit both the type and a machine word.
+#[inline]
+fn parse_short_numeric(text: &str, (precision, scale): (u32, u32)) -> Option<i64> {
+    const MOST_DIGITS: u32 = 18;
+    let (negative, text) = split_sign(text);
+    let (mut value, mut point) = (0_i64, None);
+    for (index, byte) in text.bytes().enumerate() {
+        match byte {
+            b'0'..=b'9' if index < MOST_DIGITS as usize => value = 10 * value + i64::from(byte - b'0'),
+            b'.' if point.is_none() => point = Some(index),
+            _ => return None,
+        }
+    }
+    let whole_digits = point.unwrap_or(text.len()) as u32;
+    let padding = scale.checked_sub(point.map_or(0, |point| text.len() - point - 1) as u32)?;
+    let fits = whole_digits > 0 && whole_digits + scale <= precision.min(MOST_DIGITS);
+    fits.then(|| value * 10_i64.pow(padding) * if negative { -1 } else { 1 })
 }
 
 #[cold]

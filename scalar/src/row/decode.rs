@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryViewBuilder, BooleanArray, ListArray, PrimitiveArray, StringViewBuilder};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::array::{ArrayRef, BinaryViewBuilder, BooleanArray, ListArray, PrimitiveArray, StringViewArray, make_view};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, FieldRef};
 
 use super::PRESENT;
 use super::fixed::{Fixed, with_primitive};
 use crate::SqlType;
+
+/// A view holds this many bytes itself.
+const INLINE_BYTES: usize = 12;
+/// Past this, text goes on in another buffer, since a view's offset has 32 bits.
+const BUFFER_BYTES: usize = if cfg!(test) { 40 } else { 1 << 30 };
 
 /// Reads back exact rows of the given types, ignoring whatever follows those columns.
 ///
@@ -72,18 +77,44 @@ fn fixed<T: Fixed>(rows: &mut [&[u8]]) -> (Vec<T>, Option<NullBuffer>) {
     (values.collect(), nulls)
 }
 
-fn text(rows: &mut [&[u8]]) -> ArrayRef {
-    let mut builder = StringViewBuilder::with_capacity(rows.len());
-    for row in rows {
-        let length = encoded_length(row, &DataType::Utf8View);
-        if row[0] == PRESENT {
-            builder.append_value(simdutf8::basic::from_utf8(&row[1..length - 1]).expect("encoded from text"));
-        } else {
-            builder.append_null();
+fn text<'a>(rows: &mut [&'a [u8]]) -> ArrayRef {
+    let nulls = null_buffer(rows);
+    let take_value = |row: &mut &'a [u8]| {
+        let encoded = row.split_off(..variable_length(row, &DataType::Utf8View)).expect("it is within the row");
+        encoded.get(1..encoded.len() - 1).unwrap_or_default()
+    };
+    let values: Vec<&[u8]> = rows.iter_mut().map(take_value).collect();
+    let mut unwritten: usize = values.iter().map(|value| buffered_length(value)).sum();
+    let (mut buffers, mut buffer) = (Vec::new(), Vec::with_capacity(unwritten.min(BUFFER_BYTES)));
+    let view = |value: &[u8]| {
+        if value.len() <= INLINE_BYTES {
+            assert!(value.is_ascii() || str::from_utf8(value).is_ok(), "encoded from text");
+            return make_view(value, 0, 0);
         }
-        *row = &row[length..];
-    }
-    Arc::new(builder.finish())
+        if buffer.len() > BUFFER_BYTES {
+            unwritten -= buffer.len();
+            buffers.push(checked(std::mem::replace(&mut buffer, Vec::with_capacity(unwritten.min(BUFFER_BYTES)))));
+        }
+        let view = make_view(value, buffers.len() as u32, buffer.len() as u32);
+        buffer.extend_from_slice(value);
+        buffer.push(0);
+        view
+    };
+    let views: Vec<u128> = values.into_iter().map(view).collect();
+    buffers.extend((!buffer.is_empty()).then(|| checked(buffer)));
+    // SAFETY: each view holds checked text, or points to a part of a checked buffer that starts it or follows a zero,
+    // and that a zero follows.
+    Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers, nulls) })
+}
+
+/// A zero follows each value in a buffer, so that checking the whole checks each.
+fn buffered_length(value: &[u8]) -> usize {
+    if value.len() > INLINE_BYTES { value.len() + 1 } else { 0 }
+}
+
+fn checked(text: Vec<u8>) -> Buffer {
+    simdutf8::basic::from_utf8(&text).expect("encoded from text");
+    text.into()
 }
 
 fn bytes(rows: &mut [&[u8]]) -> ArrayRef {

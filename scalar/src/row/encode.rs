@@ -26,7 +26,8 @@ pub(super) fn encode(columns: &[(&ArrayRef, Form)], len: usize) -> Rows {
     let mut elements = elements.into_iter();
     for &(column, form) in columns {
         let order = if let Form::Key(order) = form { order } else { Order::default() };
-        let mut writer = Writer { bytes: &mut bytes, cursors: &mut offsets[1..], order, nulls: column.nulls() };
+        let nulls = column.nulls().filter(|nulls| nulls.null_count() > 0);
+        let mut writer = Writer { bytes: &mut bytes, cursors: &mut offsets[1..], order, nulls };
         macro_rules! primitive {
             ($type:ty) => {{
                 let values = column.as_primitive::<$type>().values().iter();
@@ -124,6 +125,16 @@ impl Writer<'_> {
     }
 
     fn fixed<B: AsRef<[u8]> + AsMut<[u8]>>(&mut self, values: impl Iterator<Item = B>) {
+        if self.nulls.is_none() && !self.order.descending {
+            let bytes = &mut *self.bytes;
+            for (cursor, value) in self.cursors.iter_mut().zip(values) {
+                let start = std::mem::replace(cursor, *cursor + 1 + size_of::<B>());
+                let out = &mut bytes[start..][..1 + size_of::<B>()];
+                out[0] = PRESENT;
+                out[1..].copy_from_slice(value.as_ref());
+            }
+            return;
+        }
         let null_marker = self.null_marker();
         for (row, (cursor, mut value)) in self.cursors.iter_mut().zip(values).enumerate() {
             let out = &mut self.bytes[*cursor..*cursor + 1 + size_of::<B>()];

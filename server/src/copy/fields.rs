@@ -32,7 +32,7 @@ impl<'a> Iterator for Fields<'a> {
         let rest = self.rest?;
         let bytes = rest.as_bytes();
         let special = self.quoting.map_or(b'\\', |quoting| quoting.quote);
-        let (mut at, mut is_encoded) = (0, false);
+        let (mut at, mut is_encoded) = (skip_plain(bytes, [self.delimiter, special]), false);
         while at < bytes.len() && bytes[at] != self.delimiter {
             if bytes[at] == special {
                 is_encoded = true;
@@ -43,6 +43,22 @@ impl<'a> Iterator for Fields<'a> {
         self.rest = rest.get(at + 1..);
         Some(Field { raw: &rest[..at.min(bytes.len())], is_encoded })
     }
+}
+
+/// Passes over eight bytes at a time, up to the first of `stops` or nearly to the end.
+#[inline]
+fn skip_plain(bytes: &[u8], stops: [u8; 2]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, _) = bytes.as_chunks::<8>();
+    for (index, &word) in words.iter().enumerate() {
+        let [first, second] = stops.map(|stop| u64::from_le_bytes(word) ^ (ONES * u64::from(stop)));
+        // The lowest bit that is set marks the first zero byte of either.
+        let found = (first.wrapping_sub(ONES) & !first | second.wrapping_sub(ONES) & !second) & ONES << 7;
+        if found != 0 {
+            return 8 * index + found.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len()
 }
 
 fn closing_quote(bytes: &[u8], mut at: usize, quoting: Quoting) -> usize {

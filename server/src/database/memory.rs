@@ -41,6 +41,13 @@ impl MemoryLimit {
         Self { bytes, scratch: Arc::new(ScratchFolder(data_dir.to_owned())), next_check: Instant::now() }
     }
 
+    /// Without a limit, joins move the rows that nothing reads to disk by themselves.
+    pub fn equip(&self, crew: &Crew) {
+        if self.bytes.is_none() {
+            crew.use_scratch(&self.scratch);
+        }
+    }
+
     /// On a node that has only state.
     pub fn relieve_state(&mut self, crew: &Crew) {
         if self.bytes.is_some() {

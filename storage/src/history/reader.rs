@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use millrace_incremental::{Epoch, Weight};
+use millrace_incremental::Epoch;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::History;
@@ -104,14 +104,8 @@ impl Iterator for HistoryReader {
     }
 }
 
-fn with_suffix(mut packed: &[u8], suffix: &[u8]) -> Vec<u8> {
+fn with_suffix(packed: &[u8], suffix: &[u8]) -> Vec<u8> {
     let mut widened = Vec::new();
-    while let Some((weight, rest)) = packed.split_first_chunk()
-        && let Some((length, rest)) = rest.split_first_chunk()
-    {
-        let row;
-        (row, packed) = rest.split_at(u32::from_le_bytes(*length) as usize);
-        RowSet::pack_row(&mut widened, &[row, suffix].concat(), Weight::from_le_bytes(*weight));
-    }
+    RowSet::unpack(packed).for_each(|(row, weight)| RowSet::pack_row(&mut widened, &[row, suffix].concat(), weight));
     widened
 }

@@ -14,7 +14,7 @@ mod writes;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use millrace_incremental::spill::{Entry, Runs};
+use millrace_incremental::spill::{Entry, Runs, compare, read_varint, write_varint};
 use millrace_incremental::{BATCH_ROWS, Changes, Weight};
 use millrace_scalar::SqlType;
 use millrace_scalar::row::{Form, Order, Rows, decode};
@@ -126,28 +126,34 @@ impl RowSet {
         try_for_each_in_sum(self.trees[0].since(&earlier.trees[0]), &runs, |entry| visit(entry.row(), entry.weight))
     }
 
-    /// The rows as the log keeps them: for each, its weight, its length and its exact encoding.
+    /// The rows as the log keeps them: for each, its weight and its length as varints, and its exact encoding.
     pub fn pack(&self) -> Vec<u8> {
         let mut packed = Vec::with_capacity(self.trees[0].memory_bytes());
         self.for_each_entry(0, |entry| Self::pack_row(&mut packed, entry.row(), entry.weight));
         packed
     }
 
+    #[inline]
     pub fn pack_row(packed: &mut Vec<u8>, row: &[u8], weight: Weight) {
-        packed.extend(weight.to_le_bytes());
-        packed.extend((row.len() as u32).to_le_bytes());
-        packed.extend(row);
+        write_varint(packed, ((weight << 1) ^ (weight >> 63)) as u64);
+        write_varint(packed, row.len() as u64);
+        packed.extend_from_slice(row);
     }
 
-    /// Adds what one or more calls of [`RowSet::pack`] gave.
-    pub fn add_packed(&mut self, mut packed: &[u8]) {
-        let rows = std::iter::from_fn(|| {
-            let (weight, rest) = packed.split_first_chunk()?;
-            let (length, rest) = rest.split_first_chunk()?;
+    /// The rows that one or more calls of [`RowSet::pack`] gave.
+    pub(crate) fn unpack(mut packed: &[u8]) -> impl Iterator<Item = (&[u8], Weight)> {
+        std::iter::from_fn(move || {
+            packed.first()?;
+            let mut position = 0;
+            let [zigzag, length] = [(); 2].map(|()| read_varint(packed, &mut position));
             let row;
-            (row, packed) = rest.split_at(u32::from_le_bytes(*length) as usize);
-            Some((row, Weight::from_le_bytes(*weight)))
-        });
+            (row, packed) = packed[position..].split_at(length as usize);
+            Some((row, (zigzag >> 1) as Weight ^ -((zigzag & 1) as Weight)))
+        })
+    }
+
+    pub fn add_packed(&mut self, packed: &[u8]) {
+        let rows = Self::unpack(packed);
         let batch = |rows: &[(&[u8], Weight)]| {
             let weights: Vec<Weight> = rows.iter().map(|row| row.1).collect();
             Changes::new(decode(rows.iter().map(|row| row.0), &self.types), weights)
@@ -180,7 +186,7 @@ fn build_tree(index: &Index, batches: impl Iterator<Item = Changes>) -> Tree {
         entries.extend(rows.iter().zip(keys.iter()).zip(weights).map(entry));
     }
     // A stable sort is fastest on input that arrives in sorted runs, as keys often do.
-    entries.sort_by(|left, right| left.bytes.cmp(right.bytes));
+    entries.sort_by(|left, right| compare(left.bytes, right.bytes));
     entries.dedup_by(|next, kept| {
         let same = next.bytes == kept.bytes;
         if same {

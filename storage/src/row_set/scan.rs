@@ -21,6 +21,27 @@ pub enum Sign {
     Positive,
 }
 
+impl Sign {
+    /// Adds entries of this sign to a batch, and gives the first for which it has no room.
+    fn fill<'a>(
+        self,
+        entries: impl Iterator<Item = Entry<'a>>,
+        rows: &mut Vec<&'a [u8]>,
+        weights: &mut Vec<Weight>,
+    ) -> Option<Entry<'a>> {
+        for entry in entries {
+            if self == Self::Any || (entry.weight < 0) == (self == Self::Negative) {
+                if rows.len() == BATCH_ROWS {
+                    return Some(entry);
+                }
+                rows.push(entry.row());
+                weights.push(entry.weight);
+            }
+        }
+        None
+    }
+}
+
 /// The entries from `start` and before `end`.
 #[derive(Default)]
 struct Span {
@@ -89,17 +110,12 @@ impl Scan {
             let within = |entry: &Entry| is_before(entry, &end);
             let [base, pending] =
                 [&self.rows.base, &self.rows.pending].map(|set| set.trees[self.index].seek(&start).take_while(within));
-            let others = merge(pending, std::iter::from_fn(|| spilled.next_if(within)));
-            let mut entries = merge(base, others).filter(|entry| match self.sign {
-                Sign::Any => true,
-                Sign::Negative => entry.weight < 0,
-                Sign::Positive => entry.weight > 0,
-            });
-            for entry in entries.by_ref().take(BATCH_ROWS - rows.len()) {
-                rows.push(entry.row());
-                weights.push(entry.weight);
-            }
-            let rest = entries.next().map(|next| Span { start: next.bytes.to_vec(), end: end.clone() });
+            let mut others = merge(pending, std::iter::from_fn(|| spilled.next_if(within))).peekable();
+            let next = match others.peek() {
+                None => self.sign.fill(base, &mut rows, &mut weights),
+                Some(_) => self.sign.fill(merge(base, others), &mut rows, &mut weights),
+            };
+            let rest = next.map(|next| Span { start: next.bytes.to_vec(), end: end.clone() });
             self.spans.extend(rest);
         }
         if weights.is_empty() {

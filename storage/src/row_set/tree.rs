@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use millrace_incremental::Weight;
-use millrace_incremental::spill::Entry;
+use millrace_incremental::spill::{Entry, compare};
 
 const LEAF_BYTES: usize = 4096;
 const BRANCH_CHILDREN: usize = 32;
@@ -96,7 +96,7 @@ impl Leaf {
         let (mut low, mut high) = (0, self.slots.len());
         while low < high {
             let middle = low.midpoint(high);
-            if self.entry(middle).bytes < bytes { low = middle + 1 } else { high = middle }
+            if compare(self.entry(middle).bytes, bytes).is_lt() { low = middle + 1 } else { high = middle }
         }
         low
     }
@@ -204,7 +204,7 @@ fn total_bytes(entries: &[Entry]) -> usize {
 }
 
 fn child_for(children: &[Arc<Node>], bytes: &[u8]) -> usize {
-    children[1..].partition_point(|child| child.least() <= bytes)
+    children[1..].partition_point(|child| compare(child.least(), bytes).is_le())
 }
 
 /// Makes leaves of even size, so that a split leaves room on both sides.
@@ -257,7 +257,7 @@ pub fn merge<'a>(
 ) -> impl Iterator<Item = Entry<'a>> {
     let (mut left, mut right) = (left.peekable(), right.peekable());
     let next = move || match (left.peek(), right.peek()) {
-        (Some(first), Some(second)) => match first.bytes.cmp(second.bytes) {
+        (Some(first), Some(second)) => match compare(first.bytes, second.bytes) {
             std::cmp::Ordering::Less => left.next(),
             std::cmp::Ordering::Greater => right.next(),
             std::cmp::Ordering::Equal => Some(Entry { weight: first.weight + right.next()?.weight, ..left.next()? }),

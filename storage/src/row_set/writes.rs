@@ -3,7 +3,8 @@
 //! Changes name the whole rows that they remove. So a row that somebody else has changed meanwhile
 //! shows as a negative weight, and no update can be lost.
 
-use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::array::{Array, ArrayRef};
+use arrow::buffer::BooleanBuffer;
 use millrace_incremental::spill::{Entries, Entry};
 use millrace_incremental::{Changes, Weight};
 use millrace_scalar::row::decode;
@@ -47,7 +48,8 @@ impl Writes {
     /// Adds more changes if they fit `base`, and otherwise none.
     pub fn stage(&mut self, base: &RowSet, changes: &Changes) -> Result<(), Conflict> {
         let part = |keep: fn(&Weight) -> bool| {
-            base.encode(&[changes.filter(&BooleanArray::from_iter(changes.weights().iter().map(keep)))])
+            let kept = BooleanBuffer::collect_bool(changes.len(), |row| keep(&changes.weights()[row]));
+            if kept.count_set_bits() == 0 { base.emptied() } else { base.encode(&[changes.filter(&kept.into())]) }
         };
         let (removed, added) = (part(|&weight| weight < 0), part(|&weight| weight > 0));
         let has_removed = self.has_removed || !removed.is_empty();
@@ -77,7 +79,9 @@ impl Writes {
             return Err(Conflict::Missing);
         }
         let mut rows = Overlay::new(base, &self.changes);
-        verify_removals(&rows, &rows.pending)?;
+        if self.has_removed {
+            verify_removals(&rows, &rows.pending)?;
+        }
         verify_keys(&rows, &rows.pending)?;
         rows.base.add(&rows.pending);
         Ok(rows.base)

@@ -17,7 +17,7 @@ use crate::plan::{AggregateCall, Node};
 use crate::state::{Bag, Image, Size, Slot};
 
 pub(super) trait Accumulator {
-    /// Makes room for every slot below `slots`.
+    /// Makes room for every slot below `slots`, and forgets any others.
     fn grow(&mut self, slots: usize);
 
     fn update(&mut self, update: Update<'_>);
@@ -33,6 +33,16 @@ pub(super) trait Accumulator {
 
     /// Reads back its part of a head.
     fn load(&mut self, _slot: Slot, _head: &mut &[u8]) {}
+
+    /// Whether it has [`Self::merge`].
+    fn can_merge(&self) -> bool {
+        false
+    }
+
+    /// Adds to a group the rows of another, given its part of that one's head.
+    fn merge(&mut self, _slot: Slot, _head: &mut &[u8]) {
+        unreachable!("it cannot be merged");
+    }
 
     /// For each bag that it saves, that bag of every group.
     fn bags(&mut self) -> Vec<&mut Vec<Bag>> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, PrimitiveArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, PrimitiveArray};
 use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type};
 use millrace_scalar::aggregate::FloatSum;
 use millrace_scalar::{Datum, SqlError, SqlType};
@@ -30,7 +30,7 @@ impl Accumulator for Count {
     }
 
     fn update(&mut self, update: Update<'_>) {
-        match self.arg {
+        match self.arg.filter(|&arg| update.columns[arg].null_count() > 0) {
             Some(arg) => update.for_each_present(arg, |_, slot, weight| self.counts[slot] += weight),
             None => {
                 update.slots.iter().zip(update.weights).for_each(|(&slot, weight)| self.counts[slot as usize] += weight)
@@ -52,6 +52,14 @@ impl Accumulator for Count {
 
     fn load(&mut self, slot: Slot, head: &mut &[u8]) {
         self.counts[slot as usize] = unpack(head);
+    }
+
+    fn can_merge(&self) -> bool {
+        true
+    }
+
+    fn merge(&mut self, slot: Slot, head: &mut &[u8]) {
+        self.counts[slot as usize] += unpack::<Weight>(head);
     }
 
     fn size(&self) -> Size {
@@ -129,6 +137,16 @@ impl<T: Summable> Accumulator for Sum<T> {
         self.totals[slot as usize] = unpack(head);
     }
 
+    fn can_merge(&self) -> bool {
+        true
+    }
+
+    fn merge(&mut self, slot: Slot, head: &mut &[u8]) {
+        let ((total, count), other): (_, (T::Total, Weight)) = (&mut self.totals[slot as usize], unpack(head));
+        total.add_total(&other.0);
+        *count += other.1;
+    }
+
     fn size(&self) -> Size {
         Size::of_vec(&self.totals)
     }
@@ -178,6 +196,15 @@ impl<T: ArrowPrimitiveType<Native: Ord + serde::Serialize + serde::de::Deseriali
         self.best[slot as usize] = unpack(head);
     }
 
+    fn can_merge(&self) -> bool {
+        true
+    }
+
+    fn merge(&mut self, slot: Slot, head: &mut &[u8]) {
+        let both = self.best[slot as usize].into_iter().chain(unpack::<Option<T::Native>>(head));
+        self.best[slot as usize] = if self.is_max { both.max() } else { both.min() };
+    }
+
     fn size(&self) -> Size {
         Size::of_vec(&self.best)
     }
@@ -221,6 +248,14 @@ impl Accumulator for Folded {
 
     fn load(&mut self, slot: Slot, head: &mut &[u8]) {
         self.partials[slot as usize] = unpack(head);
+    }
+
+    fn can_merge(&self) -> bool {
+        true
+    }
+
+    fn merge(&mut self, slot: Slot, head: &mut &[u8]) {
+        self.partials[slot as usize].merge(&unpack(head));
     }
 
     fn size(&self) -> Size {

@@ -6,6 +6,7 @@
 //! Cost:    per changed row, one lookup and one update of each accumulator.
 
 mod accumulator;
+mod combiner;
 mod distinct;
 mod linear;
 mod ordered;
@@ -16,8 +17,9 @@ mod tests;
 mod totals;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray};
 use millrace_scalar::aggregate::AggregateFunction;
 use millrace_scalar::row::{Rows, decode, key_is_exact};
 use millrace_scalar::{Env, SqlError, SqlType};
@@ -25,13 +27,13 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::accumulator::collect_values;
 use self::accumulator::{Accumulator, Update};
-use self::distinct::Distinct;
+pub(crate) use self::combiner::Combiner;
+use self::distinct::{Distinct, Grouped};
 use super::isolate::is_true;
 use super::{Operator, Output, Thresholds};
 use crate::plan::{Aggregate, AggregateCall, Node};
 use crate::state::{
-    Deadlines, Image, KeyHash, Keyed, Ledger, Part, Placement, Plain, Size, Slot, Timetable, Touched, Writer, pack,
-    unpack,
+    Deadlines, Image, KeyHash, Keyed, Ledger, Part, Placement, Plain, Size, Slot, Timetable, Touched, Writer, unpack,
 };
 use crate::time::{earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
@@ -44,32 +46,24 @@ pub(super) fn build(
     env: &Env,
     placement: Placement,
 ) -> Box<dyn Operator> {
-    let (key_types, call_types) = types.split_at(aggregate.keys.len());
-    let inexact_keys: Vec<usize> = (0..key_types.len()).filter(|&key| !key_is_exact(&key_types[key])).collect();
-    let least_form = |&key: &usize| {
-        let args = vec![aggregate.keys[key]];
-        let call =
-            AggregateCall { function: AggregateFunction::Min, args, distinct: false, filter: None, order: vec![] };
-        (call, &key_types[key])
-    };
-    let all_calls = aggregate.calls.iter().cloned().zip(call_types).chain(inexact_keys.iter().map(least_form));
-
+    let key_types = &types[..aggregate.keys.len()];
     let expiry = || thresholds.expiry[0].clone();
     let (mut calls, mut distincts) = (Vec::new(), Vec::<Distinct>::new());
-    for (index, (call, ty)) in all_calls.enumerate() {
+    for (index, (call, ty)) in all_calls(aggregate, types).enumerate() {
         let accumulator = accumulator::build(&call, input, ty, env);
-        if call.distinct && !accumulator.handles_distinct() {
-            match distincts.iter_mut().find(|distinct| distinct.args == call.args) {
-                Some(distinct) => distinct.calls.push(index),
-                None => distincts.push(Distinct::new(call.args.clone(), index, expiry())),
-            }
+        if call.distinct
+            && !accumulator.handles_distinct()
+            && !distincts.iter_mut().any(|distinct| distinct.admit(&call.args, index))
+        {
+            distincts.push(Distinct::new(call.args.clone(), index, input.facts.append_only, expiry()));
         }
         calls.push(Call { filter: call.filter, accumulator });
     }
     Box::new(GroupBy {
         keys: aggregate.keys.clone(),
         key_types: key_types.to_vec(),
-        inexact_keys,
+        inexact_keys: inexact_keys(key_types).collect(),
+        input_width: input.types.len(),
         calls,
         distincts,
         groups: Keyed::expiring(expiry()),
@@ -81,9 +75,57 @@ pub(super) fn build(
     })
 }
 
+/// What may come before the exchange into the operator that [`build`] makes.
+pub(super) fn combiner(aggregate: &Aggregate, input: &Node, types: &[SqlType], env: &Env) -> Option<Combiner> {
+    let calls = all_calls(aggregate, types).map(|(call, ty)| {
+        (!call.distinct).then(|| Call { filter: call.filter, accumulator: accumulator::build(&call, input, ty, env) })
+    });
+    Combiner::new(aggregate.keys.clone(), calls.collect::<Option<_>>()?)
+}
+
+fn inexact_keys(key_types: &[SqlType]) -> impl Iterator<Item = usize> {
+    (0..key_types.len()).filter(|&key| !key_is_exact(&key_types[key]))
+}
+
+/// The aggregate's calls and then one for each inexact key, with the types of their results.
+fn all_calls<'a>(aggregate: &Aggregate, types: &'a [SqlType]) -> impl Iterator<Item = (AggregateCall, &'a SqlType)> {
+    let (key_types, call_types) = types.split_at(aggregate.keys.len());
+    let least_form = move |key: usize| {
+        let args = vec![aggregate.keys[key]];
+        let call =
+            AggregateCall { function: AggregateFunction::Min, args, distinct: false, filter: None, order: vec![] };
+        (call, &key_types[key])
+    };
+    aggregate.calls.iter().cloned().zip(call_types).chain(inexact_keys(key_types).map(least_form))
+}
+
 struct Call {
     filter: Option<usize>,
     accumulator: Box<dyn Accumulator>,
+}
+
+/// A batch's weights under each filter: a row that one leaves out has the weight zero.
+struct Filtered<'a> {
+    all: &'a [Weight],
+    by_filter: BTreeMap<usize, Vec<Weight>>,
+}
+
+impl<'a> Filtered<'a> {
+    fn new(calls: &[Call], changes: &'a Changes) -> Self {
+        let (all, mut by_filter) = (changes.weights(), BTreeMap::new());
+        for filter in calls.iter().filter_map(|call| call.filter) {
+            by_filter.entry(filter).or_insert_with(|| {
+                let mut weights = vec![0; all.len()];
+                is_true(&changes.columns()[filter]).set_indices().for_each(|row| weights[row] = all[row]);
+                weights
+            });
+        }
+        Self { all, by_filter }
+    }
+
+    fn of(&self, filter: Option<usize>) -> &[Weight] {
+        filter.map_or(self.all, |filter| &self.by_filter[&filter])
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -100,10 +142,12 @@ struct GroupBy {
     key_types: Vec<SqlType>,
     /// Keys such as floats and intervals, whose form comes from one more call each, after the others.
     inexact_keys: Vec<usize>,
+    /// A batch with one more column comes from a [`Combiner`].
+    input_width: usize,
     calls: Vec<Call>,
     distincts: Vec<Distinct>,
     groups: Keyed<Group>,
-    /// For the accumulators and the gate, which lie outside `groups`.
+    /// A group is one record, with its accumulators and its place in the gate.
     ledger: Ledger,
     touched: Touched,
     /// The results of the shown groups that this epoch has touched, from before it did.
@@ -122,17 +166,15 @@ struct Results {
     errors: Vec<Option<SqlError>>,
 }
 
-fn image_of(slot: Slot, calls: &[Call], gate: Option<&Deadlines>) -> Image {
-    let mut image = Image::default();
-    gate.iter().for_each(|gate| pack(&gate.get(slot), &mut image.head));
-    calls.iter().for_each(|call| call.accumulator.save(slot, &mut image));
-    image
+fn draw(slot: Slot, groups: &Keyed<Group>, calls: &[Call], gate: Option<&Deadlines>, image: &mut Image) {
+    groups.draw(slot, image);
+    gate.iter().for_each(|gate| gate.save(slot, &mut image.head));
+    calls.iter().for_each(|call| call.accumulator.save(slot, image));
 }
 
-/// What a record starts with: one of these, or `DISTINCTS` plus the position of its table.
+/// What a record starts with: `GROUPS`, or `DISTINCTS` plus the position of its table.
 const GROUPS: usize = 0;
-const ACCUMULATORS: usize = 1;
-const DISTINCTS: usize = 2;
+const DISTINCTS: usize = 1;
 
 impl GroupBy {
     fn evaluate(&self, slots: Vec<Slot>) -> Results {
@@ -160,8 +202,10 @@ impl GroupBy {
     }
 
     fn will_change(&mut self, slot: Slot) {
-        self.ledger
-            .will_change(slot, || (self.groups.key(slot).clone(), image_of(slot, &self.calls, self.gate.as_ref())));
+        self.ledger.will_change(slot, |image| {
+            draw(slot, &self.groups, &self.calls, self.gate.as_ref(), image);
+            self.groups.key(slot).clone()
+        });
     }
 
     fn should_show(&self, slot: Slot) -> bool {
@@ -175,11 +219,14 @@ impl GroupBy {
         }
     }
 
-    fn remove(&mut self, slot: Slot) {
-        self.will_change(slot);
-        self.calls.iter_mut().for_each(|call| call.accumulator.clear(slot));
-        self.gate.iter_mut().for_each(|gate| gate.cancel(slot));
-        self.groups.remove(slot);
+    fn remove(&mut self, slots: &[Slot]) {
+        for &slot in slots {
+            self.will_change(slot);
+            self.calls.iter_mut().for_each(|call| call.accumulator.clear(slot));
+            self.distincts.iter_mut().for_each(|distinct| distinct.values.forget_slot(slot));
+            self.gate.iter_mut().for_each(|gate| gate.cancel(slot));
+        }
+        self.groups.remove_all(slots);
     }
 
     /// Emits the results of the groups for which `wanted` holds, or their errors.
@@ -211,21 +258,22 @@ impl Operator for GroupBy {
         let columns = changes.columns();
         let keys = Rows::keys(self.keys.iter().map(|&key| &columns[key]), changes.len());
         let slots = self.groups.intern_all(&keys);
-        self.groups.note_times(&slots, columns);
         self.touch(&slots);
+        self.groups.note_times(&slots, columns);
         self.gate.iter_mut().for_each(|gate| gate.extend(&slots, &time_values(&columns[gate.column()])));
         slots.iter().zip(changes.weights()).for_each(|(&slot, weight)| self.groups[slot].rows += weight);
 
-        // A row that a call leaves out has the weight zero for that call.
-        let filtered = |call: &Call| match call.filter {
-            Some(filter) => {
-                let passes = is_true(&columns[filter]);
-                changes.weights().iter().zip(&passes).map(|(weight, passes)| weight * Weight::from(passes)).collect()
+        if let Some(states) = columns.get(self.input_width) {
+            for (&slot, mut head) in slots.iter().zip(states.as_binary_view().iter().flatten()) {
+                self.calls.iter_mut().for_each(|call| call.accumulator.merge(slot, &mut head));
             }
-            None => Cow::Borrowed(changes.weights()),
-        };
-        let mut weights: Vec<Cow<'_, [Weight]>> = self.calls.iter().map(filtered).collect();
-        self.distincts.iter_mut().for_each(|distinct| distinct.keep_first_and_last(columns, &keys, &mut weights));
+            return;
+        }
+        let filtered = Filtered::new(&self.calls, &changes);
+        let mut weights: Vec<Cow<'_, [Weight]>> =
+            self.calls.iter().map(|call| filtered.of(call.filter).into()).collect();
+        let rows = Grouped { columns, keys: &keys, slots: &slots };
+        self.distincts.iter_mut().for_each(|distinct| distinct.keep_first_and_last(rows, &mut weights));
         for (call, weights) in self.calls.iter_mut().zip(&weights) {
             call.accumulator.update(Update { columns, slots: &slots, weights });
         }
@@ -245,14 +293,15 @@ impl Operator for GroupBy {
             self.emit(old, -1, |row| differs[row] || !stays[row], output);
             self.emit(new, 1, |row| differs[row] && stays[row], output);
         }
-        let mut fresh = Vec::new();
+        let (mut fresh, mut empty) = (Vec::new(), Vec::new());
         for slot in self.touched.take() {
             if !self.should_show(slot) {
-                self.remove(slot);
+                empty.push(slot);
             } else if self.gate.as_ref().is_none_or(|gate| gate.get(slot).is_none()) {
                 fresh.push(slot);
             }
         }
+        self.remove(&empty);
         self.show(fresh, output);
     }
 
@@ -263,10 +312,9 @@ impl Operator for GroupBy {
             self.gate.iter_mut().for_each(|gate| gate.cancel(slot));
         }
         self.show(closed, output);
-        for slot in self.groups.take_due(times) {
-            self.remove(slot);
-        }
-        self.distincts.iter_mut().for_each(|distinct| _ = distinct.values.expire(times));
+        let due = self.groups.take_due(times);
+        self.remove(&due);
+        self.distincts.iter_mut().for_each(|distinct| distinct.values.expire(times));
         earliest([self.gate.as_ref().and_then(|gate| gate.alarm(times)), self.groups.alarm(times)])
     }
 
@@ -275,28 +323,31 @@ impl Operator for GroupBy {
     }
 
     fn save(&mut self, out: &mut Writer<'_>) {
-        self.groups.save(&mut out.table(GROUPS));
         let keys = self.groups.slots().map(|slot| (slot, &**self.groups.key(slot)));
         self.ledger.save(
             keys,
-            |slot| image_of(slot, &self.calls, self.gate.as_ref()),
+            |slot, image| draw(slot, &self.groups, &self.calls, self.gate.as_ref(), image),
             KeyHash::of,
-            &mut out.table(ACCUMULATORS),
+            &mut out.table(GROUPS),
         );
-        self.distincts.iter_mut().zip(DISTINCTS..).for_each(|(distinct, table)| distinct.save(&mut out.table(table)));
+        self.distincts
+            .iter_mut()
+            .zip(DISTINCTS..)
+            .for_each(|(distinct, table)| distinct.values.save(&mut out.table(table)));
     }
 
     fn load(&mut self, mut record: &[u8], weight: Weight) {
         match unpack(&mut record) {
-            GROUPS => _ = self.groups.load(record, weight),
-            ACCUMULATORS => {
+            GROUPS => {
                 let (key, part) = Part::parse(record, weight);
                 let slot = self.groups.intern(key);
                 self.grow();
                 let accumulators = self.calls.iter_mut().map(|call| &mut call.accumulator);
                 match part {
                     Part::Head(mut head) => {
-                        self.gate.iter_mut().for_each(|gate| gate.extend_one(slot, unpack(&mut head)));
+                        self.groups.load_deadline(slot, &mut head);
+                        self.groups[slot] = unpack(&mut head);
+                        self.gate.iter_mut().for_each(|gate| gate.load(slot, &mut head));
                         accumulators.for_each(|accumulator| accumulator.load(slot, &mut head));
                     }
                     Part::Entry { bag, bytes, weight } => {
@@ -305,7 +356,7 @@ impl Operator for GroupBy {
                     }
                 }
             }
-            table => _ = self.distincts[table - DISTINCTS].values.load(record, weight),
+            table => self.distincts[table - DISTINCTS].values.load(record, weight),
         }
     }
 
@@ -328,13 +379,13 @@ impl Operator for GroupBy {
     fn list_timers(&self, out: &mut Timetable<'_>) {
         self.groups.list_timers(out);
         self.gate.iter().for_each(|gate| gate.list(|slot| self.groups.key_hash(slot), out));
-        self.distincts.iter().for_each(|distinct| distinct.list_timers(out));
+        self.distincts.iter().for_each(|distinct| distinct.values.list_timers(out));
     }
 
     fn state_size(&self) -> Size {
         let calls = self.calls.iter().map(|call| call.accumulator.size());
         let groups = self.groups.size(|_| Size::default()) + Size { rows: self.groups.len(), bytes: 0 };
         let groups = groups + self.gate.iter().map(Deadlines::size).sum();
-        groups + calls.sum() + self.distincts.iter().map(Distinct::size).sum()
+        groups + calls.sum() + self.distincts.iter().map(|distinct| distinct.values.size()).sum()
     }
 }

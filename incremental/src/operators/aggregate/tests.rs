@@ -1,7 +1,7 @@
 use millrace_scalar::aggregate::{AggregateFunction, Spread};
-use millrace_scalar::{Datum, SqlType};
+use millrace_scalar::{Comparison, Datum, Expr, SqlType};
 
-use crate::plan::{Aggregate, AggregateCall, Op, Plan};
+use crate::plan::{Aggregate, AggregateCall, Node, Op, Plan};
 use crate::testing::{append_only, bigints, check, check_against_recomputation, descending, expiring, gated, plan};
 
 fn call(function: AggregateFunction, distinct: bool) -> AggregateCall {
@@ -75,4 +75,46 @@ fn a_gated_group_waits_for_the_watermark() {
         +(0, 10) watermark(11, 1)           =>  +(10, 2)
         +(0, 10)                            =>  -(10, 2) +(10, 3)   # a late row";
     check(gated(expiring(group_by(&[1], vec![call(AggregateFunction::Count, false)]))), changelog);
+}
+
+/// Only an aggregate whose calls can all be merged has its batches combined.
+#[test]
+fn combining_before_the_exchange_changes_no_result() {
+    use AggregateFunction::{Count, Max, Min, Sum};
+    let calls = |functions: &[AggregateFunction]| functions.iter().map(|it| call(it.clone(), false)).collect();
+    let spread = AggregateFunction::Spread(Spread::VarSamp);
+    for (keys, seed) in [&[][..], &[0], &[0, 1]].into_iter().zip(0..) {
+        check_against_recomputation(&group_by(keys, calls(&[Count, Sum, spread.clone()])), seed);
+        check_against_recomputation(&append_only(group_by(keys, calls(&[Min, Max, Count, Sum]))), seed);
+    }
+    check_against_recomputation(&gated(append_only(expiring(group_by(&[1], calls(&[Count, Max]))))), 0);
+}
+
+/// Counts the distinct values of some columns under many filters, by the time in column 1 or as a whole.
+fn filtered_distinct_counts(keys: &[usize], args: &[usize], filters: usize) -> Plan {
+    let count = |nth: usize| AggregateCall {
+        args: args.to_vec(),
+        filter: Some(3 + nth),
+        ..call(AggregateFunction::Count, true)
+    };
+    let aggregate = Aggregate { keys: keys.to_vec(), calls: (0..filters).map(count).collect() };
+    let mut plan = append_only(plan(Op::Aggregate(aggregate), 1, 3, bigints(keys.len() + filters)));
+    let column = |index| Expr::column(index, SqlType::Int8);
+    let filter = |nth: usize| {
+        Expr::compare([Comparison::Lt, Comparison::Gt, Comparison::Eq][nth % 3], column(nth % 2), column(2))
+    };
+    let exprs: Vec<Expr> = (0..3).map(column).chain((0..filters).map(filter)).collect();
+    let types = exprs.iter().map(|expr| expr.ty.clone()).collect();
+    plan.nodes.insert(1, Node { op: Op::Project(exprs), inputs: vec![0], types, ..plan.nodes[0].clone() });
+    plan.nodes[2].inputs = vec![1];
+    plan
+}
+
+/// Two columns make a value too long for a bucket, and twenty calls are too many for one table.
+#[test]
+fn marking_distinct_values_equals_counting_their_copies() {
+    for ((args, filters), seed) in [(&[2][..], 3), (&[0, 2], 2), (&[0], 20)].into_iter().zip(0..) {
+        check_against_recomputation(&filtered_distinct_counts(&[], args, filters), seed);
+        check_against_recomputation(&expiring(filtered_distinct_counts(&[1], args, filters)), seed);
+    }
 }

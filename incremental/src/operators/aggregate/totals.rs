@@ -14,6 +14,7 @@ pub(in crate::operators) trait Total<Value>:
     Clone + Default + Serialize + serde::de::DeserializeOwned
 {
     fn add_value(&mut self, value: Value, weight: Weight);
+    fn add_total(&mut self, other: &Self);
 }
 
 pub(in crate::operators) trait Finish {
@@ -28,6 +29,10 @@ impl Total<i64> for i128 {
     #[inline]
     fn add_value(&mut self, value: i64, weight: Weight) {
         *self = self.wrapping_add(i128::from(value) * i128::from(weight));
+    }
+
+    fn add_total(&mut self, other: &Self) {
+        *self = self.wrapping_add(*other);
     }
 }
 
@@ -75,6 +80,10 @@ impl Total<i128> for Sum256 {
     fn add_value(&mut self, value: i128, weight: Weight) {
         self.add(i256::from_i128(value), weight);
     }
+
+    fn add_total(&mut self, other: &Self) {
+        self.add(other.0, 1);
+    }
 }
 
 impl Finish for i256 {
@@ -118,6 +127,10 @@ impl Total<f64> for FloatSum {
     #[inline]
     fn add_value(&mut self, value: f64, weight: Weight) {
         self.add(value, weight);
+    }
+
+    fn add_total(&mut self, other: &Self) {
+        self.merge(other);
     }
 }
 

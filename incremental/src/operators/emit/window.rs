@@ -127,13 +127,11 @@ const BAGS: usize = 1 + Pane::ALL.len();
 impl Value for Vec<Window> {
     type Summary = ();
 
-    fn image(&self) -> Image {
-        let mut image = Image::default();
+    fn save(&self, image: &mut Image) {
         for window in self {
             pack(&(window.start, window.end, window.timer, window.is_open), &mut image.head);
             image.bags.extend([&window.pending].into_iter().chain(&window.shown).cloned());
         }
-        image
     }
 
     fn load(&mut self, part: Part<'_>) {

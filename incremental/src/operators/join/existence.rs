@@ -25,10 +25,8 @@ struct Group {
 impl Value for Group {
     type Summary = ();
 
-    fn image(&self) -> Image {
-        let mut image = Image::default();
+    fn save(&self, image: &mut Image) {
         pack(&self.right_rows, &mut image.head);
-        image
     }
 
     fn load(&mut self, part: Part<'_>) {

@@ -9,12 +9,15 @@ mod rows;
 mod tests;
 mod threshold;
 
+use std::sync::Arc;
+
 use arrow::buffer::NullBuffer;
 use millrace_scalar::row::Rows;
 use millrace_scalar::{Env, SqlResult};
 
 use super::{Operator, Output, Thresholds};
 use crate::plan::{Join, JoinKey, JoinKind, Node};
+use crate::spill::Scratch;
 use crate::state::{KeyHash, Size, Timetable, Writer};
 use crate::{Changes, Times, Weight};
 
@@ -102,6 +105,14 @@ impl Operator for Netted {
 
     fn state_size(&self) -> Size {
         self.inner.state_size()
+    }
+
+    fn use_scratch(&mut self, scratch: &Arc<dyn Scratch>) {
+        self.inner.use_scratch(scratch);
+    }
+
+    fn spilled_bytes(&self) -> u64 {
+        self.inner.spilled_bytes()
     }
 }
 

@@ -8,6 +8,8 @@
 //! Cost:    per changed row, one insert and one step for each row of the other input with its key.
 //!          Without a key, inequalities narrow those rows down through an index.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use hashbrown::HashMap;
@@ -22,6 +24,7 @@ use crate::changes::take_columns;
 use crate::operators::isolate::satisfying;
 use crate::operators::{Operator, Output, Thresholds, multiply};
 use crate::plan::{Join, JoinKind, Node};
+use crate::spill::Scratch;
 use crate::state::{KeyHash, Keyed, Size, Slot, Timetable, Writer, unpack};
 use crate::time::{earliest, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
@@ -154,7 +157,10 @@ impl PairJoin {
                 expiry.extend_one(id, times.is_valid(row).then(|| times.value(row)));
             }
         }
-        self.remove_if_empty(slots);
+        if store.can_retract() {
+            store.tidy();
+            self.remove_if_empty(slots);
+        }
     }
 
     fn store_loaded(&mut self, port: usize) {
@@ -200,13 +206,13 @@ impl PairJoin {
         let (mut flipped, mut weights) = (Vec::new(), Vec::new());
         for pair in matching.set_indices() {
             let (row, id) = (pairs.incoming[pair] as usize, pairs.stored[pair]);
-            let stored = other.store.row_mut(id);
-            matches[row] += stored.weight;
-            let showed = other.alone.shows(stored.matches);
-            stored.matches += changes.weights()[row];
-            if showed != other.alone.shows(stored.matches) {
+            let (weight, matches_before) = (other.store.row(id).weight, other.store.matches(id));
+            matches[row] += weight;
+            other.store.add_matches(id, changes.weights()[row]);
+            let showed = other.alone.shows(matches_before);
+            if showed != other.alone.shows(other.store.matches(id)) {
                 flipped.push(id);
-                weights.push(if showed { -stored.weight } else { stored.weight });
+                weights.push(if showed { -weight } else { weight });
             }
         }
         let flipped = Changes::new(other.store.decode(&flipped), weights);
@@ -272,9 +278,11 @@ impl Operator for PairJoin {
         for (port, Side { store, .. }) in self.sides.iter_mut().enumerate() {
             for id in store.expiry.as_mut().map_or_else(Vec::new, |expiry| expiry.take_due(times)) {
                 let slot = store.row(id).slot;
-                store.remove(&mut self.lists[slot][port], id);
-                slots.push(slot);
+                let list = &mut self.lists[slot][port];
+                store.remove(list, id);
+                slots.extend(list.is_empty().then_some(slot));
             }
+            store.tidy();
         }
         self.remove_if_empty(slots);
         earliest(self.sides.iter().map(|side| side.store.expiry.as_ref()?.alarm(times)))
@@ -313,5 +321,13 @@ impl Operator for PairJoin {
 
     fn state_size(&self) -> Size {
         self.lists.size(|_| Size::default()) + self.sides.iter().map(|side| side.store.size()).sum()
+    }
+
+    fn use_scratch(&mut self, scratch: &Arc<dyn Scratch>) {
+        self.sides.iter_mut().for_each(|side| side.store.use_scratch(scratch));
+    }
+
+    fn spilled_bytes(&self) -> u64 {
+        self.sides.iter().map(|side| side.store.spilled_bytes()).sum()
     }
 }

@@ -1,6 +1,7 @@
 //! The stored rows of one join input, in a linked list for each key.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use hashbrown::{DefaultHashBuilder, HashTable};
@@ -9,8 +10,10 @@ use millrace_scalar::row::decode;
 
 use super::ranges::Ranges;
 use crate::plan::Node;
+use crate::spill::Scratch;
 use crate::state::{
-    Bytes, Deadlines, Extent, Image, KeyHash, Part, Size, Slot, Timetable, Value, Writer, pack, unpack,
+    Bytes, Chunked, Deadlines, Extent, Image, KeyHash, Pages, Part, Peeked, Place, Records, Size, Slot, Timetable,
+    Value, Writer, pack, unpack,
 };
 use crate::time::Threshold;
 use crate::{BATCH_ROWS, Changes, Weight};
@@ -44,9 +47,7 @@ impl List {
 impl Value for [List; 2] {
     type Summary = ();
 
-    fn image(&self) -> Image {
-        Image::default()
-    }
+    fn save(&self, _: &mut Image) {}
 
     fn load(&mut self, _: Part<'_>) {}
 }
@@ -58,12 +59,11 @@ pub(super) struct Home<'a> {
     pub hash: KeyHash,
 }
 
-#[derive(Clone, Default)]
+/// One that is not in use has no weight.
+#[derive(Default)]
 pub(super) struct StoredRow {
-    bytes: Bytes,
+    place: Place,
     pub weight: Weight,
-    /// The total weight of the other input's rows that match this one.
-    pub matches: Weight,
     pub slot: Slot,
     previous: RowId,
     next: RowId,
@@ -71,19 +71,16 @@ pub(super) struct StoredRow {
 }
 
 impl StoredRow {
-    fn write(&self, sign: Weight, matches: &mut Vec<u8>, out: &mut Writer<'_>) {
-        matches.clear();
-        pack(&self.matches, matches);
-        out.put(self.hash, &[matches, &self.bytes], sign * self.weight);
-    }
-
     pub fn next(&self) -> Option<RowId> {
         Some(self.next).filter(|&id| id != END)
     }
 }
 
 pub(super) struct RowStore {
-    rows: Vec<StoredRow>,
+    rows: Chunked<StoredRow>,
+    pages: Pages,
+    /// For each row, the total weight of the other input's rows that match it. Those beyond the end have none.
+    matches: Vec<Weight>,
     pub types: Vec<SqlType>,
     free: Vec<RowId>,
     /// Finds a row by its bytes, in order to retract it. An append-only input needs none.
@@ -94,8 +91,8 @@ pub(super) struct RowStore {
     pub ranges: Option<Ranges>,
     /// The rows that are as they were last saved. None beyond the end is.
     saved: Vec<bool>,
-    /// How the rows that have changed were last saved.
-    before: Vec<StoredRow>,
+    /// The retractions of the saved rows that have changed.
+    before: Records,
     /// Rows, weights and matches that have been read but not yet stored.
     loading: Vec<(Bytes, Weight, Weight)>,
 }
@@ -104,7 +101,9 @@ impl RowStore {
     pub fn new(input: &Node, expiry: Option<Threshold>) -> Self {
         let index = (!input.facts.append_only).then(HashTable::new);
         Self {
-            rows: Vec::new(),
+            rows: Chunked::default(),
+            pages: Pages::default(),
+            matches: Vec::new(),
             types: input.types.clone(),
             free: Vec::new(),
             index,
@@ -112,7 +111,7 @@ impl RowStore {
             expiry: expiry.map(Deadlines::new),
             ranges: None,
             saved: Vec::new(),
-            before: Vec::new(),
+            before: Records::default(),
             loading: Vec::new(),
         }
     }
@@ -121,8 +120,9 @@ impl RowStore {
     pub fn add(&mut self, home: Home<'_>, bytes: &[u8], weight: Weight, matches: Weight) -> Option<RowId> {
         let Some(index) = &mut self.index else { return Some(self.link(home, bytes, weight, matches)) };
         let hash = self.hasher.hash_one(bytes);
-        if let Some(&id) = index.find(hash, |&id| *self.rows[id as usize].bytes == *bytes) {
-            let row = self.row_mut(id);
+        if let Some(&id) = index.find(hash, |&id| self.pages.get(self.rows[id].place) == bytes) {
+            self.will_change(id);
+            let row = &mut self.rows[id];
             row.weight += weight;
             if row.weight == 0 {
                 self.remove(home.list, id);
@@ -131,7 +131,7 @@ impl RowStore {
         }
         let id = self.link(home, bytes, weight, matches);
         if let Some(index) = &mut self.index {
-            index.insert_unique(hash, id, |&id| self.hasher.hash_one(&*self.rows[id as usize].bytes));
+            index.insert_unique(hash, id, |&id| self.hasher.hash_one(self.pages.get(self.rows[id].place)));
         }
         Some(id)
     }
@@ -139,7 +139,7 @@ impl RowStore {
     /// Forgets a row, whatever its weight.
     pub fn remove(&mut self, list: &mut List, id: RowId) {
         if let Some(index) = &mut self.index {
-            let hash = self.hasher.hash_one(&*self.rows[id as usize].bytes);
+            let hash = self.hasher.hash_one(self.pages.get(self.rows[id].place));
             index.find_entry(hash, |&other| other == id).expect("every row is indexed").remove();
         }
         self.unlink(list, id);
@@ -147,30 +147,59 @@ impl RowStore {
 
     #[inline]
     pub fn row(&self, id: RowId) -> &StoredRow {
-        &self.rows[id as usize]
+        &self.rows[id]
     }
 
     #[inline]
-    pub fn row_mut(&mut self, id: RowId) -> &mut StoredRow {
-        let row = &mut self.rows[id as usize];
-        if self.saved.get_mut(id as usize).is_some_and(std::mem::take) {
-            self.before.push(row.clone());
+    pub fn matches(&self, id: RowId) -> Weight {
+        self.matches.get(id as usize).copied().unwrap_or(0)
+    }
+
+    #[inline]
+    pub fn add_matches(&mut self, id: RowId, matches: Weight) {
+        self.will_change(id);
+        if self.matches.len() <= id as usize {
+            self.matches.resize(self.rows.len(), 0);
         }
-        row
+        self.matches[id as usize] += matches;
     }
 
     pub fn save(&mut self, out: &mut Writer<'_>) {
-        let scratch = &mut Vec::new();
-        std::mem::take(&mut self.before).iter().for_each(|row| row.write(-1, scratch, out));
+        out.put_all(&std::mem::take(&mut self.before));
         if out.extent == Extent::Whole {
             self.saved.clear();
         }
         self.saved.resize(self.rows.len(), false);
-        for (row, saved) in self.rows.iter().zip(&mut self.saved).filter(|(row, saved)| !**saved && row.weight != 0) {
-            *saved = true;
-            if out.is_writing() {
-                row.write(1, scratch, out);
+        let (matches, peeked) = (&mut Vec::new(), &mut Peeked::default());
+        for id in 0..self.rows.len() as RowId {
+            if !self.saved[id as usize] && self.rows[id].weight != 0 {
+                self.saved[id as usize] = true;
+                if out.is_writing() {
+                    let row = &self.rows[id];
+                    matches.clear();
+                    pack(&self.matches(id), matches);
+                    out.put(row.hash, &[matches, self.pages.peek(row.place, peeked)], row.weight);
+                }
             }
+        }
+    }
+
+    /// Only rows that never leave are moved to disk: for the others, that would cost more than it saves.
+    pub fn use_scratch(&mut self, scratch: &Arc<dyn Scratch>) {
+        if !self.can_retract() && self.expiry.is_none() {
+            self.pages.use_scratch(scratch);
+        }
+    }
+
+    pub fn spilled_bytes(&self) -> u64 {
+        self.pages.spilled_bytes()
+    }
+
+    /// Frees the bytes of removed rows, once they are many.
+    pub fn tidy(&mut self) {
+        if self.pages.is_wasteful(self.rows.len()) {
+            let buffer = &mut Vec::new();
+            (0..self.rows.len() as RowId).for_each(|id| self.pages.repack(&mut self.rows[id].place, buffer));
         }
     }
 
@@ -197,50 +226,64 @@ impl RowStore {
     }
 
     pub fn iter(&self, list: List) -> impl Iterator<Item = RowId> {
-        std::iter::successors(list.first(), |&id| self.rows[id as usize].next())
+        std::iter::successors(list.first(), |&id| self.rows[id].next())
     }
 
     pub fn decode(&self, ids: &[RowId]) -> Vec<ArrayRef> {
-        decode(ids.iter().map(|&id| &*self.rows[id as usize].bytes), &self.types)
+        decode(ids.iter().map(|&id| self.pages.get(self.rows[id].place)), &self.types)
     }
 
     pub fn size(&self) -> Size {
         let index = self.index.as_ref().map_or(0, HashTable::allocation_size);
-        let bytes = index + self.rows.iter().map(|row| row.bytes.heap_bytes()).sum::<usize>();
-        Size::of_vec(&self.rows)
+        let bytes = index + self.before.memory_bytes();
+        self.rows.size()
+            + self.pages.size()
+            + Size::of_vec(&self.matches)
             + self.ranges.iter().map(Ranges::size).sum()
             + self.expiry.iter().map(Deadlines::size).sum()
             + Size { rows: self.rows.len() - self.free.len(), bytes }
     }
 
+    #[inline]
+    fn will_change(&mut self, id: RowId) {
+        if self.saved.get_mut(id as usize).is_some_and(std::mem::take) {
+            let (row, mut matches) = (&self.rows[id], Vec::new());
+            pack(&self.matches(id), &mut matches);
+            let mut before = Writer::new(Some(&mut self.before), Extent::Changes);
+            before.put(row.hash, &[&matches, self.pages.get(row.place)], -row.weight);
+        }
+    }
+
     fn link(&mut self, Home { list, slot, hash }: Home<'_>, bytes: &[u8], weight: Weight, matches: Weight) -> RowId {
-        let row = StoredRow { bytes: Bytes::new(bytes), weight, matches, slot, previous: END, next: list.first, hash };
+        let row = StoredRow { place: self.pages.add(bytes), weight, slot, previous: END, next: list.first, hash };
         let id = match self.free.pop() {
             Some(id) => {
-                self.rows[id as usize] = row;
+                self.rows[id] = row;
                 id
             }
-            None => {
-                assert!(self.rows.len() < END as usize, "a worker holds fewer than 2^32 rows of one input");
-                self.rows.push(row);
-                self.rows.len() as RowId - 1
-            }
+            None => self.rows.push(row),
         };
+        if matches != 0 {
+            self.add_matches(id, matches);
+        }
         if let Some(second) = list.first() {
-            self.rows[second as usize].previous = id;
+            self.rows[second].previous = id;
         }
         list.first = id;
         id
     }
 
     fn unlink(&mut self, list: &mut List, id: RowId) {
-        let row = std::mem::take(self.row_mut(id));
+        self.will_change(id);
+        let row = std::mem::take(&mut self.rows[id]);
+        self.pages.remove(row.place);
+        self.matches.get_mut(id as usize).map(std::mem::take);
         match row.previous {
             END => list.first = row.next,
-            previous => self.rows[previous as usize].next = row.next,
+            previous => self.rows[previous].next = row.next,
         }
         if let Some(next) = row.next() {
-            self.rows[next as usize].previous = row.previous;
+            self.rows[next].previous = row.previous;
         }
         self.expiry.iter_mut().for_each(|expiry| expiry.cancel(id));
         self.ranges.iter_mut().for_each(|ranges| ranges.remove(id));

@@ -81,7 +81,7 @@ impl Support {
         }
         match least {
             None => self.rows.remove(slot),
-            Some((later, _)) if later > round => pending.round(later).rechecks.push(self.rows.key(slot).clone()),
+            Some((later, _)) if later > round => pending.round(later).rechecks.push(Bytes::new(self.rows.key(slot))),
             Some(_) => {}
         }
     }

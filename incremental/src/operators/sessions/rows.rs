@@ -54,8 +54,8 @@ impl Partition {
 impl Value for Partition {
     type Summary = ();
 
-    fn image(&self) -> Image {
-        Image { head: Vec::new(), bags: vec![self.rows.clone()] }
+    fn save(&self, image: &mut Image) {
+        image.bags.push(self.rows.clone());
     }
 
     fn load(&mut self, part: Part<'_>) {

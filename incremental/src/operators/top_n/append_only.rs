@@ -2,7 +2,7 @@
 //!
 //! Algebra: a row that falls out of the first N can never return.
 //! State:   the first N rows of each partition.
-//! Cost:    one comparison for a row that does not make it, and O(N) for one that does.
+//! Cost:    a few comparisons for a row that does not make it, and O(N) for one that does.
 
 use millrace_scalar::row::Rows;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,8 @@ use smallvec::SmallVec;
 use crate::operators::sorted::{Ranked, Sorter, entries, sort_key};
 use crate::operators::{Operator, Output};
 use crate::plan::TopN;
-use crate::state::{Bytes, Keyed, Size, Timetable, Touched, Writer};
+use crate::spill::compare;
+use crate::state::{Bytes, Keyed, Size, Slot, Timetable, Touched, Writer};
 use crate::time::Threshold;
 use crate::{Changes, Times, Weight};
 
@@ -37,6 +38,28 @@ impl AppendOnlyTopN {
         let (touched, changed) = Default::default();
         Self { top_n: top_n.clone(), sorter, capacity, partitions: Keyed::expiring(expiry), touched, changed }
     }
+
+    /// The rows whose sort keys are among the first of their partitions, both in the state and in the batch. Those of
+    /// one partition are adjacent.
+    fn contenders(&self, slots: &[Slot], keys: &Rows, weights: &[Weight]) -> Vec<u32> {
+        let rows = (0..slots.len()).filter(|&row| weights[row] > 0);
+        let mut rows: Vec<u64> = rows.map(|row| u64::from(slots[row]) << 32 | row as u64).collect();
+        rows.sort_unstable();
+        let key_of = |row: u64| keys.row(row as u32 as usize);
+        let mut contenders = Vec::with_capacity(rows.len());
+        for rows in rows.chunk_by_mut(|left, right| left >> 32 == right >> 32) {
+            let last = self.partitions[(rows[0] >> 32) as Slot].get(self.capacity - 1);
+            let mut limit = last.map(|last| sort_key(&last.entry));
+            if rows.len() > self.capacity {
+                let by_key = |left: &u64, right: &u64| compare(key_of(*left), key_of(*right));
+                let last = key_of(*rows.select_nth_unstable_by(self.capacity - 1, by_key).1);
+                limit = Some(limit.map_or(last, |limit| limit.min(last)));
+            }
+            let has_chance = |row: &u64| limit.is_none_or(|limit| compare(key_of(*row), limit).is_le());
+            contenders.extend(rows.iter().copied().filter(has_chance).map(|row| row as u32));
+        }
+        contenders
+    }
 }
 
 impl Operator for AppendOnlyTopN {
@@ -45,12 +68,8 @@ impl Operator for AppendOnlyTopN {
         let keys = self.sorter.sort_keys(changes.columns(), changes.len());
 
         // Only a row that could make it is encoded whole.
-        let has_chance = |&row: &u32| {
-            let last = self.partitions[slots[row as usize]].get(self.capacity - 1);
-            last.is_none_or(|last| keys.row(row as usize) <= sort_key(&last.entry))
-        };
-        let rows: Vec<u32> = (0..changes.len() as u32).filter(has_chance).collect();
-        let candidates = if rows.len() == changes.len() { changes } else { changes.take(rows.clone()) };
+        let rows = self.contenders(&slots, &keys, changes.weights());
+        let candidates = changes.take(rows.clone());
         let exact = Rows::exact(candidates.columns(), candidates.len());
         let entries = entries(rows.iter().map(|&row| keys.row(row as usize)), &exact);
 

@@ -41,10 +41,9 @@ struct Partition {
 impl Value for Partition {
     type Summary = Vec<Partial>;
 
-    fn image(&self) -> Image<Vec<Partial>> {
-        let mut head = Vec::new();
-        self.forgotten.iter().for_each(|forgotten| pack(forgotten, &mut head));
-        Image { head, bags: vec![self.rows.clone()] }
+    fn save(&self, image: &mut Image<Vec<Partial>>) {
+        self.forgotten.iter().for_each(|forgotten| pack(forgotten, &mut image.head));
+        image.bags.push(self.rows.clone());
     }
 
     fn load(&mut self, part: Part<'_>) {
