@@ -99,7 +99,7 @@ impl Sink {
     pub fn prepare(&self, name: &str, layout: &Layout, files: &FileAccess) -> SqlResult<Completion> {
         match self {
             Self::Blackhole => Ok(Completion::default()),
-            Self::File(sink) => sink.check_target(files).map(|()| Completion::default()),
+            Self::File(sink) => sink.check_target(&layout.fields, files).map(|()| Completion::default()),
             Self::Kafka(sink) => sink.prepare(layout, files),
             Self::Postgres(sink) => sink.prepare(name, &layout.fields, layout.key, files),
         }

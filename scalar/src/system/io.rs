@@ -14,7 +14,7 @@ pub fn parse_text(written: &str, ty: &SystemType, env: &Env) -> SqlResult<Datum>
     };
     Ok(match ty {
         SystemType::Name => text::parse(written, &SqlType::Text, env)?,
-        SystemType::Char => text::parse(text::first_characters(written, 1), &SqlType::Text, env)?,
+        SystemType::Char => char_datum(char_byte(written)),
         SystemType::Oid => Datum::Int(parse_oid(written)?),
         SystemType::Alias(_) if written == "-" => Datum::Int(0),
         SystemType::Alias(_) if !written.is_empty() && written.bytes().all(|byte| byte.is_ascii_digit()) => {
@@ -78,9 +78,23 @@ fn format_record(Elements { values, range }: Elements, out: &mut Vec<u8>) {
     out.extend(format!("({})", range.map(field).collect::<Vec<_>>().join(",")).into_bytes());
 }
 
+/// A `"char"` is one byte, which outside ASCII is written as an octal escape.
+fn char_datum(byte: u8) -> Datum {
+    match byte {
+        0 => Datum::text(""),
+        1..128 => Datum::text(char::from(byte).to_string()),
+        _ => Datum::text(format!("\\{byte:o}")),
+    }
+}
+
+fn char_byte(written: &str) -> u8 {
+    let escaped = written.strip_prefix('\\').filter(|digits| digits.len() == 3);
+    escaped.and_then(|digits| u8::from_str_radix(digits, 8).ok()).or(written.bytes().next()).unwrap_or(0)
+}
+
 pub fn parse_binary(bytes: &[u8], ty: &SystemType, env: &Env) -> SqlResult<Datum> {
     match ty {
-        SystemType::Char if bytes == [0] => Ok(Datum::text("")),
+        SystemType::Char if bytes.len() == 1 => Ok(char_datum(bytes[0])),
         SystemType::Name | SystemType::Char => parse_text(text::from_utf8(bytes)?, ty, env),
         SystemType::Oid | SystemType::Alias(_) => match binary::parse(bytes, &SqlType::Int4, env)? {
             Datum::Int(value) => Ok(Datum::Int((value as u32).into())),
@@ -95,7 +109,7 @@ pub fn parse_binary(bytes: &[u8], ty: &SystemType, env: &Env) -> SqlResult<Datum
 pub fn format_binary(array: &dyn Array, row: usize, ty: &SystemType, env: &Env, out: &mut Vec<u8>) {
     match ty {
         SystemType::Name => text::format(array, row, &SqlType::Text, env, out),
-        SystemType::Char => out.push(<&str>::at(array, row).bytes().next().unwrap_or(0)),
+        SystemType::Char => out.push(char_byte(<&str>::at(array, row))),
         SystemType::Oid | SystemType::Alias(_) => out.extend((i64::at(array, row) as u32).to_be_bytes()),
         SystemType::Int2Vector => binary::format(array, row, &SqlType::Int2.array_of(), env, out),
         SystemType::OidVector => binary::format(array, row, &OID.array_of(), env, out),

@@ -86,7 +86,7 @@ impl Marker {
         let [SIGNATURE, epoch, checksum, ref file @ ..] = fields[..] else { return None };
         let file = match file {
             [] => None,
-            [first_epoch, extension @ ("jsonl" | "csv" | "parquet")] => {
+            [first_epoch, extension @ ("jsonl" | "csv" | "txt" | "parquet")] => {
                 Some((first_epoch.parse().ok()?, extension.to_string()))
             }
             _ => return None,

@@ -23,7 +23,7 @@ pub(crate) use text::Csv;
 use super::{Position, SinkWriter};
 use crate::FileAccess;
 use crate::bucket::Bucket;
-use crate::options::{Options, invalid_value};
+use crate::options::{Options, invalid, invalid_value};
 
 const OPTIONS: [&str; 5] = ["connector", "path", "format", "roll_size", "roll_interval"];
 const DEFAULT_ROLL_BYTES: u64 = 128 << 20;
@@ -43,6 +43,7 @@ pub struct FileSink {
 enum Format {
     Json,
     Csv(Csv),
+    Text,
     Parquet,
 }
 
@@ -52,8 +53,9 @@ impl FileSink {
         let format = match name.to_ascii_lowercase().as_str() {
             "json" => Format::Json,
             "csv" => Format::Csv(Csv::new(options)?),
+            "text" => Format::Text,
             "parquet" => Format::Parquet,
-            _ => return Err(invalid_value("format", name).hint("A sink's formats are json, csv and parquet.")),
+            _ => return Err(invalid_value("format", name).hint("A sink's formats are json, csv, text and parquet.")),
         };
         let path = options.require("path", "out")?;
         let bucket = Bucket::of_path(path, options)?.map(|(bucket, _)| bucket);
@@ -76,7 +78,11 @@ impl FileSink {
         })
     }
 
-    pub(super) fn check_target(&self, files: &FileAccess) -> SqlResult<()> {
+    pub(super) fn check_target(&self, fields: &[Column], files: &FileAccess) -> SqlResult<()> {
+        if matches!(self.format, Format::Text) && fields.len() != 1 {
+            return Err(invalid("a record in the text format must have exactly one field")
+                .hint("Select one column of a relation that never retracts, or use the json or csv format."));
+        }
         let marker = match self.prefix()? {
             Some(prefix) => Marker::read(&prefix)?,
             None => self.lock(files).and_then(|(folder, _lock)| Marker::read(&folder))?,
@@ -211,6 +217,7 @@ impl FileWriter {
         let encoder = match &self.sink.format {
             Format::Json => text::json_encoder(&self.columns, out),
             Format::Csv(csv) => csv.encoder(&self.columns, out),
+            Format::Text => text::line_encoder(self.columns[0].ty.clone(), out),
             Format::Parquet => parquet::encoder(&self.columns, out)?,
         };
         Ok(Part { first_epoch, file, encoder })
@@ -246,6 +253,7 @@ impl SinkWriter for FileWriter {
     fn commit(&mut self, position: Position) -> SqlResult<()> {
         let extension = match self.sink.format {
             Format::Json => "jsonl",
+            Format::Text => "txt",
             Format::Csv(_) => "csv",
             Format::Parquet => "parquet",
         };

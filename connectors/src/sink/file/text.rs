@@ -1,4 +1,4 @@
-//! Rows as JSON lines and as CSV. Times are in UTC.
+//! Rows as JSON lines, as CSV and as plain lines. Times are in UTC.
 
 use std::io::{self, Write};
 
@@ -47,6 +47,23 @@ pub(super) fn json_encoder(columns: &[Column], out: Appender) -> Box<dyn Encoder
         object.write(arrays, row, &env, &mut line);
         // Only a `json` value can hold a line break, and only where a space means the same.
         buffer.extend(line.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
+    };
+    Box::new(Lines { format, buffer: Vec::new(), out })
+}
+
+/// A NULL is an empty line, and a line break in a value is written as its escape.
+pub(super) fn line_encoder(ty: SqlType, out: Appender) -> Box<dyn Encoder> {
+    let (env, mut value) = (Env::default(), Vec::new());
+    let format = move |arrays: &[ArrayRef], row, buffer: &mut Vec<u8>| {
+        if arrays[0].is_valid(row) {
+            text::format(&arrays[0], row, &ty, &env, &mut value);
+        }
+        for byte in value.drain(..) {
+            match byte {
+                b'\n' | b'\r' => buffer.extend(byte.escape_ascii()),
+                _ => buffer.push(byte),
+            }
+        }
     };
     Box::new(Lines { format, buffer: Vec::new(), out })
 }
