@@ -78,7 +78,12 @@ def files(size: int, root: Path) -> Iterable[str]:
     for index in range(size):
         (root / f"{index}.json").write_text(f'{{"n": {index}}}\n')
     yield f"CREATE SOURCE s (n int) WITH (connector = 'file', path = '{root}', format = 'json')"
-    yield from ("CREATE MATERIALIZED VIEW v AS SELECT sum(n) FROM s", "WAIT FOR v", "SELECT sum(n) FROM s", "CHECKPOINT")
+    yield from (
+        "CREATE MATERIALIZED VIEW v AS SELECT sum(n) FROM s",
+        "WAIT FOR v",
+        "SELECT sum(n) FROM s",
+        "CHECKPOINT",
+    )
 
 
 def wide_table(size: int, _: Path) -> Iterable[str]:
@@ -192,7 +197,9 @@ def main() -> int:
             continue
         time, memory = large.seconds / max(usual.seconds, LEAST_SECONDS), large.mb / max(usual.mb, LEAST_MB)
         failures += max(time, memory) > SLACK * 10**case.degree
-        print(f"| {case.name} | {size:,} | {large.seconds:.2f} | {time:.1f} | {large.mb:.0f} | {memory:.1f} |", flush=True)
+        print(
+            f"| {case.name} | {size:,} | {large.seconds:.2f} | {time:.1f} | {large.mb:.0f} | {memory:.1f} |", flush=True
+        )
     print(f"\n{failures} cases failed or grew too fast.")
     return int(failures > 0)
 
