@@ -19,6 +19,7 @@ pub struct Server {
     port: u16,
     http_port: Option<u16>,
     directory: TempDir,
+    command: &'static str,
     flags: Vec<String>,
     variables: Vec<(String, String)>,
 }
@@ -35,12 +36,21 @@ impl Server {
 
     /// As [`Self::start_with`], with more environment variables.
     pub fn start_in(workers: usize, flags: &[&str], variables: &[(&str, &str)]) -> Self {
+        Self::launch("serve", workers, flags, variables)
+    }
+
+    /// Runs `millrace demo`, also at a restart.
+    pub fn demo(flags: &[&str]) -> Self {
+        Self::launch("demo", 2, flags, &[])
+    }
+
+    fn launch(command: &'static str, workers: usize, flags: &[&str], variables: &[(&str, &str)]) -> Self {
         let directory = TempDir::new().expect("a temporary directory");
         fs::create_dir(directory.path().join("files")).expect("a file root");
         let flags: Vec<String> = flags.iter().map(ToString::to_string).collect();
         let variables: Vec<_> = variables.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-        let process = spawn(&directory, workers, &flags, &variables);
-        let mut server = Self { process, port: 0, http_port: None, directory, flags, variables };
+        let process = spawn(&directory, command, workers, &flags, &variables);
+        let mut server = Self { process, port: 0, http_port: None, directory, command, flags, variables };
         server.wait_until_ready();
         server
     }
@@ -91,7 +101,7 @@ impl Server {
     /// Kills the server if it is running, and starts it on the same directories and a new port.
     pub fn restart(&mut self, workers: usize) {
         self.kill();
-        self.process = spawn(&self.directory, workers, &self.flags, &self.variables);
+        self.process = spawn(&self.directory, self.command, workers, &self.flags, &self.variables);
         self.wait_until_ready();
     }
 
@@ -115,10 +125,16 @@ impl Drop for Server {
     }
 }
 
-fn spawn(directory: &TempDir, workers: usize, flags: &[String], variables: &[(String, String)]) -> Child {
+fn spawn(
+    directory: &TempDir,
+    command: &str,
+    workers: usize,
+    flags: &[String],
+    variables: &[(String, String)],
+) -> Child {
     let path = |name: &str| directory.path().join(name);
     Command::new(binary())
-        .args(["serve", "--listen", "127.0.0.1:0", "--workers", &workers.to_string()])
+        .args([command, "--listen", "127.0.0.1:0", "--workers", &workers.to_string()])
         .args(["--data-dir".into(), path("data"), "--file-root".into(), path("files")])
         .args(flags)
         .env("MILLRACE_HTTP", "off")

@@ -47,7 +47,7 @@ const TYPES: [&str; 8] = ["A", "A", "A", "AAAA", "AAAA", "HTTPS", "TXT", "MX"];
 
 /// Each is a period, and how far the lag between an event and its record swings, in milliseconds. As the lag changes,
 /// records that arrive at a steady pace crowd together or thin out in event time.
-const SWELLS: [(u64, u64); 3] = [(2_300, 120), (7_000, 600), (17_000, 1_200)];
+const SWELLS: [(u64, u64); 3] = [(1_700, 200), (5_000, 900), (13_000, 1_600)];
 /// Each is a length in milliseconds, and the greatest share of the traffic in thousandths.
 const SURGES: [(u64, u64); 3] = [(19_000, 120), (31_000, 160), (73_000, 200)];
 /// An outbreak takes the last third of each period.
@@ -101,9 +101,12 @@ fn dice_of_period(moment: u64, period: u64) -> Dice {
     Dice::new((moment / period).wrapping_mul(period) ^ period.rotate_right(20))
 }
 
-/// Moves smoothly to another random value below `reach` in each period.
+/// Swings smoothly between 0 and `reach`: up in one period and down in the next, each time by another amount.
 fn drift(moment: u64, period: u64, reach: u64) -> u64 {
-    let [from, to] = [moment, moment.wrapping_add(period)].map(|moment| dice_of_period(moment, period).below(reach));
+    let [from, to] = [moment, moment.wrapping_add(period)].map(|moment| {
+        let shortfall = dice_of_period(moment, period).below(reach / 2);
+        if (moment / period).is_multiple_of(2) { shortfall } else { reach - shortfall }
+    });
     let passed = moment % period;
     let eased = passed.pow(2) * (3 * period - 2 * passed) / period.pow(2);
     (from * (period - eased) + to * eased) / period

@@ -62,7 +62,8 @@ impl Demo {
         }
         statements.retain(|statement| find(target(statement)).is_none());
         let set_rate = format!("ALTER SOURCE {SOURCE} SET (rows_per_second = {})", self.rate);
-        statements.extend(millrace_planner::parse(&set_rate)?);
+        // As soon as the source exists, and so before a view reads it.
+        statements.insert(usize::from(!is_loaded), millrace_planner::parse(&set_rate)?.remove(0));
         let (mut session, mut terminal) = (open_session(database)?, Terminal::new(Progress::default()));
         statements.iter().try_for_each(|statement| terminal.run(&mut session, statement, Format::Table))
     }

@@ -66,6 +66,17 @@ fn run_waits_for_sources_and_warns_of_rejected_rows() {
 }
 
 #[test]
+fn help_and_completions_cover_every_command() {
+    let completions = finish(Command::new(binary()).args(["completions", "bash"])).out;
+    for (command, flag) in [("serve", "--data-dir"), ("demo", "--rate"), ("run", "--format"), ("completions", "--help")]
+    {
+        let Finished { succeeded, out, .. } = finish(Command::new(binary()).args([command, "--help"]));
+        assert!(succeeded && out.contains(flag) && out.contains("Examples:"), "{out}");
+        assert!(completions.contains(command) && completions.contains(flag));
+    }
+}
+
+#[test]
 fn serve_refuses_wrong_flags_before_it_touches_anything() {
     let folder = TempDir::new().unwrap();
     for (name, value, reason) in [

@@ -29,3 +29,22 @@ fn sixty_four_tables_in_any_order_join_without_a_cross_product() {
     assert!(!client.lines(&format!("EXPLAIN {query}")).iter().any(|line| line.contains("no key")));
     assert_eq!(client.lines(&query), ["2 3"]);
 }
+
+#[test]
+fn recent_windows_and_lookups_of_networks_keep_no_events() {
+    let server = Server::start(1);
+    let mut client = server.connect();
+    client.run(
+        "CREATE TABLE hits (ip text, due timestamptz, ts timestamptz, WATERMARK FOR ts); CREATE TABLE nets (net cidr)",
+    );
+    let mut plan = |query: &str| client.lines(&format!("EXPLAIN CREATE MATERIALIZED VIEW v AS {query}")).join("\n");
+    let filters_groups = |plan: String| plan.find("Show until").unwrap() < plan.find("Aggregate").unwrap();
+    for window in ["TUMBLE(hits, ts, INTERVAL '1 minute')", "HOP(hits, ts, INTERVAL '1 minute', INTERVAL '1 hour')"] {
+        let query = format!("SELECT count(*) FROM {window} GROUP BY window_end HAVING window_end > now()");
+        assert!(filters_groups(plan(&query)), "{window}");
+    }
+    // No watermark would free these groups.
+    assert!(!filters_groups(plan("SELECT count(*) FROM hits GROUP BY due HAVING due > now()")));
+    let lookup = plan("SELECT net FROM hits JOIN nets FOR SYSTEM_TIME AS OF proctime() ON ip::inet <<= net");
+    assert!(lookup.contains("searches an index of networks"), "{lookup}");
+}

@@ -6,6 +6,7 @@ mod checkpoints;
 mod cli;
 mod concurrency;
 mod copy;
+mod demo;
 mod documentation;
 mod exactly_once;
 mod explain;

@@ -111,6 +111,7 @@ fn sources_and_sinks_use_a_store() {
     mistakes_show_at_create(&store);
     every_format_reads_back_what_it_wrote(&store);
     each_row_arrives_once_across_a_crash_and_an_outage(&store);
+    a_sink_outlasts_an_outage_that_spans_a_crash(&store);
 }
 
 fn mistakes_show_at_create(store: &Store) {
@@ -178,4 +179,26 @@ fn each_row_arrives_once_across_a_crash_and_an_outage(store: &Store) {
 
     store.put("in/a.json", b"{\"n\":9}");
     assert_eq!(client.error_code("WAIT FOR out"), "55000");
+}
+
+fn a_sink_outlasts_an_outage_that_spans_a_crash(store: &Store) {
+    let mut server = Server::start(1);
+    let mut client = server.connect();
+    let options = store.options("outage", "json");
+    client.run("CREATE TABLE t (n int) WITH (append_only = true); INSERT INTO t VALUES (1)");
+    client.run(&format!("CREATE SINK out FROM t WITH ({options}, roll_interval = '50 ms'); WAIT FOR out"));
+
+    let shows_the_outage = "SELECT status FROM millrace.sinks WHERE error IS NOT NULL";
+    store.is_down.store(true, Ordering::Relaxed);
+    client.run("INSERT INTO t VALUES (2)");
+    wait_until("the outage shows", || client.lines(shows_the_outage) == ["retrying"]);
+    client.run("INSERT INTO t VALUES (3); CHECKPOINT");
+    server.restart(2);
+    client = server.connect();
+    client.run("INSERT INTO t VALUES (4)");
+    wait_until("the outage shows again", || client.lines(shows_the_outage) == ["retrying"]);
+
+    store.is_down.store(false, Ordering::Relaxed);
+    client.run(&format!("WAIT FOR out; CREATE SOURCE written (n int) WITH ({options})"));
+    assert_eq!(client.lines("SELECT n FROM written ORDER BY n"), ["1", "2", "3", "4"]);
 }

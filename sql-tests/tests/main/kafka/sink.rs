@@ -150,3 +150,26 @@ fn a_restored_sink_refuses_a_topic_that_has_moved_past_its_savepoint() {
     assert_fails(&mut client, "WAIT FOR out", "55000", "moved past the savepoint");
     assert_eq!(topic.records().len(), 2);
 }
+
+#[test]
+fn a_source_and_a_sink_keep_their_places_when_they_are_altered() {
+    let (cluster, mut server) = (Cluster::start(), Server::start(1));
+    let (input, output, mut client) = (cluster.topic("in", 1), cluster.topic("out", 1), server.connect());
+    input.send_values(0, ["{\"n\": 1, \"note\": \"early\"}"]);
+    client.run(&format!("CREATE SOURCE s (n int) {}", input.with("format = 'json'")));
+    client.run(&format!("CREATE SINK out FROM s {}; WAIT FOR out", output.sink("format = 'csv'")));
+
+    let brokers = format!("brokers = '{0},{0}'", cluster.brokers);
+    client.run(&format!("ALTER SOURCE s SET ({brokers}, properties.client.id = 'renamed')"));
+    client.run(&format!("ALTER SINK out SET ({brokers}, commit_interval = '10 milliseconds')"));
+    client.run("ALTER SOURCE s ADD COLUMN note text");
+    assert_fails(&mut client, "ALTER SOURCE s SET (topic = 'other')", "0A000", "topic");
+    input.send_values(0, ["{\"n\": 2, \"note\": \"late\"}"]);
+    client.run("WAIT FOR out");
+    server.restart(2);
+    let mut client = server.connect();
+    input.send_values(0, ["{\"n\": 3}"]);
+    client.run("WAIT FOR out");
+    assert_eq!(output.shown(), ["- 1", "- 2", "- 3"]);
+    assert_eq!(client.lines("SELECT * FROM s ORDER BY n"), ["1 NULL", "2 late", "3 NULL"]);
+}
