@@ -73,3 +73,47 @@ SELECT ts, client, country, name, domain, suffix, type, status
 FROM (SELECT *, row_number() OVER (PARTITION BY country ORDER BY ts DESC) AS age FROM dns_enriched WHERE id % 50 = 0)
 WHERE age <= 20
 EMIT AFTER DELAY INTERVAL '1 second' ALIGNED;
+
+-- Widgets read only the small views above, so a viewer's choice of country shows at once.
+CREATE DASHBOARD dns WITH (title = 'DNS traffic', description = 'The last two minutes of a made-up resolver') (
+  country INPUT text WITH (title = 'Country', placeholder = 'All countries', left = 0, top = 0, width = 4, height = 1)
+    AS (SELECT code, name FROM countries ORDER BY name),
+
+  block FORM WITH (title = 'Block a domain', submit = 'Block', left = 4, top = 0, width = 4, height = 1)
+    AS (INSERT INTO blacklist (domain) VALUES (registrable_domain(trim(:domain))) ON CONFLICT DO NOTHING),
+
+  unblock FORM WITH (title = 'Unblock a domain', submit = 'Unblock', left = 8, top = 0, width = 4, height = 1)
+    AS (DELETE FROM blacklist WHERE domain = registrable_domain(trim(:domain))),
+
+  rate NUMBER WITH (title = 'Queries a second', value = 'requests', left = 0, top = 1, width = 3, height = 1)
+    AS (SELECT sum(answered + failed + blocked) AS requests FROM dns_traffic
+        WHERE :country IS NULL OR country = :country GROUP BY window_end ORDER BY window_end DESC LIMIT 1),
+
+  blocked GAUGE WITH (title = 'Blocked', unit = '%', decimals = 1, min = 0, max = 100, left = 0, top = 2, width = 3, height = 2)
+    AS (SELECT 100.0 * sum(blocked) / sum(answered + failed + blocked) AS percent FROM dns_traffic
+        WHERE :country IS NULL OR country = :country),
+
+  history LINE WITH (title = 'Queries by outcome', x = 'window_end', y = 'answered, failed, blocked',
+                     area = true, stacked = true, left = 3, top = 1, width = 9, height = 3)
+    AS (SELECT window_end, sum(answered) AS answered, sum(failed) AS failed, sum(blocked) AS blocked FROM dns_traffic
+        WHERE :country IS NULL OR country = :country GROUP BY window_end ORDER BY window_end),
+
+  origins MAP WITH (title = 'Allowed queries by country', description = 'The geography is made up',
+                    region = 'country', value = 'requests', sets = 'country', left = 0, top = 4, width = 7, height = 4)
+    AS (SELECT country, sum(answered + failed) AS requests FROM dns_traffic
+        WHERE country = coalesce(:country, country) GROUP BY country),
+
+  domains BAR WITH (title = 'Top allowed domains', x = 'domain', y = 'requests', horizontal = true,
+                    left = 7, top = 4, width = 5, height = 4)
+    AS (SELECT domain, sum(requests) AS requests FROM dns_domains d
+        WHERE (:country IS NULL OR country = :country) AND NOT EXISTS (SELECT FROM blacklist b WHERE b.domain = d.domain)
+        GROUP BY domain ORDER BY requests DESC LIMIT 10),
+
+  latest TABLE WITH (title = 'A sample of the latest queries', left = 0, top = 8, width = 9, height = 4)
+    AS (SELECT ts, client, country, name, suffix, type, CASE WHEN b.domain IS NULL THEN status ELSE 'BLOCKED' END AS status
+        FROM dns_samples s LEFT JOIN blacklist b ON b.domain = s.domain
+        WHERE :country IS NULL OR country = :country ORDER BY ts DESC LIMIT 20),
+
+  blacklisted TABLE WITH (title = 'Blacklist', left = 9, top = 8, width = 3, height = 4)
+    AS (SELECT domain FROM blacklist ORDER BY since DESC, domain)
+);

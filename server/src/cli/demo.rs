@@ -50,17 +50,21 @@ impl Demo {
     fn run(self, database: &Database) -> SqlResult<()> {
         let snapshot = database.snapshot();
         let find = |name: &str| snapshot.find(&Name::new("public", name));
+        let exists = |statement: &Parsed| match statement.text().starts_with("CREATE DASHBOARD") {
+            true => snapshot.dashboard(&Name::new("public", target(statement))).is_some(),
+            false => find(target(statement)).is_some(),
+        };
         let mut statements = millrace_planner::parse(SCRIPT)?;
         let is_loaded = find(SOURCE).is_some_and(|relation| match &relation.kind {
             Kind::Source(source) => source.options.get("kind").is_some_and(|kind| kind == "dns"),
             _ => false,
         });
-        if !is_loaded && let Some(name) = statements.iter().map(target).find(|name| find(name).is_some()) {
-            return Err(SqlError::new(SqlState::DuplicateTable, format!("relation \"{name}\" already exists"))
+        if !is_loaded && let Some(name) = statements.iter().find(|statement| exists(statement)).map(target) {
+            return Err(SqlError::new(SqlState::DuplicateTable, format!("\"{name}\" already exists"))
                 .detail("The demo needs that name, and has changed nothing.")
                 .hint("Give the demo a directory of its own with --data-dir."));
         }
-        statements.retain(|statement| find(target(statement)).is_none());
+        statements.retain(|statement| !exists(statement));
         let set_rate = format!("ALTER SOURCE {SOURCE} SET (rows_per_second = {})", self.rate);
         // As soon as the source exists, and so before a view reads it.
         statements.insert(usize::from(!is_loaded), millrace_planner::parse(&set_rate)?.remove(0));

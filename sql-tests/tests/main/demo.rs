@@ -25,6 +25,10 @@ fn blocking_a_domain_revises_the_traffic_and_outlasts_a_restart() {
     assert_eq!(client.lines("SELECT domain, (SELECT count(*) FROM countries) FROM blacklist"), ["example.com 39"]);
     assert_eq!(client.lines("SELECT count > 0 FROM mine"), ["t"]);
     wait_until("the missing view is back", || client.lines("SELECT count(*) > 0 FROM dns_samples") == ["t"]);
+
+    client.run("CREATE OR REPLACE DASHBOARD dns (mine TABLE AS (SELECT * FROM mine))");
+    server.restart(2);
+    assert_eq!(server.connect().error_code("DROP MATERIALIZED VIEW mine"), "2BP01");
 }
 
 #[test]
