@@ -13,7 +13,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -233,9 +233,11 @@ class Millrace(Engine):
 
     dialect = "millrace"
 
-    def __init__(self, checkpoint_s: int, workers: int = THREADS) -> None:
+    def __init__(self, checkpoint_s: int, workers: int = THREADS, nodes: int = 1) -> None:
         super().__init__(checkpoint_s)
-        self.workers = workers
+        self.workers = workers  # on each node
+        self.nodes = nodes
+        self.exchanged_bytes = 0  # between node 0 and the others, in the last measured run
         built = Path(os.environ.get("CARGO_TARGET_DIR", "target")) / "release" / "millrace"
         self.binary = Path(os.environ.get("MILLRACE_BIN", built)).resolve()
         if not self.binary.is_file():
@@ -258,6 +260,9 @@ class Millrace(Engine):
 
             usage = metered(pid, work)
             self._require_clean(db)
+            if self.nodes > 1:
+                traffic = "SELECT sent_bytes + received_bytes FROM millrace.nodes WHERE node = 0"
+                self.exchanged_bytes = db.execute(traffic).fetchone()[0]
             return usage
 
     def result(self, sql: str, data: Dataset) -> Rows:
@@ -276,20 +281,28 @@ class Millrace(Engine):
 
     @contextmanager
     def _serve(self, data: Dataset) -> Iterator[tuple[int, Any]]:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        with ExitStack() as probes:
+            ports = [probes.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(self.nodes + 1)]
+            address, *cluster = (f"127.0.0.1:{port.getsockname()[1]}" for port in ports)
         with (
             tempfile.TemporaryDirectory(dir=CACHE) as work,
             (CACHE / "millrace.log").open("w") as log,
         ):
             command = [
-                *(str(self.binary), "serve", "--data-dir", work, "--listen", address),
+                *(str(self.binary), "serve", "--listen", address),
                 *("--http", "off", "--workers", str(self.workers)),
                 *("--checkpoint-interval", f"{self.checkpoint_s or 3600}s"),
             ]
-            server = subprocess.Popen(command, cwd=data.path, stdout=log, stderr=log)
+            servers = []
             try:
-                with self._connect(server, address) as db:
+                for node in range(self.nodes):
+                    place = ["--cluster", ",".join(cluster), "--node", str(node)] if self.nodes > 1 else []
+                    flags = ["--data-dir", f"{work}/{node}", *place]
+                    servers.append(subprocess.Popen(command + flags, cwd=data.path, stdout=log, stderr=log))
+                with self._connect(servers[0], address) as db:
+                    away = "SELECT node FROM millrace.nodes WHERE status <> 'active'"
+                    if self.nodes > 1 and (row := db.execute(away).fetchone()):
+                        raise RuntimeError(f"node {row[0]} did not join; see {CACHE / 'millrace.log'}")
                     for table, columns in TABLES.items():
                         db.execute(f"""
                             CREATE SOURCE {table} (
@@ -298,10 +311,11 @@ class Millrace(Engine):
                             ) WITH (
                               connector = 'file', path = '{table}', format = 'json', follow = false
                             )""")
-                    yield server.pid, db
+                    yield servers[0].pid, db
             finally:
-                server.kill()
-                server.wait()
+                for server in servers:
+                    server.kill()
+                    server.wait()
 
     @staticmethod
     def _connect(server: subprocess.Popen[bytes], address: str) -> Any:

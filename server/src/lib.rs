@@ -1,6 +1,7 @@
 //! A streaming SQL server that speaks the PostgreSQL protocol.
 
 pub mod cli;
+mod cluster;
 mod copy;
 mod database;
 #[doc(hidden)]

@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use postgres::{Client, Config, NoTls};
 use tempfile::TempDir;
 
-use crate::binary;
+use crate::{Node, Sql, binary, free_address, wait_until};
 
 /// Killed when dropped. If a test is failing then, the end of the server's log is printed.
 pub struct Server {
@@ -22,6 +22,8 @@ pub struct Server {
     command: &'static str,
     flags: Vec<String>,
     variables: Vec<(String, String)>,
+    /// From node 1 on.
+    nodes: Vec<Node>,
 }
 
 impl Server {
@@ -36,23 +38,54 @@ impl Server {
 
     /// As [`Self::start_with`], with more environment variables.
     pub fn start_in(workers: usize, flags: &[&str], variables: &[(&str, &str)]) -> Self {
-        Self::launch("serve", workers, flags, variables)
+        let nodes = std::env::var("MILLRACE_TEST_NODES").ok().filter(|_| !flags.contains(&"--cluster"));
+        let nodes = nodes.map_or(1, |nodes| nodes.parse().expect("a number of nodes"));
+        Self::start_cluster(nodes, workers, flags, variables)
     }
 
     /// Runs `millrace demo`, also at a restart.
     pub fn demo(flags: &[&str]) -> Self {
-        Self::launch("demo", 2, flags, &[])
+        Self::launch("demo", 1, 2, flags, &[])
     }
 
-    fn launch(command: &'static str, workers: usize, flags: &[&str], variables: &[(&str, &str)]) -> Self {
+    /// As node 0 of so many, which all have its flags and see its files. A restart leaves the others running.
+    pub fn start_cluster(nodes: usize, workers: usize, flags: &[&str], variables: &[(&str, &str)]) -> Self {
+        Self::launch("serve", nodes, workers, flags, variables)
+    }
+
+    fn launch(command: &'static str, nodes: usize, workers: usize, flags: &[&str], variables: &[(&str, &str)]) -> Self {
         let directory = TempDir::new().expect("a temporary directory");
         fs::create_dir(directory.path().join("files")).expect("a file root");
-        let flags: Vec<String> = flags.iter().map(ToString::to_string).collect();
+        let addresses = Vec::from_iter((0..nodes).map(|_| free_address()));
+        let follow = |node| Node::start(&addresses, node, Some(directory.path().join("files")), flags, variables, None);
+        let nodes: Vec<Node> = (1..nodes).map(follow).collect();
+        let mut flags: Vec<String> = flags.iter().map(ToString::to_string).collect();
+        if !nodes.is_empty() {
+            flags.extend(["--cluster", &addresses.join(","), "--node", "0"].map(str::to_owned));
+        }
         let variables: Vec<_> = variables.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
         let process = spawn(&directory, command, workers, &flags, &variables);
-        let mut server = Self { process, port: 0, http_port: None, directory, command, flags, variables };
+        let mut server = Self { process, port: 0, http_port: None, directory, command, flags, variables, nodes };
         server.wait_until_ready();
+        if !server.nodes.is_empty() && server.log().contains("going on without a node") {
+            server.await_active_nodes(addresses.len());
+        }
         server
+    }
+
+    pub fn node(&mut self, node: usize) -> &mut Node {
+        &mut self.nodes[node - 1]
+    }
+
+    pub fn await_active_nodes(&self, nodes: usize) {
+        let count =
+            || self.config().connect(NoTls)?.try_rows("SELECT count(*) FROM millrace.nodes WHERE status = 'active'");
+        wait_until("the nodes have joined", || count().is_ok_and(|rows| rows == [[nodes.to_string()]]));
+    }
+
+    /// For the next restart.
+    pub fn set_flags(&mut self, flags: &[&str]) {
+        self.flags = flags.iter().map(ToString::to_string).collect();
     }
 
     pub fn port(&self) -> u16 {
@@ -105,6 +138,15 @@ impl Server {
         self.wait_until_ready();
     }
 
+    /// Gives what the server says before it ends with an error.
+    pub fn fail_to_restart(&mut self) -> String {
+        self.kill();
+        let earlier = self.log().len();
+        self.process = spawn(&self.directory, self.command, 1, &self.flags, &self.variables);
+        wait_until("the server ends", || self.process.try_wait().unwrap().is_some_and(|status| !status.success()));
+        self.log().split_off(earlier)
+    }
+
     fn wait_until_ready(&mut self) {
         let mut output = BufReader::new(self.process.stdout.take().expect("piped output"));
         let mut ports = (&mut output).lines().map_while(Result::ok).filter_map(|line| port_in(&line));
@@ -118,11 +160,14 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
         if thread::panicking() {
-            let log = self.log();
-            let lines: Vec<&str> = log.lines().collect();
-            eprintln!("The server's log ends:\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
+            print_end("The server's", &self.log());
         }
     }
+}
+
+pub(crate) fn print_end(whose: &str, log: &str) {
+    let lines: Vec<&str> = log.lines().collect();
+    eprintln!("{whose} log ends:\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
 }
 
 fn spawn(

@@ -21,11 +21,12 @@ const AS_VIEWS: &str = "# Each query is also a view.";
 const MANUAL_CLOCK: &str = "# The clock is manual.";
 
 /// Runs every record, and fails the test with all those that went wrong.
-pub fn run_file(path: &Path, workers: usize) {
+pub fn run_file(path: &Path, nodes: usize, workers: usize) {
     let text = fs::read_to_string(path).expect("a test file");
     let [as_views, has_manual_clock] = [AS_VIEWS, MANUAL_CLOCK].map(|wanted| text.lines().any(|line| line == wanted));
     let records = parse_file(path).unwrap_or_else(|error| panic!("{error}"));
-    let server = Server::start_with(workers, if has_manual_clock { &["--clock", "manual"] } else { &[] });
+    let server =
+        Server::start_cluster(nodes, workers, if has_manual_clock { &["--clock", "manual"] } else { &[] }, &[]);
     let mut runner = Runner::new(|| ready(Ok(Connection::new(&server, as_views))));
     runner.set_var("FILE_ROOT".into(), server.file_root().display().to_string());
     let failures: Vec<String> = records

@@ -2,9 +2,11 @@
 
 mod demo;
 mod help;
+mod nodes;
 mod ports;
 mod print;
 mod progress;
+mod restart;
 mod run;
 mod serve;
 mod signals;
@@ -73,6 +75,8 @@ struct ServeArgs {
     restore: Option<PathBuf>,
     #[command(flatten)]
     engine: EngineArgs,
+    #[command(flatten)]
+    nodes: nodes::NodeArgs,
 }
 
 #[derive(Args)]
@@ -115,6 +119,7 @@ impl EngineArgs {
             file_roots: self.file_root,
             clock: self.clock,
             checkpoint_interval: Duration::MAX,
+            checkpoint_store: None,
             restore: None,
             memory_limit: self.memory_limit,
         }

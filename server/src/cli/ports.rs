@@ -12,6 +12,7 @@ use crate::network::Limits;
 
 /// It has no flag, which every user of the machine could read.
 const PASSWORD_VARIABLE: &str = "MILLRACE_PASSWORD";
+const DEFAULT_HTTP: &str = "127.0.0.1:6471";
 
 #[derive(Args)]
 pub(super) struct PortArgs {
@@ -20,7 +21,7 @@ pub(super) struct PortArgs {
     #[arg(value_parser = address)]
     pub listen: SocketAddr,
     /// The address for HTTP clients, or `off`
-    #[arg(long, env = "MILLRACE_HTTP", value_name = "HOST:PORT", default_value = "127.0.0.1:6471")]
+    #[arg(long, env = "MILLRACE_HTTP", value_name = "HOST:PORT", default_value = DEFAULT_HTTP)]
     #[arg(value_parser = address_or_off)]
     pub http: AddressOrOff,
     /// A PEM certificate chain, which turns on TLS on both ports
@@ -65,6 +66,11 @@ impl PortArgs {
     pub fn tls(&self) -> Result<Option<Tls>, String> {
         let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
         files.map(|(cert, key)| Tls::load(cert, key).map_err(|problem| format!("error: {problem}"))).transpose()
+    }
+
+    /// A node that serves no client leaves the default port to node 0, which may be on the same machine.
+    pub fn chosen_http(&self) -> Option<SocketAddr> {
+        self.http.0.filter(|address| address.to_string() != DEFAULT_HTTP)
     }
 
     pub fn limits(&self) -> Limits {

@@ -21,6 +21,7 @@ use millrace_storage::{Checkpoints, Collection, History, Increment, RowSet};
 use serde::{Deserialize, Serialize};
 
 use super::catalog::FIRST_USER_ID;
+use super::checkpoint_store::CheckpointStore;
 use super::memory::MemoryLimit;
 use super::sinks::has_backlog;
 use super::{Context, Database, Snapshot, shutting_down};
@@ -62,6 +63,7 @@ pub struct Summary {
 pub struct Checkpointer {
     disk: Arc<dyn Disk>,
     files: Checkpoints,
+    store: Option<CheckpointStore>,
     /// What the current checkpoint holds.
     base: Snapshot,
     /// Changes to state that no checkpoint holds yet.
@@ -79,7 +81,7 @@ fn state_collection(created: Epoch) -> Collection {
 
 impl Checkpointer {
     /// Loads all of the last checkpoint but the rows and the dataflows' state.
-    pub fn open(disk: Arc<dyn Disk>) -> SqlResult<(Self, Saved)> {
+    pub fn open(disk: Arc<dyn Disk>, store: Option<CheckpointStore>) -> SqlResult<(Self, Saved)> {
         let files = Checkpoints::open(disk.clone())?;
         let saved = match files.contents() {
             [] => Saved { version: VERSION, next_id: FIRST_USER_ID, snapshot: Snapshot::new() },
@@ -88,7 +90,7 @@ impl Checkpointer {
                 SqlError::unsupported(format!("file \"{}\" has a format that this version cannot read", path.display()))
             })?,
         };
-        Ok((Self { disk, files, base: Snapshot::new(), unsaved: Vec::new() }, saved))
+        Ok((Self { disk, files, store, base: Snapshot::new(), unsaved: Vec::new() }, saved))
     }
 
     /// Reads the rows of the snapshot's stored relations, so many at a time.
@@ -192,6 +194,16 @@ impl Checkpointer {
             folder.list().unwrap_or_default().iter().for_each(|name| drop(folder.remove(name)));
         }
         copied
+    }
+
+    pub fn has_store(&self) -> bool {
+        self.store.is_some()
+    }
+
+    /// Brings the checkpoint store, if there is one, up to the current checkpoint.
+    pub fn upload(&mut self) -> SqlResult<()> {
+        let Some(store) = &mut self.store else { return Ok(()) };
+        store.upload(&*self.disk, self.files.files().chain(history_files(&self.base)).collect())
     }
 
     pub fn compact(&mut self) -> SqlResult<()> {

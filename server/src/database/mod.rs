@@ -8,6 +8,7 @@ mod alter;
 mod backfill;
 mod catalog;
 mod changelog;
+mod checkpoint_store;
 mod checkpointer;
 mod clock;
 mod context;
@@ -49,11 +50,13 @@ pub use catalog::is_concurrently_altered;
 pub use changelog::Subscription;
 pub use clock::Clock;
 pub use context::{Context, Interrupt, Notice, Severity};
+pub use coordinator::STACK_BYTES;
 use coordinator::{Coordinator, Published, Reply, Request};
 use crossbeam_channel::{Select, Sender, bounded};
+pub use memory::MemoryLimit;
 use millrace_connectors::FileAccess;
-use millrace_incremental::Pool;
 use millrace_incremental::plan::RelationId;
+use millrace_incremental::{Engine, Pool};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 pub use millrace_storage::Matches;
 use millrace_storage::disk::Disk;
@@ -63,6 +66,8 @@ pub use sessions::{Backend, BackendState, Seat};
 pub use snapshot::Snapshot;
 pub use transaction::{Isolation, SavedWrites, Transaction};
 
+use crate::cluster::Cluster;
+
 #[derive(Clone, Debug)]
 pub struct Config {
     pub data_dir: PathBuf,
@@ -71,6 +76,8 @@ pub struct Config {
     pub file_roots: Vec<PathBuf>,
     pub clock: Clock,
     pub checkpoint_interval: Duration,
+    /// The URL of a place for a copy of each checkpoint.
+    pub checkpoint_store: Option<String>,
     /// A savepoint to copy into the data directory, which must hold no database.
     pub restore: Option<PathBuf>,
     /// In bytes, for the whole process.
@@ -93,14 +100,22 @@ pub struct Database {
     triggers: Arc<triggers::Triggers>,
     sessions: Arc<sessions::Sessions>,
     backfills: progress::Backfills,
+    cluster: Option<Arc<Cluster>>,
     thread: Arc<Mutex<Option<JoinHandle<()>>>>,
 }
 
 impl Database {
     /// Locks the data directory, loads its checkpoint and replays its log.
     pub fn open(config: Config) -> SqlResult<Self> {
+        let engine = Engine::start(config.workers);
+        Self::open_with(config, engine, None)
+    }
+
+    /// With the workers of a cluster, it fails as if it had been shut down if a node is lost meanwhile.
+    pub fn open_with(config: Config, engine: Engine, cluster: Option<Arc<Cluster>>) -> SqlResult<Self> {
         let (memory_limit, data_dir) = (config.memory_limit, config.data_dir.clone());
-        let mut database = Coordinator::start(config, None)?;
+        let mut database = Coordinator::start(config, engine, None)?;
+        database.cluster = cluster;
         database.budget = query::budget(memory_limit, &data_dir)?;
         database.most_tokens = statement_size::most_tokens(memory_limit);
         database.adjust_triggers()?;
@@ -115,6 +130,14 @@ impl Database {
         if let Some(thread) = self.thread.lock().take() {
             thread.join().expect("the coordinator ends the process if it panics");
         }
+    }
+
+    /// Answers the commits under way, within `grace`, in a process that is about to be replaced.
+    pub fn halt(&self, grace: Duration) {
+        let (database, (stopping, stopped)) = (self.clone(), bounded::<()>(0));
+        self.send(Request::Stop);
+        std::thread::spawn(move || drop((database.thread.lock().take().map(JoinHandle::join), stopping)));
+        let _ = stopped.recv_timeout(grace);
     }
 
     /// The newest epoch that is durable.

@@ -55,10 +55,12 @@ impl Instance {
             file_roots: vec![directory.path().to_owned()],
             clock: Clock::Manual,
             checkpoint_interval: Duration::MAX,
+            checkpoint_store: None,
             restore: None,
             memory_limit: None,
         };
-        let database = Coordinator::start(config, Some(Arc::new(disk.clone())))?;
+        let database =
+            Coordinator::start(config, millrace_incremental::Engine::start(workers), Some(Arc::new(disk.clone())))?;
         database.adjust_sinks().map(|()| Self { database, _directory: directory })
     }
 

@@ -1,6 +1,7 @@
 //! The relations of the schema `millrace`, whose rows are made when they are read.
 
 mod graph;
+mod nodes;
 mod status;
 mod triggers;
 
@@ -26,7 +27,7 @@ struct SystemRelation {
 }
 
 /// A relation's id is its position here, counted from 1.
-static RELATIONS: [SystemRelation; 12] = [
+static RELATIONS: [SystemRelation; 13] = [
     SystemRelation {
         name: "errors",
         columns: &[("relation", Text), ("sqlstate", Text), ("message", Text), ("count", Int8)],
@@ -74,6 +75,7 @@ static RELATIONS: [SystemRelation; 12] = [
         rows: super::progress::rows,
     },
     SystemRelation { name: "triggers", columns: &triggers::COLUMNS, rows: triggers::rows },
+    SystemRelation { name: "nodes", columns: &nodes::COLUMNS, rows: nodes::rows },
     SystemRelation { name: "relations", columns: &graph::RELATION_COLUMNS, rows: graph::relations },
     SystemRelation { name: "dependencies", columns: &graph::DEPENDENCY_COLUMNS, rows: graph::dependencies },
     SystemRelation { name: "plans", columns: &graph::PLAN_COLUMNS, rows: graph::plans },

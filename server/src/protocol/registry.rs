@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
-use millrace_scalar::{SqlError, SqlState};
+use millrace_scalar::SqlError;
 use parking_lot::{Condvar, Mutex};
 use subtle::ConstantTimeEq;
 
@@ -91,11 +91,13 @@ impl Connections {
         }
     }
 
-    /// Tells every session to end, and gives them `grace` to tell their clients.
-    pub fn close_all(&self, grace: Duration) {
-        let message = "terminating connection because the server is shutting down";
-        let mut open = self.open.lock();
-        open.values().for_each(|entry| entry.line.hang_up(SqlError::new(SqlState::AdminShutdown, message)));
-        self.closed.wait_while_for(&mut open, |open| !open.is_empty(), grace);
+    /// Tells every session to end.
+    pub fn hang_up(&self, reason: &SqlError) {
+        self.open.lock().values().for_each(|entry| entry.line.hang_up(reason.clone()));
+    }
+
+    /// Gives the sessions that were told to end `grace` to tell their clients.
+    pub fn await_closing(&self, grace: Duration) {
+        self.closed.wait_while_for(&mut self.open.lock(), |open| !open.is_empty(), grace);
     }
 }

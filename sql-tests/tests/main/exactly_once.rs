@@ -19,7 +19,7 @@ use crate::file_sink;
 const ACCOUNTS: u64 = 8;
 const WINDOW_SECONDS: u64 = 10;
 
-const SCHEMA: &str = "
+pub const SCHEMA: &str = "
     CREATE TABLE accounts (id int PRIMARY KEY, balance int);
     CREATE TABLE transfers (id bigint PRIMARY KEY, payer int, payee int, amount int);
     CREATE TABLE shops (id int PRIMARY KEY, name text);
@@ -61,14 +61,14 @@ fn transfer(client: &mut Client, id: u64, rng: &mut SmallRng) -> Result<bool, Er
 
 /// A copy of `paid`, to which only whole epochs are applied.
 #[derive(Default)]
-struct Subscriber {
+pub struct Subscriber {
     applied: Option<u64>,
-    contents: BTreeMap<String, i64>,
+    pub contents: BTreeMap<String, i64>,
 }
 
 impl Subscriber {
     /// Follows the changelog, until the server goes away or `last` is applied.
-    fn follow(&mut self, client: &mut Client, last: Option<u64>) -> Result<(), Error> {
+    pub fn follow(&mut self, client: &mut Client, last: Option<u64>) -> Result<(), Error> {
         let start = self.applied.map_or(") ".to_owned(), |epoch| format!(", snapshot = false) AS OF {epoch}"));
         client.try_rows(&format!("BEGIN; DECLARE feed CURSOR FOR SUBSCRIBE paid WITH (progress = true{start}"))?;
         let mut pending: Vec<Row> = Vec::new();
@@ -94,14 +94,18 @@ impl Subscriber {
 }
 
 /// The source's file, a sale each second, and what the views must make of it.
-struct Sales {
+pub struct Sales {
     file: File,
     second: u64,
     totals: BTreeMap<(u64, u64), u64>,
 }
 
 impl Sales {
-    fn add(&mut self, rng: &mut SmallRng) {
+    pub fn new(file: File) -> Self {
+        Self { file, second: 0, totals: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, rng: &mut SmallRng) {
         let (shop, amount, second) = (rng.random_range(0..3), rng.random_range(1..100), self.second);
         let (day, hour, minute) = (1 + second / 86400, second / 3600 % 24, second / 60 % 60);
         let time = format!("1970-01-{day} {hour}:{minute}:{}", second % 60);
@@ -113,13 +117,13 @@ impl Sales {
         self.second += 1;
     }
 
-    fn closed_windows(&self) -> Vec<String> {
+    pub fn closed_windows(&self) -> Vec<String> {
         let closed = self.totals.iter().filter(|((_, start), _)| start + WINDOW_SECONDS < self.second);
         sorted(closed.map(|((shop, start), total)| format!("1,shop{shop},{start},{total}")).collect())
     }
 }
 
-fn sorted(mut lines: Vec<String>) -> Vec<String> {
+pub fn sorted(mut lines: Vec<String>) -> Vec<String> {
     lines.sort();
     lines
 }
@@ -129,8 +133,7 @@ fn nothing_is_lost_or_repeated_under_sigkill() {
     let kills: u64 = env::var("MILLRACE_KILLS").map_or(5, |kills| kills.parse().unwrap());
     let rng = &mut SmallRng::seed_from_u64(kills);
     let mut server = Server::start_with(2, &["--checkpoint-interval", "100ms"]);
-    let file = File::create(server.file_root().join("sales.json")).unwrap();
-    let mut sales = Sales { file, second: 0, totals: BTreeMap::new() };
+    let mut sales = Sales::new(File::create(server.file_root().join("sales.json")).unwrap());
     SCHEMA.split(';').for_each(|statement| server.connect().run(statement));
     let (mut subscriber, mut acknowledged) = (Subscriber::default(), Vec::new());
     for round in 0..kills {

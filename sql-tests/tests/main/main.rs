@@ -4,6 +4,7 @@ mod activity;
 mod catalog;
 mod checkpoints;
 mod cli;
+mod cluster;
 mod concurrency;
 mod copy;
 mod demo;

@@ -15,7 +15,7 @@ const IDENTITIES: &str = r#"{"identities": [{"name": "test", "actions": ["Admin"
     "credentials": [{"accessKey": "test-key", "secretKey": "test-secret"}]}]}"#;
 
 /// A store with the bucket `test`, behind a relay that can refuse connections.
-struct Store {
+pub struct Store {
     weed: Child,
     filer_port: u16,
     relay_port: u16,
@@ -24,7 +24,7 @@ struct Store {
 }
 
 impl Store {
-    fn start() -> Option<Self> {
+    pub fn start() -> Option<Self> {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("s3.json"), IDENTITIES).unwrap();
         let relay = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -76,6 +76,10 @@ impl Store {
             filer.write_all(&[head.as_bytes(), bytes].concat()).unwrap();
             filer.read_to_string(&mut answer).is_ok() && answer.starts_with("HTTP/1.0 201")
         });
+    }
+
+    pub fn endpoint(&self) -> String {
+        format!("http://127.0.0.1:{}", self.relay_port)
     }
 
     fn options(&self, path: &str, format: &str) -> String {

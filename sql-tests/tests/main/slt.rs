@@ -1,4 +1,4 @@
-//! Each file in `slt/`, on one worker and on four.
+//! Each file in `slt/`, on one worker, on four, and on three nodes.
 
 macro_rules! slt_file {
     ($name:ident, $file:literal) => {
@@ -7,12 +7,17 @@ macro_rules! slt_file {
 
             #[test]
             fn one_worker() {
-                millrace_sql_tests::slt::run_file(PATH.as_ref(), 1);
+                millrace_sql_tests::slt::run_file(PATH.as_ref(), 1, 1);
             }
 
             #[test]
             fn four_workers() {
-                millrace_sql_tests::slt::run_file(PATH.as_ref(), 4);
+                millrace_sql_tests::slt::run_file(PATH.as_ref(), 1, 4);
+            }
+
+            #[test]
+            fn three_nodes() {
+                millrace_sql_tests::slt::run_file(PATH.as_ref(), 3, 1);
             }
         }
     };

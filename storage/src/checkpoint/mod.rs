@@ -46,6 +46,12 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
+    pub const MANIFEST: &str = manifest::NAME;
+
+    pub fn holds_database(disk: &dyn Disk) -> SqlResult<bool> {
+        Ok(list(disk)?.iter().any(|name| name == manifest::NAME || log::file_number(name).is_some()))
+    }
+
     /// Finds the current checkpoint, if there is one.
     pub fn open(disk: Arc<dyn Disk>) -> SqlResult<Self> {
         let names = list(&*disk)?;
@@ -118,12 +124,16 @@ impl Checkpoints {
         self.replace(manifest).map(drop)
     }
 
+    /// With the manifest, so many bytes of these files make a data directory that starts from the current checkpoint.
+    pub fn files(&self) -> impl Iterator<Item = (String, u64)> {
+        let empty_log = (log::file_name(self.manifest.first_log), 0);
+        self.manifest.runs.iter().map(|run| (run.name(), run.bytes)).chain([empty_log])
+    }
+
     /// Copies the current checkpoint, and the first bytes of some other files, to an empty folder, which then
     /// is a data directory of its own.
     pub fn copy_to(&self, target: &dyn Disk, others: &[(String, u64)]) -> SqlResult<()> {
-        let runs = self.manifest.runs.iter().map(|run| (run.name(), run.bytes));
-        let empty_log = (log::file_name(self.manifest.first_log), 0);
-        for (name, bytes) in runs.chain([empty_log]).chain(others.iter().cloned()) {
+        for (name, bytes) in self.files().chain(others.iter().cloned()) {
             copy_file(&*self.disk, target, &name, Some(bytes))?;
         }
         self.manifest.write(target).map(drop)
@@ -136,7 +146,7 @@ impl Checkpoints {
             let message = format!("\"{}\" is not a complete savepoint", savepoint.path("").display());
             return Err(SqlError::new(SqlState::UndefinedFile, message).detail("It has no manifest."));
         }
-        if list(target)?.iter().any(|name| name == manifest::NAME || log::file_number(name).is_some()) {
+        if Self::holds_database(target)? {
             let message = format!("cannot restore into \"{}\", which holds a database", target.path("").display());
             return Err(SqlError::new(SqlState::ObjectNotInPrerequisiteState, message)
                 .hint("Choose an empty data directory, or leave out --restore to start the database that is there."));

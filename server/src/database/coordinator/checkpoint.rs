@@ -53,12 +53,15 @@ impl Checkpointing {
         requests: Sender<Request>,
     ) -> SqlResult<Self> {
         let (jobs, inbox) = unbounded();
+        // The store may be new, or have missed the last checkpoint.
+        let next = writer.has_store().then(Instant::now);
         let thread = spawn_vital("checkpointer", move || {
             for Job { frozen, savepoint, reply } in inbox {
                 let written = writer.write(frozen);
-                let noted = written.clone();
+                let uploaded = written.clone().and_then(|summary| writer.upload().map(|()| summary));
+                let noted = uploaded.clone();
                 let _ = requests.send(Request::Call(Box::new(|coordinator| coordinator.note_checkpoint(noted))));
-                let result = written.and_then(|_| savepoint.map_or(Ok(()), |path| writer.copy_to(&path)));
+                let result = savepoint.map_or(uploaded.map(drop), |path| written.and_then(|_| writer.copy_to(&path)));
                 if let Some(reply) = reply {
                     let _ = reply.send(result);
                 }
@@ -74,7 +77,7 @@ impl Checkpointing {
             covered,
             under_way: 0,
             holds_memory: covered > 0,
-            next: None,
+            next,
             finished: VecDeque::new(),
             postponed: Vec::new(),
             stranded: BTreeSet::new(),
@@ -174,7 +177,7 @@ impl Coordinator {
                 checkpointing.finished.push_back(summary);
             }
             Err(error) => {
-                tracing::warn!(%error, "could not take a checkpoint; the log keeps growing");
+                tracing::warn!(%error, "could not take a checkpoint; it will be tried again");
                 checkpointing.next = Instant::now().checked_add(checkpointing.interval.max(RETRY));
             }
         }

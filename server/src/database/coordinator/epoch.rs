@@ -60,27 +60,25 @@ impl Coordinator {
         log_entries(&entries, &mut record, &mut rows);
         let has_read = !record.sources.is_empty();
         let is_alarm_due = self.engine.next_alarm().is_some_and(|alarm| alarm <= clock);
-        let mut logged = Ok(());
-        if is_alarm_due || !record.is_empty() {
-            match self.open_epoch_at(clock, record, &rows) {
-                Ok(times) => {
-                    drop(rows);
-                    self.add_entries(entries);
-                    let mut inputs: Vec<_> =
-                        updates.into_iter().filter_map(|(id, update)| self.install(id, update)).collect();
-                    inputs.extend(arrivals.into_iter().filter_map(|(id, arrival)| self.take_in(id, arrival)));
-                    self.step(inputs, times);
-                }
-                Err(error) => logged = Err(error),
+        let opened = (is_alarm_due || !record.is_empty()).then(|| self.open_epoch_at(clock, record, &rows)).transpose();
+        drop(rows);
+        let logged = opened.as_ref().map(drop).map_err(Clone::clone);
+        self.verdicts.extend(verdicts.into_iter().map(|(verdict, reply)| (logged.clone().and(verdict), reply)));
+        match opened {
+            Ok(Some(times)) => {
+                self.add_entries(entries);
+                let mut inputs: Vec<_> =
+                    updates.into_iter().filter_map(|(id, update)| self.install(id, update)).collect();
+                inputs.extend(arrivals.into_iter().filter_map(|(id, arrival)| self.take_in(id, arrival)));
+                self.step(inputs, times);
             }
-        }
-        if let Some(error) = logged.as_ref().err().filter(|_| has_read) {
-            self.stall_sources(error);
+            Err(error) if has_read => self.stall_sources(&error),
+            Ok(None) | Err(_) => {}
         }
         self.settle_sources();
         self.advance_silent_tables(clock);
-        for (verdict, reply) in verdicts {
-            self.answer(reply, logged.clone().and(verdict));
+        for (verdict, reply) in std::mem::take(&mut self.verdicts) {
+            self.answer(reply, verdict);
         }
     }
 

@@ -25,7 +25,7 @@ mod traffic;
 mod triggers;
 
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -36,7 +36,7 @@ use dataflows::Dataflows;
 pub use epoch::{Commit, Verdict};
 use millrace_connectors::FileAccess;
 use millrace_incremental::plan::RelationId;
-use millrace_incremental::{Engine, Times};
+use millrace_incremental::{Abandoned, Engine, Times};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use millrace_storage::disk::Disk;
 use millrace_storage::{CatalogStore, DataDirectory, Log};
@@ -76,6 +76,9 @@ pub struct Coordinator {
     publisher: Publisher,
     /// What happens once `head` is published.
     actions: Vec<Action>,
+    /// Of the commits of the epoch that is being computed.
+    verdicts: Vec<(SqlResult<Verdict>, Reply<Verdict>)>,
+    is_stopping: bool,
     /// Before the engine, so that readers are dropped while its workers still run.
     sources: Sources,
     engine: Engine,
@@ -90,14 +93,18 @@ pub struct Coordinator {
 
 impl Coordinator {
     /// `disk` stands in for the data directory's files, if it is given.
-    pub fn start(config: Config, disk: Option<Arc<dyn Disk>>) -> SqlResult<Database> {
+    pub fn start(config: Config, engine: Engine, disk: Option<Arc<dyn Disk>>) -> SqlResult<Database> {
         let (requests, inbox) = unbounded();
         let (started, outcome) = bounded(1);
-        let thread = spawn_vital("coordinator", move || match Self::recover(&config, disk, requests) {
+        let thread = spawn_vital("coordinator", move || match Self::recover(&config, engine, disk, requests) {
             Ok(mut coordinator) => {
                 coordinator.answer(started, Ok(coordinator.handle()));
                 coordinator.publish();
-                coordinator.run(inbox);
+                match catch_unwind(AssertUnwindSafe(|| coordinator.run(&inbox))) {
+                    Ok(()) => coordinator.stop(),
+                    Err(panic) if panic.is::<Abandoned>() => coordinator.abandon(inbox),
+                    Err(panic) => resume_unwind(panic),
+                }
             }
             Err(error) => drop(started.send(Err(error))),
         })?;
@@ -121,13 +128,14 @@ impl Coordinator {
             triggers: Arc::default(),
             sessions: Arc::default(),
             backfills: Default::default(),
+            cluster: None,
             thread: Arc::default(),
         }
     }
 
-    fn run(mut self, inbox: Receiver<Request>) {
-        let (mut stopping, mut may_seal) = (false, true);
-        while !stopping {
+    fn run(&mut self, inbox: &Receiver<Request>) {
+        let mut may_seal = true;
+        while !self.is_stopping {
             let seal_at = (may_seal && !self.log.is_sealed()).then(|| Instant::now() + SEAL_DELAY);
             let deadlines =
                 [self.pacing_due(), self.sources.stalled_until(), self.alarm_due(), self.checkpoint_due(), seal_at];
@@ -143,11 +151,11 @@ impl Coordinator {
                     Request::Commit(commit) => commits.push(commit),
                     Request::Call(call) => {
                         self.refresh_clock();
-                        call(&mut self);
+                        call(self);
                         self.publish();
                     }
                     Request::SourceReady(source) => self.sources.wake(source),
-                    Request::Stop => stopping = true,
+                    Request::Stop => self.is_stopping = true,
                 }
             }
             self.run_epoch(commits);
@@ -155,7 +163,19 @@ impl Coordinator {
             self.publish();
             self.relieve_memory();
         }
-        self.stop();
+    }
+
+    /// A node was lost while the workers had work, so `head` is no epoch and must never be seen. The next start repeats
+    /// the log, which settles each commit: those that it holds are acknowledged, and the others get an error. That waits
+    /// for the request to stop, by which no session can read the last snapshot any more.
+    fn abandon(self, inbox: Receiver<Request>) {
+        self.publisher.sync(self.log.end());
+        self.publisher.stop();
+        let is_stop = |request: &Request| matches!(request, Request::Stop);
+        let unserved =
+            (!self.is_stopping).then(|| Vec::from_iter(inbox.iter().take_while(|request| !is_stop(request))));
+        self.verdicts.into_iter().for_each(|(verdict, reply)| drop(reply.send(verdict)));
+        drop((unserved, inbox));
     }
 
     fn stop(mut self) {
@@ -224,7 +244,7 @@ impl Coordinator {
 /// Starts a thread without which the server would hang, so that its panic ends the process.
 fn spawn_vital(name: &'static str, work: impl FnOnce() + Send + 'static) -> SqlResult<JoinHandle<()>> {
     let guarded = move || {
-        if catch_unwind(AssertUnwindSafe(work)).is_err() {
+        if catch_unwind(AssertUnwindSafe(work)).is_err_and(|panic| !panic.is::<Abandoned>()) {
             tracing::error!("the {name} has failed; stopping the server");
             std::process::exit(1);
         }

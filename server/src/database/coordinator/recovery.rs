@@ -18,6 +18,7 @@ use super::publisher::Publisher;
 use super::replay::Origins;
 use super::{Coordinator, Request};
 use crate::database::catalog::maintained_plan;
+use crate::database::checkpoint_store::CheckpointStore;
 use crate::database::checkpointer::{Checkpointer, Saved};
 use crate::database::memory::MemoryLimit;
 use crate::database::vital_disk::VitalDisk;
@@ -25,7 +26,12 @@ use crate::database::{Config, Snapshot};
 
 impl Coordinator {
     /// `disk` stands in for the files of the data directory and of sinks, if it is given.
-    pub(super) fn recover(config: &Config, disk: Option<Arc<dyn Disk>>, requests: Sender<Request>) -> SqlResult<Self> {
+    pub(super) fn recover(
+        config: &Config,
+        mut engine: Engine,
+        disk: Option<Arc<dyn Disk>>,
+        requests: Sender<Request>,
+    ) -> SqlResult<Self> {
         let started = Instant::now();
         let directory = DataDirectory::lock(&config.data_dir)?;
         let mut files = FileAccess::new(&config.file_roots, directory.path())?;
@@ -34,11 +40,11 @@ impl Coordinator {
         if let Some(savepoint) = &config.restore {
             Checkpoints::restore(&Folder(savepoint.clone()), &*disk)?;
         }
+        let store = config.checkpoint_store.as_ref().map(|url| CheckpointStore::open(url, &*disk)).transpose()?;
         let mut memory = MemoryLimit::new(config.memory_limit, directory.path());
-        let (mut checkpointer, Saved { next_id, snapshot: mut head, .. }) = Checkpointer::open(disk.clone())?;
+        let (mut checkpointer, Saved { next_id, snapshot: mut head, .. }) = Checkpointer::open(disk.clone(), store)?;
         let (log, records) = Log::open(disk.clone(), checkpointer.first_log())?;
         forget_what_has_passed(&mut head);
-        let mut engine = Engine::start(config.workers);
         if config.memory_limit.is_some() {
             // What is spilled is chosen among all that is loaded, so one thing is loaded at a time.
             head.rows.extend(checkpointer.read_rows(&head, &memory, 1)?);
@@ -67,6 +73,8 @@ impl Coordinator {
             is_replaying: true,
             catalog_store: None,
             actions: Vec::new(),
+            verdicts: Vec::new(),
+            is_stopping: false,
             sources: Default::default(),
             dataflows: Default::default(),
             feeds: BTreeMap::new(),
