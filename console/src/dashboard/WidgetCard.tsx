@@ -1,19 +1,20 @@
 // One widget with its title, its tools and whatever state its query is in.
 
 import { Download, Table2, TriangleAlert } from "lucide-react";
-import { Component, memo, type ReactNode, useId, useState } from "react";
+import { memo, useId, useState } from "react";
 import type { LiveResult, LiveRows, SqlError, Value, Widget } from "../api/types";
 import { downloadCsv } from "../lib/csv";
+import { Boundary } from "../shell/Boundary";
 import { ErrorNote, IconButton, Loading } from "../ui";
 import type { Inputs, Submitted } from "./api";
 import { countOf } from "./format";
 import { textOption, titleOf } from "./options";
 import { ChartView } from "./widgets/ChartView";
-import { GaugeView, NumberView } from "./widgets/Figure";
+import { gaugeColumn, GaugeView, NumberView, valueColumn } from "./widgets/Figure";
 import { FormView } from "./widgets/FormView";
 import { InputWidget } from "./widgets/InputWidget";
 import { mapColumns, MapView } from "./widgets/MapView";
-import { xColumn } from "./widgets/series";
+import { chartColumns } from "./widgets/series";
 import { TableView } from "./widgets/TableView";
 import { indexed, Unsuitable, type ViewProps } from "./widgets/view";
 import "./widgets/widgets.css";
@@ -25,34 +26,19 @@ export interface Controls {
   submit?: (form: string, values: Inputs) => Promise<Submitted>;
 }
 
-interface GuardProps {
-  subject: unknown[];
-  children: ReactNode;
-}
-
-interface GuardState {
-  subject: unknown[];
-  error?: SqlError;
-}
-
-/** Shows why a view could not be drawn, and tries again when its `subject` changes. */
-class Guard extends Component<GuardProps, GuardState> {
-  state: GuardState = { subject: this.props.subject };
-
-  static getDerivedStateFromProps({ subject }: GuardProps, state: GuardState) {
-    return subject.every((part, index) => part === state.subject[index])
-      ? null
-      : { subject, error: undefined };
+/** Why a widget cannot be drawn from these columns, if it cannot. */
+function unsuitability({ kind, options }: Widget, data: LiveRows): SqlError | undefined {
+  const columns = indexed(data.columns);
+  try {
+    if (kind === "number") valueColumn(columns, options);
+    if (kind === "gauge") gaugeColumn(columns, options);
+    if (kind === "line" || kind === "bar") chartColumns(data, options, kind);
+    if (kind === "map") mapColumns(columns, options);
+  } catch (thrown) {
+    if (thrown instanceof Unsuitable) return { message: thrown.message, hint: thrown.hint };
+    throw thrown;
   }
-
-  static getDerivedStateFromError(thrown: unknown) {
-    const message = thrown instanceof Error ? thrown.message : String(thrown);
-    return { error: { message, hint: thrown instanceof Unsuitable ? thrown.hint : undefined } };
-  }
-
-  render() {
-    return this.state.error ? <ErrorNote error={this.state.error} /> : this.props.children;
-  }
+  return undefined;
 }
 
 function Rows({ widget, asTable, ...view }: ViewProps & { widget: Widget; asTable: boolean }) {
@@ -66,7 +52,7 @@ function Rows({ widget, asTable, ...view }: ViewProps & { widget: Widget; asTabl
   if (view.data.rows.length === 0) return <p className="widget-empty">No rows to show</p>;
   if (kind !== "line" && kind !== "bar") return <TableView {...view} />;
   if (!asTable) return <ChartView key={`${kind} ${options.horizontal}`} kind={kind} {...view} />;
-  return <TableView {...view} keyIndex={xColumn(indexed(view.data.columns), options, kind).index} />;
+  return <TableView {...view} keyIndex={chartColumns(view.data, options, kind).x.index} />;
 }
 
 function Remarks({ data, single }: { data: LiveRows; single: boolean }) {
@@ -106,6 +92,7 @@ export const WidgetCard = memo(function WidgetCard({ widget, result, controls }:
   const title = titleOf(widget);
   const description = textOption(options, "description");
   const data = result && "rows" in result ? result : undefined;
+  const error = result && ("error" in result ? result.error : unsuitability(widget, result));
   const single = kind === "number" || kind === "gauge";
   const input = textOption(options, "sets");
   const selection =
@@ -118,15 +105,15 @@ export const WidgetCard = memo(function WidgetCard({ widget, result, controls }:
         };
 
   let body = <Loading />;
-  if (result && "error" in result) body = <ErrorNote error={result.error} />;
+  if (error) body = <ErrorNote error={error} />;
   else if (kind === "form")
     body = <FormView widget={widget} onSubmit={submit && ((values) => submit(name, values))} />;
   else if (data) {
     body = (
-      <Guard subject={[widget, data, asTable]}>
+      <Boundary>
         <Rows {...{ widget, asTable, title, options, data, selection }} />
         <Remarks data={data} single={single} />
-      </Guard>
+      </Boundary>
     );
   }
 
@@ -139,7 +126,7 @@ export const WidgetCard = memo(function WidgetCard({ widget, result, controls }:
           </h2>
           {description && <p title={description}>{description}</p>}
         </div>
-        {data && !single && (
+        {data && !error && !single && (
           <div className="widget-tools">
             {kind !== "table" && (
               <IconButton

@@ -58,7 +58,7 @@ function flow(widgets: Widget[], places: Place[]) {
   for (const row of intoRows(widgets)) {
     const y = bottomOf(places);
     const tallest = Math.max(...row.map((widget) => sizeOf(widget).h));
-    const elastic = row.filter(({ kind, options }) => kind !== "input" && options.width === undefined);
+    const elastic = row.filter(({ options }) => options.width === undefined);
     let spare = COLUMNS - widthOf(row);
     let x = 0;
     for (const widget of row) {

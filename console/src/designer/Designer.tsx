@@ -13,7 +13,15 @@ import { useAction } from "../dashboard/useAction";
 import { Link, useLeaveGuard, useTitle } from "../shell/router";
 import { Badge, Button, Empty, ErrorNote, IconButton, PageHeader, StreamBadge } from "../ui";
 import { Canvas } from "./Canvas";
-import { addWidget, blankWidget, isBlank, replaceWidget, unusedName, withPlaces } from "./edits";
+import {
+  addWidget,
+  blankWidget,
+  isBlank,
+  removeWidget,
+  replaceWidget,
+  unusedName,
+  withPlaces,
+} from "./edits";
 import { DashboardInspector, WidgetInspector } from "./Inspector";
 import { ALL_KINDS, KINDS } from "./kinds";
 import { StatementDialog } from "./StatementDialog";
@@ -54,7 +62,8 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
   const saving = useAction();
   const preview = usePreview(draft);
 
-  const widget = draft.widgets.find(({ name }) => name === selected);
+  const position = draft.widgets.findIndex(({ name }) => name === selected);
+  const widget = draft.widgets[position];
   const unapplied = editedStatement?.of === draft ? editedStatement.text : undefined;
   const unsaved = !same(draft, savedDraft);
   const replacing = stored !== undefined && savedDraft.name === draft.name;
@@ -84,7 +93,7 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
       { ...original, name: unusedName(draft, original.name.replace(/_\d+$/, "")) },
       arrange(draft.widgets).find(({ i }) => i === original.name),
     );
-  const remove = (name: string) => change(replaceWidget(draft, name));
+  const remove = (name: string) => change(removeWidget(draft, name));
 
   useEffect(() => {
     const onKeyDown = (event: KeyboardEvent) => {
@@ -169,12 +178,14 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
         <aside className="inspector" aria-label="Settings">
           {widget ? (
             <WidgetInspector
+              key={position}
+              isNew={!savedDraft.widgets.some(({ name }) => name === widget.name)}
               draft={draft}
               widget={widget}
               result={preview.resultOf(widget.name)}
               catalog={catalog}
               onChange={(next, topic) => {
-                change(replaceWidget(draft, widget.name, next), topic && `${widget.name} ${topic}`);
+                change(replaceWidget(draft, widget.name, next), topic && `${position} ${topic}`);
                 setSelected((now) => (now === widget.name ? next.name : now));
               }}
               onDuplicate={() => duplicate(widget)}

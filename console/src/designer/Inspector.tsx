@@ -6,7 +6,7 @@ import type { Relation } from "../api/catalog";
 import type { Definition, LiveResult, Options, Widget, WidgetKind } from "../api/types";
 import { humanize } from "../dashboard/options";
 import { Field, IconButton } from "../ui";
-import { inputsOf, withKind, withOptions } from "./edits";
+import { inputsOf, unusedName, withKind, withOptions } from "./edits";
 import { OptionField, Select } from "./fields";
 import { ALL_KINDS, KINDS, type OptionSpec, showsRows } from "./kinds";
 import { QueryPanel } from "./QueryPanel";
@@ -112,6 +112,8 @@ function NameField({
 interface WidgetProps {
   draft: Definition;
   widget: Widget;
+  /** Whether it has yet to be saved, so that nothing outside the draft uses its name. */
+  isNew: boolean;
   result?: LiveResult;
   catalog: Relation[];
   onChange: (widget: Widget, topic?: string) => void;
@@ -120,13 +122,30 @@ interface WidgetProps {
   onClose: () => void;
 }
 
-export function WidgetInspector({ draft, widget, result, catalog, onChange, ...actions }: WidgetProps) {
+export function WidgetInspector({
+  draft,
+  widget,
+  isNew,
+  result,
+  catalog,
+  onChange,
+  ...actions
+}: WidgetProps) {
   const { name, kind, options } = widget;
   const { label, icon: Icon, options: specs } = KINDS[kind];
   const inputs = inputsOf(draft);
   const columns = result && "columns" in result ? result.columns : [];
-  const setOption = (key: string, value: Options[string]) =>
-    onChange(withOptions(widget, { [key]: value }), key);
+  const taken = draft.widgets.map(({ name }) => name);
+  const setOption = (key: string, value: Options[string]) => {
+    const next = withOptions(widget, { [key]: value });
+    // A name that nobody chose follows the title.
+    const stem = plainName(String(options.title ?? "")) || kind;
+    if (key === "title" && isNew && [name, name.replace(/_\d+$/, "")].includes(stem)) {
+      const wanted = plainName(String(value ?? "")) || kind;
+      next.name = wanted !== name && taken.includes(wanted) ? unusedName(draft, wanted) : wanted;
+    }
+    onChange(next, key);
+  };
   const field = (spec: OptionSpec, placeholder?: string) => (
     <OptionField key={spec.key} {...{ spec, options, placeholder, columns, inputs }} onChange={setOption} />
   );
@@ -141,14 +160,9 @@ export function WidgetInspector({ draft, widget, result, catalog, onChange, ...a
       </header>
       <section className="panel-section">
         {field(TITLE, humanize(name))}
-        <NameField
-          widget={widget}
-          taken={draft.widgets.map(({ name }) => name)}
-          onRename={(name) => onChange({ ...widget, name })}
-        />
+        <NameField widget={widget} taken={taken} onRename={(name) => onChange({ ...widget, name })} />
       </section>
       <QueryPanel
-        key={name}
         {...{ widget, catalog, inputs, onChange }}
         error={result && "error" in result ? result.error : undefined}
       />

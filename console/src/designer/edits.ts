@@ -47,36 +47,62 @@ export function blankWidget(definition: Definition, kind: WidgetKind): Widget {
   return { name, kind, options: {}, sql: null, ...(kind === "input" && { type: "text" }) };
 }
 
-/** Puts a widget into the first gap that holds it. An input goes above the widgets that it filters. */
+const INPUTS_IN_A_ROW = 4;
+
+/** Inputs share the top row evenly. It spans the grid, so that no other widget floats up into it. */
+function withInputAtTop(places: Place[], name: string, inputs: string[]): Place[] {
+  const top = places.filter(({ y }) => y === 0);
+  const hasRoom = top.length < INPUTS_IN_A_ROW && top.every(({ i, h }) => h === 1 && inputs.includes(i));
+  const row = [...(hasRoom ? top.map(({ i }) => i) : []), name];
+  const w = COLUMNS / row.length;
+  const below = places.filter(({ i }) => !row.includes(i)).map((place) => ({ ...place, y: place.y + 1 }));
+  return [...row.map((i, index) => ({ i, x: index * w, y: 0, w, h: 1 })), ...below];
+}
+
+function firstGap(places: Place[], i: string, { w, h }: { w: number; h: number }): Place {
+  for (let y = 0; ; y++) {
+    for (let x = 0; x + w <= COLUMNS; x++) {
+      if (!places.some((place) => collides(place, { i, x, y, w, h }))) return { i, x, y, w, h };
+    }
+  }
+}
+
 export function addWidget(
   definition: Definition,
   widget: Widget,
   size = DEFAULT_SIZES[widget.kind],
 ): Definition {
-  let places = arrange(definition.widgets);
-  const inputs = inputsOf(definition);
-  const gapIn = (y: number) =>
-    Array.from({ length: COLUMNS - size.w + 1 }, (_, x) => ({
-      i: widget.name,
-      x,
-      y,
-      w: size.w,
-      h: size.h,
-    })).find((candidate) => !places.some((place) => collides(place, candidate)));
-  const barHeight = bottomOf(places.filter(({ i, y }) => y === 0 && inputs.includes(i)));
-  if (widget.kind === "input" && !gapIn(0))
-    places = places.map((place) => ({ ...place, y: place.y + size.h }));
-  let gap;
-  for (let y = widget.kind === "input" ? 0 : barHeight; !gap; y++) gap = gapIn(y);
-  return withPlaces({ ...definition, widgets: [...definition.widgets, widget] }, settle([...places, gap]));
+  const places = arrange(definition.widgets);
+  const grown =
+    widget.kind === "input"
+      ? withInputAtTop(places, widget.name, inputsOf(definition))
+      : [...places, firstGap(places, widget.name, size)];
+  return withPlaces({ ...definition, widgets: [...definition.widgets, widget] }, settle(grown));
 }
 
-/** Replaces a widget, or removes it. Widgets whose clicks set it follow its new name. */
-export function replaceWidget(definition: Definition, name: string, next?: Widget): Definition {
-  const widgets = definition.widgets.flatMap((widget) => {
-    if (widget.name === name) return next ?? [];
-    return widget.options.sets === name ? withOptions(widget, { sets: next?.name }) : widget;
+/** Literals, quoted names, comments and casts are matched only to be passed over. */
+const PARAMETERS = /'[^']*'|"[^"]*"|(\$\w*\$)[^]*?\1|--.*|\/\*[^]*?\*\/|::|:(\w+)/g;
+
+function withInputRenamed(widget: Widget, from: string, to: string): Widget {
+  const rename = (token: string, _quote?: string, name?: string) =>
+    name?.toLowerCase() === from ? `:${to}` : token;
+  const renamed = { ...widget, sql: widget.sql && widget.sql.replace(PARAMETERS, rename) };
+  return widget.options.sets === from ? withOptions(renamed, { sets: to }) : renamed;
+}
+
+/** The widgets that read or set an input follow its new name. */
+export function replaceWidget(definition: Definition, name: string, next: Widget): Definition {
+  const widgets = definition.widgets.map((widget) => {
+    if (widget.name === name) return next;
+    return next.kind === "input" && next.name !== name ? withInputRenamed(widget, name, next.name) : widget;
   });
+  return { ...definition, widgets };
+}
+
+export function removeWidget(definition: Definition, name: string): Definition {
+  const widgets = definition.widgets
+    .filter((widget) => widget.name !== name)
+    .map((widget) => (widget.options.sets === name ? withOptions(widget, { sets: undefined }) : widget));
   return { ...definition, widgets };
 }
 

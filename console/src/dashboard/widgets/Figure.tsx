@@ -11,6 +11,9 @@ export function valueColumn(columns: Indexed[], options: Options): Indexed | und
   return chosenColumn(columns, options, "value") ?? columns.find(isNumber);
 }
 
+export const gaugeColumn = (columns: Indexed[], options: Options) =>
+  valueColumn(columns, options) ?? needNumber();
+
 /** With `alert` below `warn`, it is low values that are bad. */
 function levelOf(value: number | null, options: Options): "warn" | "alert" | undefined {
   if (value === null) return undefined;
@@ -56,7 +59,7 @@ function onDial(share: number, radius = RADIUS) {
 const DIAL = `M ${onDial(0)} A ${RADIUS} ${RADIUS} 0 1 1 ${onDial(1)}`;
 
 export function GaugeView({ title, options, data }: ViewProps) {
-  const column = valueColumn(indexed(data.columns), options) ?? needNumber();
+  const column = gaugeColumn(indexed(data.columns), options);
   const raw = data.rows[0]?.[column.index] ?? null;
   const value = toNumber(raw);
 

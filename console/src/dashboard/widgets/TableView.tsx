@@ -2,7 +2,7 @@
 
 import { ArrowDown, ArrowUp } from "lucide-react";
 import { useState } from "react";
-import type { Column, Row, Value } from "../../api/types";
+import type { Column, Row } from "../../api/types";
 import { formatCell } from "../format";
 import { humanize, numberOption } from "../options";
 import { isNumber, type ViewProps } from "./view";
@@ -24,6 +24,19 @@ function sorted(rows: Row[], columns: Column[], { index, direction }: Sorting): 
   });
 }
 
+const WIDEST = 36;
+
+/** Each column's width in characters. It only grows, so that columns hold still while rows change. */
+function useWidths(columns: Column[], texts: Row[]): number[] {
+  const [widest] = useState(() => new Map<string, number>());
+  return columns.map(({ name }, index) => {
+    const lengths = texts.map((row) => row[index]?.length ?? 0);
+    const width = Math.min(Math.max(widest.get(name) ?? name.length, ...lengths), WIDEST);
+    widest.set(name, width);
+    return width;
+  });
+}
+
 /** `keyIndex` is the column whose value a click on a row selects. */
 export function TableView({ title, options, data, selection, keyIndex }: ViewProps & { keyIndex?: number }) {
   const { columns } = data;
@@ -42,8 +55,13 @@ export function TableView({ title, options, data, selection, keyIndex }: ViewPro
     if (sorting?.index !== index) setSorting({ index, direction: "ascending" });
     else setSorting(sorting.direction === "ascending" ? { index, direction: "descending" } : undefined);
   };
-  const show = (value: Value, column: Column) =>
-    value === null ? <span className="null">NULL</span> : formatCell(value, column, decimals);
+  const texts = rows.map((row) =>
+    columns.map((column, index) => {
+      const value = row[index] ?? null;
+      return value === null ? null : formatCell(value, column, decimals);
+    }),
+  );
+  const widths = useWidths(columns, texts);
 
   return (
     <div className="widget-table" tabIndex={0} role="group" aria-label={`Rows of ${title}`}>
@@ -53,7 +71,12 @@ export function TableView({ title, options, data, selection, keyIndex }: ViewPro
             {columns.map((column, index) => {
               const direction = sorting?.index === index ? sorting.direction : undefined;
               return (
-                <th key={index} className={isNumber(column) ? "numeric" : undefined} aria-sort={direction}>
+                <th
+                  key={index}
+                  className={isNumber(column) ? "numeric" : undefined}
+                  aria-sort={direction}
+                  style={{ width: `calc(${widths[index]}ch + 32px)` }}
+                >
                   <button type="button" onClick={() => cycle(index)}>
                     {humanize(column.name)}
                     {direction && (direction === "ascending" ? <ArrowUp /> : <ArrowDown />)}
@@ -75,6 +98,7 @@ export function TableView({ title, options, data, selection, keyIndex }: ViewPro
               >
                 {columns.map((column, index) => {
                   const value = row[index] ?? null;
+                  const text = texts[position]?.[index] ?? <span className="null">NULL</span>;
                   return (
                     <td
                       key={index}
@@ -83,10 +107,10 @@ export function TableView({ title, options, data, selection, keyIndex }: ViewPro
                     >
                       {index === key && value !== null ? (
                         <button type="button" aria-pressed={selected}>
-                          {show(value, column)}
+                          {text}
                         </button>
                       ) : (
-                        show(value, column)
+                        text
                       )}
                     </td>
                   );

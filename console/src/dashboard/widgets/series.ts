@@ -26,7 +26,7 @@ export interface Plot {
   omitted: number;
 }
 
-export function xColumn(columns: Indexed[], options: Options, kind: ChartKind): Indexed {
+function xColumn(columns: Indexed[], options: Options, kind: ChartKind): Indexed {
   const taken = [...listOption(options, "y"), options.series];
   const free = columns.filter(({ name }) => !taken.includes(name));
   const preferred = kind === "line" ? "time" : "text";
@@ -44,8 +44,7 @@ const labelOf = (value: Value, column: Indexed) => (value === null ? "NULL" : fo
 const magnitude = ({ values }: Series) =>
   values.reduce<number>((sum, value) => sum + Math.abs(value ?? 0), 0);
 
-/** Rows with the same `x` and series add up. */
-export function plotOf({ columns: plain, rows }: LiveRows, options: Options, kind: ChartKind): Plot {
+export function chartColumns({ columns: plain, rows }: LiveRows, options: Options, kind: ChartKind) {
   const columns = indexed(plain);
   const x = xColumn(columns, options, kind);
   const xValues = [...new Set(rows.map((row) => row[x.index] ?? null))];
@@ -58,6 +57,12 @@ export function plotOf({ columns: plain, rows }: LiveRows, options: Options, kin
   const named = whole ? [whole] : listOption(options, "y").map((name) => columnNamed(columns, name));
   const ys = named.length > 0 ? named : others.filter((column) => isNumber(column) && column !== split);
   if (ys.length === 0) needNumber();
+  return { x, xValues, split, ys };
+}
+
+/** Rows with the same `x` and series add up. */
+export function plotOf(data: LiveRows, options: Options, kind: ChartKind): Plot {
+  const { x, xValues, split, ys } = chartColumns(data, options, kind);
 
   const continuous = kind === "line" && (x.category === "time" || isNumber(x));
   const ordered = continuous || x.category === "time";
@@ -70,7 +75,7 @@ export function plotOf({ columns: plain, rows }: LiveRows, options: Options, kin
   const stepOf = new Map(steps.map(({ value }, index) => [value, index]));
 
   const byName = new Map<string, Series>();
-  for (const row of rows) {
+  for (const row of data.rows) {
     const step = stepOf.get(row[x.index] ?? null);
     if (step === undefined) continue;
     for (const y of ys) {
