@@ -89,31 +89,36 @@ CREATE DASHBOARD dns WITH (title = 'DNS traffic', description = 'The last two mi
     AS (SELECT sum(answered + failed + blocked) AS requests FROM dns_traffic
         WHERE :country IS NULL OR country = :country GROUP BY window_end ORDER BY window_end DESC LIMIT 1),
 
-  blocked GAUGE WITH (title = 'Blocked', unit = '%', decimals = 1, min = 0, max = 100, left = 0, top = 2, width = 3, height = 2)
+  blocked GAUGE WITH (title = 'Blocked', unit = '%', decimals = 1, max = 100, warn = 25, alert = 50,
+                      left = 0, top = 2, width = 3, height = 3)
     AS (SELECT 100.0 * sum(blocked) / sum(answered + failed + blocked) AS percent FROM dns_traffic
         WHERE :country IS NULL OR country = :country),
 
   history LINE WITH (title = 'Queries by outcome', x = 'window_end', y = 'answered, failed, blocked',
-                     area = true, stacked = true, left = 3, top = 1, width = 9, height = 3)
+                     area = true, stacked = true, left = 3, top = 1, width = 6, height = 4)
     AS (SELECT window_end, sum(answered) AS answered, sum(failed) AS failed, sum(blocked) AS blocked FROM dns_traffic
         WHERE :country IS NULL OR country = :country GROUP BY window_end ORDER BY window_end),
 
-  origins MAP WITH (title = 'Allowed queries by country', description = 'The geography is made up',
-                    region = 'country', value = 'requests', sets = 'country', left = 0, top = 4, width = 7, height = 4)
-    AS (SELECT country, sum(answered + failed) AS requests FROM dns_traffic
-        WHERE country = coalesce(:country, country) GROUP BY country),
-
   domains BAR WITH (title = 'Top allowed domains', x = 'domain', y = 'requests', horizontal = true,
-                    left = 7, top = 4, width = 5, height = 4)
+                    left = 9, top = 1, width = 3, height = 4)
     AS (SELECT domain, sum(requests) AS requests FROM dns_domains d
         WHERE (:country IS NULL OR country = :country) AND NOT EXISTS (SELECT FROM blacklist b WHERE b.domain = d.domain)
-        GROUP BY domain ORDER BY requests DESC LIMIT 10),
+        GROUP BY domain ORDER BY requests DESC LIMIT 8),
 
-  latest TABLE WITH (title = 'A sample of the latest queries', left = 0, top = 8, width = 9, height = 4)
-    AS (SELECT ts, client, country, name, suffix, type, CASE WHEN b.domain IS NULL THEN status ELSE 'BLOCKED' END AS status
+  origins MAP WITH (title = 'Allowed queries by country', description = 'The geography is made up. Click a country to filter.',
+                    region = 'country', value = 'requests', sets = 'country', left = 0, top = 5, width = 6, height = 5)
+    AS (SELECT country, sum(answered + failed) AS requests FROM dns_traffic WHERE country IS NOT NULL GROUP BY country),
+
+  latest TABLE WITH (title = 'A sample of the latest queries', left = 6, top = 5, width = 6, height = 5)
+    AS (SELECT ts AS "time", client, country, name,
+               CASE WHEN b.domain IS NULL THEN status ELSE 'BLOCKED' END AS status
         FROM dns_samples s LEFT JOIN blacklist b ON b.domain = s.domain
         WHERE :country IS NULL OR country = :country ORDER BY ts DESC LIMIT 20),
 
-  blacklisted TABLE WITH (title = 'Blacklist', left = 9, top = 8, width = 3, height = 4)
-    AS (SELECT domain FROM blacklist ORDER BY since DESC, domain)
+  suffixes BAR WITH (title = 'Queries by public suffix', left = 0, top = 10, width = 6, height = 3)
+    AS (SELECT public_suffix(domain) AS suffix, sum(requests) AS requests FROM dns_domains
+        WHERE :country IS NULL OR country = :country GROUP BY suffix ORDER BY requests DESC LIMIT 10),
+
+  blacklisted TABLE WITH (title = 'Blacklist', left = 6, top = 10, width = 6, height = 3)
+    AS (SELECT domain, since FROM blacklist ORDER BY since DESC, domain)
 );
