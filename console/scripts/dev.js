@@ -15,7 +15,7 @@ const { values: options } = parseArgs({
   },
 });
 const upstream = new URL(options.server);
-const POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:";
+const POLICY = "default-src 'self';  img-src 'self' data: blob:";
 const TYPES = {
   ".html": "text/html",
   ".js": "text/javascript",

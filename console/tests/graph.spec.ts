@@ -11,27 +11,27 @@ test("the example flows through the graph, which opens into operators", async ({
   await page.getByRole("button", { name: "Start with an example" }).click();
   await page.getByRole("button", { name: "Run", exact: true }).click();
   await expect(page.getByRole("button", { name: "Keep live" })).toBeVisible();
-  await millrace.sql(`CREATE SINK drain FROM tick_counts WITH (connector = 'blackhole');
-    CREATE DASHBOARD board (total NUMBER AS (SELECT sum(ticks) FROM tick_counts))`);
+  await millrace.sql(`CREATE SINK drain FROM lookup_counts WITH (connector = 'blackhole');
+    CREATE DASHBOARD lookups (total NUMBER AS (SELECT sum(requests) FROM lookup_counts))`);
 
   await page.getByRole("link", { name: "Graph" }).click();
-  await expect(node(page, "source ticks")).toContainText(/rate[1-9][\d.]*\/slag\d.*\d\d:\d\d:\d\d/);
-  await expect(node(page, "materialized view tick_counts")).toContainText(/state[1-9]/);
+  await expect(node(page, "source lookups")).toContainText(/rate[1-9][\d.]*\/slag\d.*\d\d:\d\d:\d\d/);
+  await expect(node(page, "materialized view lookup_counts")).toContainText(/state[1-9]/);
   await expect(node(page, "sink drain")).toBeVisible();
-  await expect(node(page, "dashboard board")).toBeVisible();
+  await expect(node(page, "dashboard lookups")).toBeVisible();
   await expect(page.locator(".diagram-canvas .line")).toHaveCount(3);
 
-  await node(page, "source ticks").press("Enter");
+  await node(page, "source lookups").press("Enter");
   await details(page).getByRole("button", { name: "Pause" }).click();
-  await expect(node(page, "source ticks")).toContainText("paused");
+  await expect(node(page, "source lookups")).toContainText("paused");
 
-  await node(page, "materialized view tick_counts").click();
+  await node(page, "materialized view lookup_counts").click();
   await details(page).getByRole("link", { name: "Operators" }).click();
   await expect(page.getByRole("article").filter({ hasText: /^Aggregate/ })).toContainText(
     /[1-9]\d* rows? ·.*keeps/,
   );
-  await page.getByRole("article").getByRole("link", { name: "ticks" }).click();
-  await expect(details(page).getByRole("heading", { name: "ticks" })).toBeVisible();
+  await page.getByRole("article").getByRole("link", { name: "lookups" }).click();
+  await expect(details(page).getByRole("heading", { name: "lookups" })).toBeVisible();
 
   await millrace.stop();
   await expect(page.getByText("the server cannot be reached")).toBeVisible();

@@ -44,7 +44,7 @@ test("every page fits a phone, in the dark, under a strict policy", async ({ pag
   await page.setViewportSize({ width: 375, height: 700 });
   const policy = (await page.goto("/"))?.headers()["content-security-policy"] ?? "";
   expect(policy).toContain("default-src");
-  expect(policy.replace(/style-src[^;]*/g, "")).not.toContain("unsafe");
+  expect(policy).not.toContain("unsafe");
   await page.getByRole("button", { name: "Use the dark theme" }).click();
   await page.reload();
   await expect(page.locator("html")).toHaveAttribute("data-theme", "dark");

@@ -5,8 +5,11 @@ import type { Value } from "./types";
 import { type Loaded, useLoad } from "./useLoad";
 
 export interface Stage {
+  /** See `stageId`. */
+  id: string;
   name: string;
   kind: string;
+  /** The ids of what it reads. */
   inputs: string[];
   connector?: string;
   status?: string;
@@ -41,11 +44,11 @@ const TREND_READINGS = 60;
 const READING = `
   SELECT name, kind, rows_stored, rows_in, rows_out, watermark, error FROM millrace.relations
     WHERE kind NOT IN ('function', 'procedure');
-  SELECT relation, depends_on FROM millrace.dependencies;
+  SELECT * FROM millrace.dependencies;
   SELECT name, connector, status, error, extract(epoch FROM lag) AS lag, rows_rejected, held_back_by
     FROM millrace.sources;
   SELECT name, connector, status, error, extract(epoch FROM lag) AS lag FROM millrace.sinks;
-  SELECT name, status, error, rows_aborted AS rows_rejected FROM millrace.triggers;
+  SELECT name, 'trigger' AS kind, status, error, rows_aborted AS rows_rejected FROM millrace.triggers;
   SELECT relation AS name, sum(state_rows) AS state_rows, sum(state_bytes) AS state_bytes
     FROM millrace.operators GROUP BY relation;
   SELECT relation AS name, sum(count) AS rows_failed FROM millrace.errors GROUP BY relation;
@@ -65,6 +68,11 @@ interface Past {
 const toNumber = (value: Value | undefined) =>
   value === null || value === undefined ? undefined : Number(value);
 
+/** Dashboards, triggers and routines may have the name of a relation, so theirs is not enough to tell them apart. */
+export function stageId(name: Value | undefined, kind?: Value): string {
+  return `${kind && ["dashboard", "trigger", "function", "procedure"].includes(kind) ? kind : "relation"} ${name}`;
+}
+
 /** The rate that says most about a stage: what a sink or a trigger takes, and what any other gives. */
 export function throughput({ kind, rateIn, rateOut }: Stage): number | undefined {
   return kind === "sink" || kind === "trigger" ? rateIn : rateOut;
@@ -81,9 +89,10 @@ function rateOf(readings: Reading[], counter: "rowsIn" | "rowsOut"): number | un
   return Math.max(0, ((last[counter] - first[counter]) * 1000) / (last.at - first.at));
 }
 
-function toStage(name: string, fields: Fields, readings: Reading[]): Stage {
+function toStage(id: string, fields: Fields, readings: Reading[]): Stage {
   return {
-    name,
+    id,
+    name: fields.name ?? "",
     kind: fields.kind ?? "",
     inputs: [],
     connector: fields.connector ?? undefined,
@@ -108,7 +117,7 @@ function inheritLag(stages: Map<string, Stage>) {
   const visit = (stage: Stage | undefined): number[] => {
     if (stage && stage.lag === undefined && !visited.has(stage)) {
       visited.add(stage);
-      const upstream = stage.inputs.flatMap((name) => visit(stages.get(name)));
+      const upstream = stage.inputs.flatMap((id) => visit(stages.get(id)));
       if (upstream.length > 0) stage.lag = Math.max(...upstream);
     }
     return stage?.lag === undefined ? [] : [stage.lag];
@@ -126,28 +135,29 @@ function reader(): (signal: AbortSignal) => Promise<Pipeline> {
     });
     const at = performance.now();
     const backfills = others.pop() ?? [];
-    const byName = new Map(relations.map((fields) => [fields.name ?? "", fields]));
+    const byId = new Map(relations.map((fields) => [stageId(fields.name, fields.kind), fields]));
     for (const fields of others.flat()) {
-      const known = byName.get(fields.name ?? "");
+      const known = byId.get(stageId(fields.name, fields.kind));
       if (known) Object.assign(known, fields, { error: fields.error ?? known.error });
     }
 
     const earlier = pasts;
     pasts = new Map();
     const stages = new Map<string, Stage>();
-    for (const [name, fields] of byName) {
-      const past = earlier.get(name) ?? { readings: [], trend: [] };
+    for (const [id, fields] of byId) {
+      const past = earlier.get(id) ?? { readings: [], trend: [] };
       const reading = { at, rowsIn: toNumber(fields.rows_in), rowsOut: toNumber(fields.rows_out) };
       const readings = [...past.readings.filter((earlier) => at - earlier.at < STALE_MS), reading].slice(
         -RATE_READINGS,
       );
-      const stage = toStage(name, fields, readings);
+      const stage = toStage(id, fields, readings);
       stage.trend = past.trend.concat(throughput(stage) ?? []).slice(-TREND_READINGS);
-      pasts.set(name, { readings, trend: stage.trend });
-      stages.set(name, stage);
+      pasts.set(id, { readings, trend: stage.trend });
+      stages.set(id, stage);
     }
-    for (const { relation, depends_on: input } of dependencies) {
-      if (relation && input && stages.has(input)) stages.get(relation)?.inputs.push(input);
+    for (const { relation, kind, depends_on, depends_on_kind } of dependencies) {
+      const input = stageId(depends_on, depends_on_kind);
+      if (stages.has(input)) stages.get(stageId(relation, kind))?.inputs.push(input);
     }
     inheritLag(stages);
     return { stages: [...stages.values()], backfills };

@@ -4,6 +4,7 @@ import { EditorView, keymap, lineNumbers, placeholder as showPlaceholder } from 
 import { type Ref, useEffect, useImperativeHandle, useRef } from "react";
 import type { Relation } from "../api/catalog";
 import { basics, sqlSupport } from "./language";
+import shadowStyles from "./shadow.css" with { type: "text" };
 import "./editor.css";
 
 /** A message to show at an offset in the text. */
@@ -33,6 +34,8 @@ interface Props {
 }
 
 const language = new Compartment();
+const sheet = new CSSStyleSheet();
+sheet.replaceSync(shadowStyles);
 
 export function SqlEditor(props: Props) {
   const { value, catalog, mark, ref } = props;
@@ -46,8 +49,12 @@ export function SqlEditor(props: Props) {
       latest.current.onRun?.(shifted);
       return latest.current.onRun !== undefined;
     };
+    // Only in a shadow root does CodeMirror style itself in a way that the content security policy allows.
+    const root = element.shadowRoot ?? element.attachShadow({ mode: "open" });
+    if (!root.adoptedStyleSheets.includes(sheet)) root.adoptedStyleSheets.push(sheet);
     const editor = new EditorView({
-      parent: element,
+      root,
+      parent: root,
       doc: value,
       extensions: [
         Prec.highest(keymap.of([{ key: "Mod-Enter", run: run(false), shift: run(true) }])),

@@ -117,7 +117,22 @@ function complete(view: EditorView): boolean {
   return acceptCompletion(view);
 }
 
+/** Types over a selection. Left to it, Chromium keeps the old colours in an inline style, which the policy forbids. */
+function typeOverSelection({ inputType, data, isComposing }: InputEvent, view: EditorView): boolean {
+  const { state } = view;
+  const { from, to } = state.selection.main;
+  if (inputType !== "insertText" || !data || isComposing || from === to || state.readOnly) return false;
+  const replace = () =>
+    state.update(state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
+  const handled = state
+    .facet(EditorView.inputHandler)
+    .some((handle) => handle(view, from, to, data, replace));
+  if (!handled) view.dispatch(replace());
+  return true;
+}
+
 export const basics: Extension = [
+  EditorView.domEventHandlers({ beforeinput: typeOverSelection }),
   history(),
   closeBrackets(),
   bracketMatching(),

@@ -1,6 +1,6 @@
 import { Waves, Workflow } from "lucide-react";
 import { useState, useSyncExternalStore } from "react";
-import { isBroken, type Pipeline, type Stage, throughput, usePipeline } from "../api/pipeline";
+import { isBroken, type Pipeline, type Stage, stageId, throughput, usePipeline } from "../api/pipeline";
 import { bytes, compact, duration, rate, timestamp } from "../lib/format";
 import { navigate, useLocation, useTitle } from "../shell/router";
 import { EXAMPLE } from "../sql/example";
@@ -38,7 +38,7 @@ function StageCard({ stage, chosen, backfilling }: { stage: Stage; chosen: boole
       className={isBroken(stage) ? "node broken" : "node"}
       aria-label={`${kind} ${name}`}
       aria-pressed={chosen}
-      onClick={() => navigate(chosen ? "/graph" : stageLink(name), { replace: true })}
+      onClick={() => navigate(chosen ? "/graph" : stageLink(name, kind), { replace: true })}
       onDoubleClick={() => stateBytes !== undefined && navigate(operatorsLink(name))}
     >
       <span className="node-title" title={name}>
@@ -80,15 +80,16 @@ function related(stages: Stage[], needle: string): Stage[] {
     for (const from of reached) for (const to of stages) if (next(from, to)) reached.add(to);
     return reached;
   };
-  const upstream = reach((from, to) => from.inputs.includes(to.name));
-  const downstream = reach((from, to) => to.inputs.includes(from.name));
+  const upstream = reach((from, to) => from.inputs.includes(to.id));
+  const downstream = reach((from, to) => to.inputs.includes(from.id));
   return stages.filter((stage) => upstream.has(stage) || downstream.has(stage));
 }
 
 function Graph({ pipeline, needle, reload }: { pipeline: Pipeline; needle: string; reload: () => void }) {
-  const name = useLocation().search.get("node");
+  const { search } = useLocation();
+  const id = search.has("node") && stageId(search.get("node"), search.get("kind"));
   const downward = useSyncExternalStore(watchPhone, () => phone.matches);
-  const chosen = pipeline.stages.find((stage) => stage.name === name);
+  const chosen = pipeline.stages.find((stage) => stage.id === id);
   const stages = related(pipeline.stages, needle);
   if (pipeline.stages.length === 0) {
     const start = (
@@ -104,24 +105,21 @@ function Graph({ pipeline, needle, reload }: { pipeline: Pipeline; needle: strin
     );
   }
   const boxes = stages.map((stage) => {
-    const backfilling = pipeline.backfills.some(({ relation }) => relation === stage.name);
+    const backfilling = pipeline.backfills.some(({ relation }) => stageId(relation) === stage.id);
     const content = <StageCard stage={stage} chosen={stage === chosen} backfilling={backfilling} />;
-    return { id: stage.name, ...CARD, content };
+    return { id: stage.id, ...CARD, content };
   });
-  const byName = new Map(stages.map((stage) => [stage.name, stage]));
+  const byId = new Map(stages.map((stage) => [stage.id, stage]));
   // A plain view stores and counts nothing: changes pass through it whenever they reach it.
   const isFlowing = (stage?: Stage): boolean =>
     stage?.kind === "view"
-      ? stage.inputs.some((input) => isFlowing(byName.get(input)))
+      ? stage.inputs.some((input) => isFlowing(byId.get(input)))
       : Boolean(stage?.rateOut);
-  const arrows = stages.flatMap(({ name: to, inputs }) =>
+  const arrows = stages.flatMap(({ id: to, inputs }) =>
     inputs
-      .filter((from) => byName.has(from))
+      .filter((from) => byId.has(from))
       .map((from) => {
-        const classes = [
-          isFlowing(byName.get(from)) && "flowing",
-          (from === name || to === name) && "chosen",
-        ];
+        const classes = [isFlowing(byId.get(from)) && "flowing", (from === id || to === id) && "chosen"];
         return { from, to, className: classes.filter(Boolean).join(" ") };
       }),
   );
@@ -130,9 +128,9 @@ function Graph({ pipeline, needle, reload }: { pipeline: Pipeline; needle: strin
       {stages.length === 0 ? (
         <Empty icon={Workflow} title="No relation has that in its name" />
       ) : (
-        <Diagram label="Relations" boxes={boxes} arrows={arrows} downward={downward} current={chosen?.name} />
+        <Diagram label="Relations" boxes={boxes} arrows={arrows} downward={downward} current={chosen?.id} />
       )}
-      {chosen && <StagePanel key={chosen.name} stage={chosen} onChange={reload} />}
+      {chosen && <StagePanel key={chosen.id} stage={chosen} onChange={reload} />}
     </div>
   );
 }

@@ -87,11 +87,14 @@ function Columns({ relation }: { relation: Relation }) {
 export function StagePanel({ stage, onChange }: { stage: Stage; onChange: () => void }) {
   const { name, kind, connector, status } = stage;
   const catalog = useLoad(loadCatalog).data;
-  const relation = catalog?.find((relation) => relation.name === name);
+  const relation = catalog?.find((relation) => relation.name === name && relation.kind === kind);
   const loadDefinition = useCallback(
     (signal: AbortSignal) =>
-      query("SELECT definition FROM millrace.relations WHERE name = $1", { parameters: [name], signal }),
-    [name],
+      query("SELECT definition FROM millrace.relations WHERE name = $1 AND kind = $2", {
+        parameters: [name, kind],
+        signal,
+      }),
+    [name, kind],
   );
   const definition = useLoad(loadDefinition).data?.[0]?.definition;
   const [recipe, setRecipe] = useState<Recipe["kind"]>();

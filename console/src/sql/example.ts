@@ -1,11 +1,13 @@
 /** A first pipeline, which needs no files. */
-export const EXAMPLE = `-- Five made-up events a second, and a view that keeps count of them.
-CREATE SOURCE IF NOT EXISTS ticks (n bigint, ts timestamp, WATERMARK FOR ts AS ts - INTERVAL '1 second')
-  WITH (connector = 'generator', kind = 'counter', rows_per_second = 5, real_time = true);
+export const EXAMPLE = `-- Twenty made-up DNS lookups a second, and a view that counts them.
+CREATE SOURCE IF NOT EXISTS lookups (ts timestamptz, name text, type text, latency_ms int,
+                                     WATERMARK FOR ts AS ts - INTERVAL '5 seconds')
+  WITH (connector = 'generator', kind = 'dns', rows_per_second = 20, real_time = true);
 
-CREATE MATERIALIZED VIEW IF NOT EXISTS tick_counts AS
-SELECT window_start, count(*) AS ticks
-FROM TUMBLE(ticks, ts, INTERVAL '5 seconds')
-GROUP BY window_start;
+CREATE MATERIALIZED VIEW IF NOT EXISTS lookup_counts AS
+SELECT window_start, type, count(*) AS requests, max(latency_ms) AS slowest_ms
+FROM TUMBLE(lookups, ts, INTERVAL '10 seconds')
+GROUP BY window_start, type;
 
-SELECT * FROM tick_counts ORDER BY window_start DESC LIMIT 10;`;
+-- Run all of this, then choose "Keep live".
+SELECT * FROM lookup_counts ORDER BY window_start DESC, type LIMIT 10;`;

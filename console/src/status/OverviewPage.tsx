@@ -106,7 +106,12 @@ function problemsOf(stage: Stage): { name: string; tone: Tone; text: string; hre
     ({ name, tone: "warn", text, href: `/status/${report}?relation=${encodeURIComponent(name)}` }) as const;
   return [
     error
-      ? ({ name, tone: isBroken(stage) ? "bad" : "warn", text: error, href: stageLink(name) } as const)
+      ? ({
+          name,
+          tone: isBroken(stage) ? "bad" : "warn",
+          text: error,
+          href: stageLink(name, stage.kind),
+        } as const)
       : [],
     rowsFailed ? listing("errors", `${plural(rowsFailed, "row")} left out for an error`) : [],
     rowsRejected ? listing("rejected", `${plural(rowsRejected, "row")} rejected`) : [],
