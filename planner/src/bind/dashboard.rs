@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use millrace_incremental::plan::RelationId;
+use millrace_incremental::plan::{Ranking, RelationId};
 use millrace_scalar::row::Order;
 use millrace_scalar::{Column, SqlError, SqlResult, SqlState};
 use sqlparser::ast::{self, Ident};
@@ -104,7 +104,7 @@ impl Binder<'_> {
         (self.view, self.maintained_for) = (Some(names), Some(PURPOSE));
         let bound = self.query(query_of(parsed).ok_or_else(|| SqlError::internal("a widget holds no query"))?)?;
         let own_limit = match &bound.rel {
-            Rel::TopN { top, .. } if top.partition.is_empty() => top.limit,
+            Rel::TopN { top, .. } if top.partition.is_empty() && top.ranking == Ranking::RowNumber => top.limit,
             _ => None,
         };
         let (columns, mut keys) = (bound.columns(), self.requested_order(&bound));

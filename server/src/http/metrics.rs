@@ -9,6 +9,17 @@ use super::sql::{Unattended, rows};
 use super::visit::Visit;
 use crate::session::Session;
 
+/// All subscriptions share one label, since every page and every value of an input would add another series.
+macro_rules! by_relation {
+    ($sum:literal) => {
+        concat!(
+            r"SELECT regexp_replace(relation, '^subscription \d+$', 'subscriptions') AS relation, ",
+            $sum,
+            " GROUP BY 1"
+        )
+    };
+}
+
 /// A metric's name, its help, and its query: the labels, and then the value. A name in `_total` is a counter's.
 const METRICS: &[[&str; 3]] = &[
     ["epoch", "The newest durable epoch.", "SELECT current_epoch()"],
@@ -23,9 +34,13 @@ const METRICS: &[[&str; 3]] = &[
     ],
     ["sink_status", "1 for a sink's status.", "SELECT name AS sink, status, 1 FROM millrace.sinks"],
     ["sink_committed_epoch", "The last epoch delivered.", "SELECT name AS sink, committed_epoch FROM millrace.sinks"],
-    ["state_rows", "Rows of operator state.", "SELECT relation, sum(state_rows) FROM millrace.operators GROUP BY 1"],
-    ["state_bytes", "Size of operator state.", "SELECT relation, sum(state_bytes) FROM millrace.operators GROUP BY 1"],
-    ["failed_rows", "Rows left out for an error.", "SELECT relation, sum(count) FROM millrace.errors GROUP BY 1"],
+    ["sink_rows_written_total", "Records delivered.", "SELECT name AS sink, rows_written FROM millrace.sinks"],
+    ["rows_in_total", "Changes taken in.", "SELECT name AS relation, rows_in FROM millrace.relations"],
+    ["rows_out_total", "Changes passed on.", "SELECT name AS relation, rows_out FROM millrace.relations"],
+    ["live_queries", "Queries that run for pages.", "SELECT count(*) FROM millrace.live_queries"],
+    ["state_rows", "Rows of operator state.", by_relation!("sum(state_rows) FROM millrace.operators")],
+    ["state_bytes", "Size of operator state.", by_relation!("sum(state_bytes) FROM millrace.operators")],
+    ["failed_rows", "Rows left out for an error.", by_relation!("sum(count) FROM millrace.errors")],
     ["checkpoint_epoch", "The epoch of the last checkpoint.", "SELECT max(epoch) FROM millrace.checkpoints"],
     [
         "checkpoint_duration_seconds",

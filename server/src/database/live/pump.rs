@@ -29,6 +29,8 @@ struct Slot {
     shown: Option<Arc<Shown>>,
     /// Of the catalog in which it was last started or checked.
     catalog_version: u64,
+    /// Whether something that it reads has been in error since it was started.
+    was_blocked: bool,
 }
 
 enum State {
@@ -92,7 +94,8 @@ impl Pump {
     fn obey(&mut self, command: Command) -> bool {
         match command {
             Command::Add(number, query) => {
-                let mut slot = Slot { query, state: State::Failed, shown: None, catalog_version: 0 };
+                let mut slot =
+                    Slot { query, state: State::Failed, shown: None, catalog_version: 0, was_blocked: false };
                 slot.start(number, &self.database, &self.commands);
                 self.slots.insert(number, slot);
             }
@@ -105,7 +108,14 @@ impl Pump {
             }
             Command::Started(number, outcome) => match (self.slots.get_mut(&number), outcome) {
                 (Some(slot), Ok(running)) => slot.state = State::Running(running),
-                (Some(slot), Err(error)) => slot.fail(Shown::failure(error)),
+                (Some(slot), Err(error)) => {
+                    let cause = slot.obstacle(&self.database.snapshot()).filter(|cause| cause.state == error.state);
+                    let discreet = Shown::failure(error);
+                    slot.fail(match cause {
+                        Some(cause) => Shown { discreet: discreet.discreet, ..Shown::failure(cause) },
+                        None => discreet,
+                    });
+                }
                 (None, _) => return false,
             },
             Command::Stop => return false,
@@ -147,7 +157,8 @@ impl Slot {
     /// Plans the query and catches it up on a thread of its own. Its rows until now would be of another epoch.
     fn start(&mut self, number: u64, database: &Database, commands: &Sender<Command>) {
         let interrupt = Interrupt::default();
-        self.catalog_version = database.snapshot().catalog.version();
+        let snapshot = database.snapshot();
+        (self.catalog_version, self.was_blocked) = (snapshot.catalog.version(), self.obstacle(&snapshot).is_some());
         self.state = State::Starting(interrupt.clone());
         self.shown.take_if(|shown| shown.error.is_none());
         let (query, database, commands) = (self.query.clone(), database.clone(), commands.clone());
@@ -167,8 +178,19 @@ impl Slot {
         }
     }
 
-    /// Whether a change of the catalog calls for a new start: it may have mended the query, or changed its meaning.
+    /// The failure of a source or a view that it reads, as its reader may know it.
+    fn obstacle(&self, snapshot: &Snapshot) -> Option<SqlError> {
+        snapshot.check_readable(&self.query.body.reads, self.query.reader).err()
+    }
+
+    /// Whether it needs a new start: what made it fail may have been mended, or its meaning may have changed.
     fn is_outdated(&mut self, snapshot: &Snapshot) -> bool {
+        if matches!(self.state, State::Failed) {
+            let is_blocked = self.obstacle(snapshot).is_some();
+            if std::mem::replace(&mut self.was_blocked, is_blocked) && !is_blocked {
+                return true;
+            }
+        }
         let version = snapshot.catalog.version();
         match &self.state {
             _ if self.catalog_version >= version => false,

@@ -23,7 +23,7 @@ pub const RELATION_COLUMNS: [(&str, SqlType); 9] = [
     ("definition", Text),
 ];
 
-pub const DEPENDENCY_COLUMNS: [(&str, SqlType); 2] = [("relation", Text), ("depends_on", Text)];
+pub const DEPENDENCY_COLUMNS: [(&str, SqlType); 3] = [("relation", Text), ("kind", Text), ("depends_on", Text)];
 
 pub const PLAN_COLUMNS: [(&str, SqlType); 6] =
     [("relation", Text), ("node", Int4), ("operator", Text), ("inputs[]", Int4), ("reads", Text), ("detail", Text)];
@@ -42,7 +42,7 @@ pub fn relations(snapshot: &Snapshot, database: &Database) -> SqlResult<Rows> {
         let count = |count: Option<u64>| count.map_or(Datum::Null, |count| Datum::Int(count as i64));
         vec![
             name(snapshot, id),
-            text(&relation.kind.object_type().to_string()),
+            kind(relation),
             access.role(access.owner(&Object::Relation(id))).map_or(Datum::Null, |role| text(&role.name)),
             snapshot.rows.get(&id).map_or(Datum::Null, |rows| Datum::Int(rows.total())),
             count(counts.map(|counts| if is_input { counts.rows_out } else { counts.rows_in })),
@@ -53,6 +53,10 @@ pub fn relations(snapshot: &Snapshot, database: &Database) -> SqlResult<Rows> {
         ]
     };
     Ok(defined(snapshot).map(row).collect())
+}
+
+fn kind(relation: &Relation) -> Datum {
+    text(&relation.kind.object_type().to_string())
 }
 
 fn watermark(snapshot: &Snapshot, id: RelationId) -> Option<i64> {
@@ -67,7 +71,7 @@ pub fn dependencies(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
     let rows = defined(snapshot).flat_map(|relation| {
         let mut needed = needs(relation);
         needed.dedup();
-        needed.into_iter().map(|needed| vec![name(snapshot, relation.id), name(snapshot, needed)])
+        needed.into_iter().map(|needed| vec![name(snapshot, relation.id), kind(relation), name(snapshot, needed)])
     });
     Ok(rows.collect())
 }

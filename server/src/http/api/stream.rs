@@ -11,7 +11,7 @@ use axum::body::Body;
 use axum::http::header;
 use axum::response::IntoResponse;
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use hashbrown::HashMap;
 use millrace_scalar::{SqlError, SqlResult};
 use serde_json::Value;
@@ -71,6 +71,8 @@ impl Viewer {
     async fn next_event(&mut self) -> SqlResult<Vec<Bytes>> {
         let keep_alive = Instant::now() + KEEP_ALIVE;
         loop {
+            // A slow viewer finds a new frame every time, and never waits below.
+            self.visit.ended().now_or_never().map_or(Ok(()), Err)?;
             let frame = self.frames.borrow_and_update().clone();
             // Nothing of a frame is sent before the grants of its epoch have been checked.
             if frame.catalog_version > self.catalog_version {
@@ -86,7 +88,6 @@ impl Viewer {
             }
             drop(frame);
             tokio::select! {
-                biased;
                 reason = self.visit.ended() => return Err(reason),
                 changed = self.frames.changed() => changed.map_err(|_| SqlError::internal("live queries have stopped"))?,
                 () = sleep_until(keep_alive) => {
