@@ -17,11 +17,11 @@ use tokio::sync::Semaphore;
 use super::HttpError;
 use crate::login::{Login, Logins, ticket};
 
-/// On every response. Styles may be inline because the editor and the charts write their own; scripts may not.
+/// On every response.
 const SAFETY_HEADERS: [(&str, &str); 6] = [
     (
         "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; \
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; \
          font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     ),
     ("cross-origin-opener-policy", "same-origin"),

@@ -23,7 +23,8 @@ pub const RELATION_COLUMNS: [(&str, SqlType); 9] = [
     ("definition", Text),
 ];
 
-pub const DEPENDENCY_COLUMNS: [(&str, SqlType); 3] = [("relation", Text), ("kind", Text), ("depends_on", Text)];
+pub const DEPENDENCY_COLUMNS: [(&str, SqlType); 4] =
+    [("relation", Text), ("kind", Text), ("depends_on", Text), ("depends_on_kind", Text)];
 
 pub const PLAN_COLUMNS: [(&str, SqlType); 6] =
     [("relation", Text), ("node", Int4), ("operator", Text), ("inputs[]", Int4), ("reads", Text), ("detail", Text)];
@@ -71,7 +72,8 @@ pub fn dependencies(snapshot: &Snapshot, _: &Database) -> SqlResult<Rows> {
     let rows = defined(snapshot).flat_map(|relation| {
         let mut needed = needs(relation);
         needed.dedup();
-        needed.into_iter().map(|needed| vec![name(snapshot, relation.id), kind(relation), name(snapshot, needed)])
+        let needed = needed.into_iter().filter_map(|id| snapshot.catalog.get(id));
+        needed.map(|needed| vec![name(snapshot, relation.id), kind(relation), name(snapshot, needed.id), kind(needed)])
     });
     Ok(rows.collect())
 }
