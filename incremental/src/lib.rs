@@ -19,7 +19,7 @@ pub mod wire;
 pub use changes::{BATCH_ROWS, Changes, Epoch, Weight};
 pub use engine::{
     Abandoned, Crew, Delivery, Engine, ErrandRunner, FrozenState, Held, HeldRows, Input, Link, Mesh, Outcome, Pipe,
-    StateSize, follow,
+    StateSize, Steward, follow,
 };
 pub use operators::run_sequence;
 pub use pool::{Errand, Pool};

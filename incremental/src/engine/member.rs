@@ -32,16 +32,26 @@ struct Member {
     kept: Mutex<HashMap<Ticket, Kept>>,
 }
 
-/// Works until the link closes or a node is lost. `relieve` is called whenever the state may have grown.
-pub fn follow(mesh: Mesh, Link { outbox, inbox }: Link, runner: ErrandRunner, mut relieve: impl FnMut(&Crew)) {
+/// Looks after a process's memory.
+pub trait Steward {
+    /// Called before any dataflow is built.
+    fn equip(&self, crew: &Crew);
+
+    /// Called whenever the state may have grown.
+    fn relieve_state(&mut self, crew: &Crew);
+}
+
+/// Works until the link closes or a node is lost.
+pub fn follow(mesh: Mesh, Link { outbox, inbox }: Link, runner: ErrandRunner, mut steward: impl Steward) {
     let (mut crew, (orders, pending)) = (Crew::join(mesh), unbounded());
+    steward.equip(&crew);
     let member = Arc::new(Member { outbox, kept: Mutex::default() });
     let (listener, pool) = (member.clone(), crew.pool.clone());
     spawn("member", move || listener.listen(&inbox, &orders, &pool, &runner));
     while let Some(order) = crew.lifeline.wait(&pending) {
         if let Some(report) = member.obey(order, &mut crew) {
             member.send(&FromMember::Report(report));
-            relieve(&crew);
+            steward.relieve_state(&crew);
         }
     }
 }

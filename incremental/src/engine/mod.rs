@@ -22,7 +22,7 @@ use millrace_scalar::{SqlError, SqlResult};
 use serde::{Deserialize, Serialize};
 
 pub use self::crew::{Abandoned, Crew};
-pub use self::member::{ErrandRunner, follow};
+pub use self::member::{ErrandRunner, Steward, follow};
 pub use self::mesh::{Mesh, Pipe};
 pub(crate) use self::peer::Peer;
 pub use self::peer::{FrozenState, Held, HeldRows};

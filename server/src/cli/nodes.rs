@@ -67,7 +67,7 @@ pub(super) fn work(
 ) -> Result<(), String> {
     let directory = DataDirectory::lock(&config.data_dir).map_err(|error| report("error", &error))?;
     let files = FileAccess::new(&config.file_roots, directory.path()).map_err(|error| report("error", &error))?;
-    let mut memory = MemoryLimit::new(config.memory_limit, directory.path());
+    let memory = MemoryLimit::new(config.memory_limit, directory.path());
     let health = health.map(|address| handover.listen("--http", &address.to_string())).transpose()?;
     let cannot_start = |error| format!("error: cannot start: {error}");
     let has_changed = runtime()?.block_on(async {
@@ -78,8 +78,7 @@ pub(super) fn work(
             tokio::spawn(axum::serve(health, axum::Router::new().route("/health", get(async || "ok\n"))).into_future());
         }
         let follow = move || {
-            let _ = sender
-                .send(cluster::follow(&settings, listener, errand_runner(files), |crew| memory.relieve_state(crew)));
+            let _ = sender.send(cluster::follow(&settings, listener, errand_runner(files), memory));
         };
         thread::Builder::new()
             .name("follower".to_owned())

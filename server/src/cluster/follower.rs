@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::bounded;
-use millrace_incremental::{Abandoned, Crew, ErrandRunner, Link, Mesh, wire};
+use millrace_incremental::{Abandoned, ErrandRunner, Link, Mesh, Steward, wire};
 use parking_lot::Mutex;
 
 use super::door::Door;
@@ -28,7 +28,7 @@ pub fn follow(
     settings: &Settings,
     listener: TcpListener,
     runner: ErrandRunner,
-    relieve: impl FnMut(&Crew),
+    steward: impl Steward,
 ) -> Result<(), String> {
     let turn_away = |_, _, stream: TcpStream| {
         drop(handshake::send(
@@ -47,7 +47,7 @@ pub fn follow(
     });
     match connect(settings, &door, stream, &on_break) {
         Ok((pipes, workers, link)) => {
-            let work = || millrace_incremental::follow(Mesh { pipes, workers, lifeline }, link, runner, relieve);
+            let work = || millrace_incremental::follow(Mesh { pipes, workers, lifeline }, link, runner, steward);
             if let Err(panic) = catch_unwind(AssertUnwindSafe(work))
                 && !panic.is::<Abandoned>()
             {

@@ -7,9 +7,9 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use millrace_incremental::Crew;
 use millrace_incremental::plan::{NodeId, RelationId};
 use millrace_incremental::spill::Scratch;
+use millrace_incremental::{Crew, Steward};
 use millrace_storage::{RowSet, ScratchFolder};
 
 use super::Snapshot;
@@ -41,20 +41,6 @@ impl MemoryLimit {
         Self { bytes, scratch: Arc::new(ScratchFolder(data_dir.to_owned())), next_check: Instant::now() }
     }
 
-    /// Without a limit, joins move the rows that nothing reads to disk by themselves.
-    pub fn equip(&self, crew: &Crew) {
-        if self.bytes.is_none() {
-            crew.use_scratch(&self.scratch);
-        }
-    }
-
-    /// On a node that has only state.
-    pub fn relieve_state(&mut self, crew: &Crew) {
-        if self.bytes.is_some() {
-            self.relieve(crew, &mut Snapshot::new());
-        }
-    }
-
     /// Spills about half of what is in memory, largest first, if memory is tight. Returns whether that
     /// included rows of `head`.
     pub(super) fn relieve(&mut self, crew: &Crew, head: &mut Snapshot) -> bool {
@@ -82,6 +68,21 @@ impl MemoryLimit {
         if self.bytes.is_some_and(|limit| is_tight(limit) && rows.measure_bytes() > limit / LEAST_TOTAL) {
             rows.spill(&self.scratch);
             return_free_memory();
+        }
+    }
+}
+
+impl Steward for MemoryLimit {
+    /// Without a limit, joins move the rows that nothing reads to disk by themselves.
+    fn equip(&self, crew: &Crew) {
+        if self.bytes.is_none() {
+            crew.use_scratch(&self.scratch);
+        }
+    }
+
+    fn relieve_state(&mut self, crew: &Crew) {
+        if self.bytes.is_some() {
+            self.relieve(crew, &mut Snapshot::new());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A connection's loop over messages, the simple query protocol, and recovery from errors.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::BytesMut;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
@@ -12,6 +13,9 @@ use super::transport::Transport;
 use super::{Request, decode, startup, violation};
 use crate::database::{BackendState, Seat};
 use crate::session::{Block, Company, Outcome, Session, Values, contain_panic};
+
+/// Some drivers report a farewell in place of an answer that they read with it, so a commit would seem to have failed.
+const FAREWELL_PAUSE: Duration = Duration::from_millis(100);
 
 /// Runs until the client leaves or must be sent away.
 pub(super) fn serve(mut transport: Transport, registration: &Registration) {
@@ -25,6 +29,9 @@ pub(super) fn serve(mut transport: Transport, registration: &Registration) {
         match error.state {
             SqlState::ConnectionDoesNotExist | SqlState::AdminShutdown => tracing::debug!(process_id, "{error}"),
             _ => tracing::warn!(process_id, "closing a connection: {error}"),
+        }
+        if error.state == SqlState::AdminShutdown {
+            std::thread::sleep(FAREWELL_PAUSE);
         }
         // The client may have gone, and then nobody is left to tell.
         transport.send_error("FATAL", &error).and_then(|()| transport.flush()).ok();
@@ -60,6 +67,10 @@ impl<'a> Connection<'a> {
         loop {
             let frame = self.receive()?;
             let message_type = frame[0];
+            // A client learns that its statement has committed only from the answer to its Sync.
+            if message_type != b'S' {
+                self.registration.line.check_open()?;
+            }
             match message_type {
                 b'X' => return Ok(()),
                 // What is left of a COPY that has failed.
@@ -83,7 +94,6 @@ impl<'a> Connection<'a> {
     }
 
     fn receive(&mut self) -> SqlResult<BytesMut> {
-        self.registration.line.check_open()?;
         let is_idle_in_block = self.phase == Phase::Idle && self.session.block() != Block::Implicit;
         let timeout = self.session.settings().idle_in_transaction_timeout.filter(|_| is_idle_in_block);
         self.transport.receive(timeout)?.ok_or_else(|| {

@@ -13,6 +13,7 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 use crate::exactly_once::{SCHEMA, Sales, Subscriber, sorted};
+use crate::raw::Raw;
 use crate::{file_sink, s3};
 
 /// The nodes that serve, once a write has shown that their workers answer.
@@ -54,7 +55,7 @@ impl Workload {
     /// Has `fault` strike while all of it runs, and waits until these nodes serve.
     fn survive(&mut self, what: &str, active: &[usize], fault: impl FnOnce(&mut Server)) {
         let Self { server, sales, rng, subscriber, next_id, committed, unanswered } = self;
-        let ([mut writer, mut feed], has_written) = ([(); 2].map(|()| server.connect()), &AtomicBool::new(false));
+        let (mut writer, mut feed, has_written) = (Raw::connect(server), server.connect(), &AtomicBool::new(false));
         (0..50).for_each(|_| sales.add(rng));
         thread::scope(|scope| {
             let writing = scope.spawn(move || {
@@ -62,12 +63,10 @@ impl Workload {
                     *next_id += 1;
                     (0..3).for_each(|_| sales.add(rng));
                     let id = *next_id;
-                    match writer.try_rows(&format!("INSERT INTO transfers VALUES ({id}, {}, 0, 1)", id % 7)) {
-                        Ok(_) => committed.insert(id),
-                        Err(error) => {
-                            assert!(error.code().is_none_or(|code| code.code() == "57P01"), "{error:?}");
-                            return unanswered.extend(error.code().is_none().then_some(id));
-                        }
+                    match &*writer.try_query(&format!("INSERT INTO transfers VALUES ({id}, {}, 0, 1)", id % 7)) {
+                        "C(INSERT 0 1) Z(I)" => committed.insert(id),
+                        "closed" => return unanswered.extend([id]),
+                        answer => return assert_eq!(answer, "E(57P01) closed"),
                     };
                     has_written.store(true, Ordering::Relaxed);
                 }

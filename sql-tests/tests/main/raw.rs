@@ -45,6 +45,13 @@ impl Raw {
         self.send(b'Q', format!("{sql}\0").as_bytes())
     }
 
+    /// Gives the answers, also if the server has gone.
+    pub fn try_query(&mut self, sql: &str) -> String {
+        let message = [b"Q", &(sql.len() as u32 + 5).to_be_bytes()[..], sql.as_bytes(), b"\0"].concat();
+        self.stream.write_all(&message).ok();
+        self.answers()
+    }
+
     pub fn parse(&mut self, name: &str, sql: &str) -> &mut Self {
         self.send(b'P', format!("{name}\0{sql}\0\0\0").as_bytes())
     }

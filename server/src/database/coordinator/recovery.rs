@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use crossbeam_channel::Sender;
 use millrace_connectors::FileAccess;
-use millrace_incremental::Engine;
 use millrace_incremental::plan::RelationId;
+use millrace_incremental::{Engine, Steward};
 use millrace_scalar::SqlResult;
 use millrace_storage::disk::{Disk, Folder};
 use millrace_storage::{CatalogStore, Checkpoints, DataDirectory, Log};
@@ -42,6 +42,7 @@ impl Coordinator {
         }
         let store = config.checkpoint_store.as_ref().map(|url| CheckpointStore::open(url, &*disk)).transpose()?;
         let mut memory = MemoryLimit::new(config.memory_limit, directory.path());
+        memory.equip(engine.crew());
         let (mut checkpointer, Saved { next_id, snapshot: mut head, .. }) = Checkpointer::open(disk.clone(), store)?;
         let (log, records) = Log::open(disk.clone(), checkpointer.first_log())?;
         forget_what_has_passed(&mut head);

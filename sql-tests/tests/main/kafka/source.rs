@@ -26,6 +26,18 @@ fn total(client: &mut impl Sql, view: &str) -> String {
 }
 
 #[test]
+fn other_nodes_decode_large_batches() {
+    let (cluster, server) = (Cluster::mock(), Server::start_cluster(3, 1, &[], &[]));
+    let (topic, mut client) = (cluster.topic("large", 4), server.connect());
+    let padded = |n| if n == 777 { "torn".to_owned() } else { format!("{{\"n\": {n}, \"rest\": \"{:200}\"}}", "") };
+    (0..4).for_each(|partition| topic.send_values(partition, (0..5000).map(padded)));
+    create_total(&mut client, &topic);
+    assert_eq!(total(&mut client, "total"), format!("19996 {}", 4 * (4999 * 2500 - 777)));
+    assert_eq!(client.lines("SELECT DISTINCT split_part(position, ':', 2), raw FROM millrace.rejected"), ["777 torn"]);
+    assert_eq!(client.lines("SELECT sent_bytes > 1000000 FROM millrace.nodes WHERE node = 0"), ["t"]);
+}
+
+#[test]
 fn every_partition_is_read_once_by_views_queries_and_restarts() {
     let (cluster, mut server) = (Cluster::start(), Server::start(2));
     let (topic, mut client) = (cluster.topic("numbers", 3), server.connect());
