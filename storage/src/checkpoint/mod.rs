@@ -23,7 +23,7 @@ pub use sorter::ChangeWriter;
 use crate::disk::{Disk, copy_file, io_error};
 use crate::log;
 
-/// Newer runs are merged among themselves only once there are this many.
+/// Runs with little to cancel are merged only once there are this many.
 const MERGE_WIDTH: usize = 4;
 
 /// Names a weighted set.
@@ -167,7 +167,7 @@ impl Checkpoints {
         });
         if run.is_err() {
             // It may be what has filled the disk.
-            let _ = self.disk.remove(&Run { number, bytes: 0, sections: Vec::new() }.name());
+            let _ = self.disk.remove(&Run { number, bytes: 0, retracted_bytes: 0, sections: Vec::new() }.name());
         }
         run
     }
@@ -219,14 +219,17 @@ impl Checkpoints {
     }
 }
 
-/// All runs are merged when the newer ones, with what has been dropped, rival the oldest. Short of that, the
-/// newest few are when they are of a size.
+/// All runs are merged when a third of their bytes would go: what has been dropped, and each retraction with the
+/// record that it cancels. Short of that, the newest few are when they are of a size, so what only grows is
+/// seldom rewritten.
 fn first_to_merge(runs: &[Run]) -> Option<usize> {
     let total = |runs: &[Run]| runs.iter().map(|run| run.bytes).sum::<u64>();
-    if 2 * total(runs) >= 3 * runs.first()?.live_bytes() + 128 {
+    let garbage: u64 = runs.iter().map(|run| run.bytes - run.live_bytes() + 2 * run.retracted_bytes).sum();
+    if 3 * garbage >= total(runs) + 128 {
         return Some(0);
     }
-    (1..=runs.len().checked_sub(MERGE_WIDTH)?).find(|&first| runs[first].bytes <= total(&runs[first + 1..]))
+    let is_outgrown = |&first: &usize| 2 * runs[first].bytes <= total(&runs[first + 1..]);
+    (0..=runs.len().checked_sub(MERGE_WIDTH)?).find(is_outgrown)
 }
 
 fn list(disk: &dyn Disk) -> SqlResult<Vec<String>> {

@@ -23,6 +23,9 @@ const HEADER_BYTES: usize = 12;
 pub struct Run {
     pub number: u64,
     pub bytes: u64,
+    /// How many of them belong to records with a negative weight.
+    #[serde(default)]
+    pub retracted_bytes: u64,
     /// Where in the file each collection is, in one section or several. Those that have been dropped are no longer listed.
     pub sections: Vec<(Collection, Range<u64>)>,
 }
@@ -48,7 +51,7 @@ pub struct RunWriter {
 
 impl RunWriter {
     pub fn create(disk: &dyn Disk, number: u64) -> SqlResult<Self> {
-        let run = Run { number, bytes: PREAMBLE.len() as u64, sections: Vec::new() };
+        let run = Run { number, bytes: PREAMBLE.len() as u64, retracted_bytes: 0, sections: Vec::new() };
         let path = disk.path(&run.name());
         let file = disk.open(&run.name()).and_then(|file| file.write_at(&PREAMBLE, 0).map(|()| file));
         let file = file.map_err(|error| io_error("create", &path, &error))?;
@@ -57,9 +60,11 @@ impl RunWriter {
 
     /// A section's records come in ascending order, each once.
     pub fn push(&mut self, record: &[u8], weight: Weight) -> SqlResult<()> {
+        let start = self.block.len();
         write_varint(&mut self.block, ((weight << 1) ^ (weight >> 63)) as u64);
         write_varint(&mut self.block, record.len() as u64);
         self.block.extend_from_slice(record);
+        self.run.retracted_bytes += if weight < 0 { (self.block.len() - start) as u64 } else { 0 };
         if self.block.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
     }
 

@@ -10,7 +10,7 @@ use super::Collection;
 use super::run::RunWriter;
 
 /// A collection's changes are sorted this much at a time, and each portion is a section.
-const PORTION_BYTES: usize = if cfg!(test) { 5 << 10 } else { 12 << 20 };
+const PORTION_BYTES: usize = if cfg!(test) { 8 << 10 } else { 12 << 20 };
 
 /// Takes what has changed since the last checkpoint.
 pub struct ChangeWriter<'a> {

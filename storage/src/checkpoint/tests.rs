@@ -29,13 +29,31 @@ fn writes_follow_the_change_and_the_size_follows_what_is_live() {
     let full = commit(&mut checkpoints, (0..30_000).map(|key| (key, 1))).unwrap();
     for start in (0..12_000).step_by(300) {
         let slide = (start..start + 300).flat_map(|key| [(key, -1), (key + 30_000, 200), (key + 30_000, -199)]);
-        assert!(commit(&mut checkpoints, slide).unwrap() < full / 20);
+        let written = commit(&mut checkpoints, slide).unwrap();
+        assert!(written < full / 20, "{written} of {full} bytes, with {} runs", checkpoints.manifest.runs.len());
         checkpoints.compact().unwrap();
         assert!(checkpoints.total_bytes() < 2 * full && disk.list().unwrap().len() < 12);
     }
     assert_eq!(read(&disk).unwrap(), (12_000..42_000).map(|key| (key, 1)).collect());
     checkpoints.commit(Increment { collections: [].into(), contents: Vec::new(), first_log: 2 }, |_| Ok(())).unwrap();
     assert_eq!(disk.list().unwrap(), ["manifest"]);
+}
+
+#[test]
+fn what_only_grows_is_seldom_rewritten_and_stays_in_few_runs() {
+    let disk = FakeDisk::default();
+    let mut checkpoints = Checkpoints::open(Arc::new(disk.clone())).unwrap();
+    let mut rewritten = 0;
+    for start in (0..12_000).step_by(200) {
+        commit(&mut checkpoints, (start..start + 200).map(|key| (key, 1))).unwrap();
+        let first_new = checkpoints.next_run;
+        checkpoints.compact().unwrap();
+        let runs = &checkpoints.manifest.runs;
+        rewritten += runs.iter().filter(|run| run.number >= first_new).map(|run| run.bytes).sum::<u64>();
+        assert!(runs.len() <= 12);
+    }
+    assert!(rewritten < 3 * checkpoints.total_bytes());
+    assert_eq!(read(&disk).unwrap(), (0..12_000).map(|key| (key, 1)).collect());
 }
 
 #[test]
