@@ -73,7 +73,7 @@ def run(folder: str, query: str, workers: int, limit: int | None) -> Run:
         db.execute("WAIT FOR result")
         seconds = time.perf_counter() - start
         peak_kib = int(Path(f"/proc/{server.pid}/status").read_text().partition("VmHWM:")[2].split()[0])
-        [(state,)] = db.execute("SELECT sum(state_bytes) FROM millrace.operators").fetchall()
+        [(state,)] = db.execute("SELECT sum(state_bytes + spilled_bytes) FROM millrace.operators").fetchall()
         [answer] = db.execute("SELECT * FROM result").fetchall()
         return Run(seconds, peak_kib << 10, int(str(state)), tuple(int(str(value)) for value in answer))
 
