@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psycopg
+
 from server import serve
 
 # Sorting and cache misses add a little to the factor of ten.

@@ -29,6 +29,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import psycopg
+
 from server import Connection, Server, serve
 
 ACCOUNTS = 1000
@@ -45,7 +46,8 @@ INSERT INTO accounts SELECT i, i % 20, 100 FROM generate_series(1, {ACCOUNTS}) A
 CREATE TABLE journal (payer int, amount int, ts timestamptz, WATERMARK FOR ts AS ts - INTERVAL '5 seconds')
   WITH (history = '20 seconds', retention = '20 seconds');
 CREATE SOURCE clicks (account int, n int, ts timestamptz, WATERMARK FOR ts AS ts)
-  WITH (connector = 'file', path = 'clicks', format = 'json', idle_timeout = '5 seconds', allowed_lateness = '10 seconds');
+  WITH (connector = 'file', path = 'clicks', format = 'json',
+        idle_timeout = '5 seconds', allowed_lateness = '10 seconds');
 CREATE MATERIALIZED VIEW clicked {KEPT} AS SELECT account, count(*), sum(n) FROM clicks GROUP BY account;
 CREATE MATERIALIZED VIEW recent {KEPT} AS SELECT count(*) FROM journal WHERE ts > now() - INTERVAL '10 seconds';
 CREATE SINK panes WITH (connector = 'blackhole') AS SELECT window_end, account, count(DISTINCT n)
