@@ -34,8 +34,8 @@ from server import Connection, Server, serve
 
 ACCOUNTS = 1000
 SAMPLES = 60
-# By how much each may grow: a share, and an amount on top for noise.
-SLACK = {"memory MB": (0.1, 8), "disk MB": (0.2, 1), "threads": (0.0, 3), "descriptors": (0.0, 8)}
+# By how much each may grow: a share, and an amount on top for noise. The catalog store keeps a few MB of spare room.
+SLACK = {"memory MB": (0.1, 8), "disk MB": (0.1, 3), "threads": (0.0, 3), "descriptors": (0.0, 8)}
 
 # Whatever could grow has an end: history, retention, windows, or a fixed set of keys.
 KEPT = "WITH (history = '20 seconds')"

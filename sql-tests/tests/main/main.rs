@@ -13,6 +13,7 @@ mod exactly_once;
 mod explain;
 mod file_sink;
 mod file_source;
+mod formats;
 mod history;
 mod http;
 mod isolation;
