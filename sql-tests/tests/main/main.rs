@@ -20,6 +20,7 @@ mod isolation;
 mod kafka;
 mod limits;
 mod logins;
+mod pages;
 mod postgres_sink;
 mod postgres_source;
 mod prepared;
