@@ -10,7 +10,7 @@ use super::Database;
 
 const MAX_TOKENS: usize = 10_000_000;
 /// What parsing and planning take at their peak.
-const BYTES_PER_TOKEN: usize = 400;
+const BYTES_PER_TOKEN: usize = 600;
 
 pub(super) fn most_tokens(memory_limit: Option<usize>) -> usize {
     let of_container = fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
