@@ -11,7 +11,9 @@ test("the example flows through the graph, which opens into operators", async ({
   await page.getByRole("button", { name: "Start with an example" }).click();
   await page.getByRole("button", { name: "Run", exact: true }).click();
   await expect(page.getByRole("button", { name: "Keep live" })).toBeVisible();
-  await millrace.sql(`CREATE SINK drain FROM lookup_counts WITH (connector = 'blackhole');
+  await millrace.sql(`
+    CREATE TABLE types (type text PRIMARY KEY, meaning text);
+    CREATE SINK drain FROM lookup_counts WITH (connector = 'blackhole');
     CREATE DASHBOARD lookups (total NUMBER AS (SELECT sum(requests) FROM lookup_counts))`);
 
   await page.getByRole("link", { name: "Graph" }).click();
@@ -22,6 +24,13 @@ test("the example flows through the graph, which opens into operators", async ({
   await expect(page.locator(".diagram-canvas .line")).toHaveCount(3);
 
   await node(page, "source lookups").press("Enter");
+  await details(page).getByRole("button", { name: "Join" }).click();
+  await page.getByLabel("Join with").selectOption("types");
+  await page.getByLabel("Look each row up once").check();
+  await page.getByRole("button", { name: "Create view" }).click();
+  await expect(details(page).getByLabel("Definition")).toContainText("FOR SYSTEM_TIME AS OF proctime()");
+
+  await node(page, "source lookups").click();
   await details(page).getByRole("button", { name: "Pause" }).click();
   await expect(node(page, "source lookups")).toContainText("paused");
 

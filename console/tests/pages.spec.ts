@@ -69,6 +69,27 @@ test("every page fits a phone, in the dark, under a strict policy", async ({ pag
   await visit("Nodes", "active");
 });
 
+test("the newest rejected rows come first, and a backfill shows its progress", async ({ page, millrace }) => {
+  await millrace.sql(`
+    CREATE TABLE beats (n int, ts timestamp, WATERMARK FOR ts AS ts); INSERT INTO beats VALUES (0, '2025-01-01');
+    INSERT INTO beats SELECT n, '2020-01-01' FROM generate_series(1, 150) n;
+    INSERT INTO beats VALUES (-1, '2020-01-01');
+    CREATE TABLE numbers AS SELECT n FROM generate_series(1, 50000) n;
+    CREATE FUNCTION slow(n int) RETURNS int LANGUAGE javascript AS $$ for (let i = 0; i < 20000; i++); return n $$`);
+  await page.goto("/status/rejected");
+  const records = page.getByRole("table", { name: "Rejected rows" }).locator("code");
+  await expect(records).toHaveCount(100);
+  await expect(records.first()).toContainText("(-1,");
+
+  const editor = await page.context().newPage();
+  await editor.goto("/sql");
+  await run(editor, "CREATE MATERIALIZED VIEW slowly AS SELECT slow(n) FROM numbers");
+  await page.getByRole("link", { name: "Backfills" }).click();
+  await expect(page.getByRole("row", { name: "slowly" })).toContainText(/50,000\d+%/);
+  await editor.getByRole("button", { name: "Cancel" }).click();
+  await expect(page.getByText("Everything has caught up")).toBeVisible();
+});
+
 test.describe("with a password", () => {
   test.use({ serverOptions: { password: "sesame" } });
 

@@ -44,7 +44,7 @@ const TREND_READINGS = 60;
 const READING = `
   SELECT name, kind, rows_stored, rows_in, rows_out, watermark, error FROM millrace.relations
     WHERE kind NOT IN ('function', 'procedure');
-  SELECT * FROM millrace.dependencies;
+  SELECT relation, kind, depends_on, depends_on_kind FROM millrace.dependencies;
   SELECT name, connector, status, error, extract(epoch FROM lag) AS lag, rows_rejected, held_back_by
     FROM millrace.sources;
   SELECT name, connector, status, error, extract(epoch FROM lag) AS lag FROM millrace.sinks;

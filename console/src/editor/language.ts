@@ -119,9 +119,18 @@ function complete(view: EditorView): boolean {
 
 /** Types over a selection. Left to it, Chromium keeps the old colours in an inline style, which the policy forbids. */
 function typeOverSelection({ inputType, data, isComposing }: InputEvent, view: EditorView): boolean {
+  // Only Chromium gives a shadow root this method.
+  const selection = (view.root as Partial<Document>).getSelection?.();
+  const range = selection?.rangeCount ? selection.getRangeAt(0) : undefined;
+  if (inputType !== "insertText" || !data || isComposing || !range || range.collapsed) return false;
+  // The editor hears of a new selection a moment after the browser makes it.
+  if (view.state.selection.main.empty) {
+    const anchor = view.posAtDOM(range.startContainer, range.startOffset);
+    view.dispatch({ selection: { anchor, head: view.posAtDOM(range.endContainer, range.endOffset) } });
+  }
   const { state } = view;
   const { from, to } = state.selection.main;
-  if (inputType !== "insertText" || !data || isComposing || from === to || state.readOnly) return false;
+  if (state.readOnly) return true;
   const replace = () =>
     state.update(state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
   const handled = state

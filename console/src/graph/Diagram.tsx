@@ -46,7 +46,7 @@ function curve(points: Point[], downward: boolean): string {
 function arrange({ boxes, arrows, downward }: Shape) {
   const graph = new graphlib.Graph();
   const rankdir = downward ? "TB" : "LR";
-  graph.setGraph({ rankdir, nodesep: 20, ranksep: downward ? 40 : 64, marginx: MARGIN, marginy: MARGIN });
+  graph.setGraph({ rankdir, nodesep: 20, ranksep: downward ? 32 : 64, marginx: MARGIN, marginy: MARGIN });
   boxes.forEach(([width, height], index) => graph.setNode(String(index), { width, height }));
   arrows.forEach(([from, to]) => graph.setEdge(String(from), String(to), {}));
   layout(graph);
@@ -102,7 +102,7 @@ export function Diagram({ label, boxes, arrows, downward = false, current }: Pro
   const [room, setRoom] = useState({ width: 0, height: 0 });
   const [chosenZoom, setZoom] = useState<number>();
   const fitting = Math.min(1, room.width / width, room.height / height);
-  const zoom = chosenZoom ?? Math.max(ZOOM.leastFitted, fitting);
+  const zoom = chosenZoom ?? Math.max(ZOOM.leastFitted, downward ? Math.min(1, room.width / width) : fitting);
   const zoomTo = (zoom: number) => setZoom(Math.min(ZOOM.most, Math.max(ZOOM.least, zoom)));
 
   useLayoutEffect(() => {
@@ -116,6 +116,11 @@ export function Diagram({ label, boxes, arrows, downward = false, current }: Pro
   }, []);
 
   useLayoutEffect(() => {
+    const element = viewport.current;
+    if (element && downward) element.scrollLeft = (element.scrollWidth - element.clientWidth) / 2;
+  }, [downward, width, room.width]);
+
+  useLayoutEffect(() => {
     viewport.current?.querySelector(".current")?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }, [current, room, corners]);
 
@@ -126,6 +131,10 @@ export function Diagram({ label, boxes, arrows, downward = false, current }: Pro
   const drag = ({ currentTarget, pointerId, movementX, movementY }: PointerEvent) => {
     if (currentTarget.hasPointerCapture(pointerId)) currentTarget.scrollBy(-movementX, -movementY);
   };
+  // Plain arrows go under those that stand out.
+  const layered = arrows
+    .map(({ className }, index) => ({ className, index }))
+    .sort((a, b) => Number(Boolean(a.className)) - Number(Boolean(b.className)));
   // The keyboard visits the boxes in the direction of flow.
   const order = corners
     .map((corner, index) => ({ ...corner, index }))
@@ -137,7 +146,7 @@ export function Diagram({ label, boxes, arrows, downward = false, current }: Pro
         <div className="diagram-extent" style={{ width: width * zoom, height: height * zoom }}>
           <div className="diagram-canvas" style={{ width, height, scale: zoom }}>
             <svg width={width} height={height} aria-hidden>
-              {arrows.map(({ className }, index) => (
+              {layered.map(({ className, index }) => (
                 <g key={index} className={className}>
                   <path className="line" d={paths[index]?.line} />
                   <path d={paths[index]?.head} />

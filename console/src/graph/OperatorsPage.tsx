@@ -15,15 +15,24 @@ const OPERATORS = `
   FROM millrace.plans p LEFT JOIN millrace.operators o ON o.relation = p.relation AND o.node = p.node
   WHERE p.relation = $1 ORDER BY p.node`;
 
-const WIDTH = 340;
-const LINE = { characters: 43, height: 18, most: 4 };
+const WIDTH = 500;
+const LINE = { characters: 64, height: 18, most: 4 };
+
+/** How many lines `text` takes when it wraps between words. */
+function lines(text = ""): number {
+  const wrapped = text.match(
+    new RegExp(`\\S.{0,${LINE.characters - 1}}(?=\\s|$)|\\S{${LINE.characters}}`, "g"),
+  );
+  return Math.min(LINE.most, wrapped?.length ?? 0);
+}
 
 /** An operator's box, as high as its text needs. Its line in `EXPLAIN` has wide gaps between its parts. */
 function toBox({ node, operator, reads, detail, state_rows, state_bytes, spilled_bytes }: Fields) {
   const [head = "", ...notes] = (detail ?? "").split(/ {4}/);
-  const work = (operator && head.startsWith(operator) ? head.slice(operator.length) : head).trim();
+  const heading = [`${operator} ${reads} `, `${operator} `].find((start) => `${head} `.startsWith(start));
+  const work = head.slice(heading?.length);
   const keeps = notes.find((note) => note.startsWith("keeps"));
-  const lines = (text = "") => Math.min(LINE.most, Math.ceil(text.length / LINE.characters));
+
   const content = (
     <article className={keeps ? "node operator stateful" : "node operator"} title={detail ?? undefined}>
       <header>

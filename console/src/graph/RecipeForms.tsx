@@ -194,6 +194,16 @@ export function JoinForm({ recipe, input, catalog, onChange }: FormProps<Join> &
           )}
         </List>
       )}
+      {other && recipe.type !== "FULL JOIN" && (
+        <label className="check">
+          <input
+            type="checkbox"
+            checked={recipe.lookup}
+            onChange={(event) => onChange({ ...recipe, lookup: event.target.checked })}
+          />
+          Look each row up once, on arrival, and never revise it
+        </label>
+      )}
     </>
   );
 }

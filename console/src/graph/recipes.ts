@@ -20,6 +20,8 @@ export interface Join {
   other?: Relation;
   type: "JOIN" | "LEFT JOIN" | "FULL JOIN";
   keys: { left: string; right: string }[];
+  /** Whether a row meets the other side once, when it arrives. A full join cannot. */
+  lookup: boolean;
 }
 
 export interface Span {
@@ -117,7 +119,7 @@ export function likelyKey(left: Relation, right: Relation): Join["keys"][number]
 
 export function blankRecipe(kind: Recipe["kind"], input: Relation): Recipe {
   if (kind === "filter") return { kind, match: "AND", conditions: [firstCondition(input)] };
-  if (kind === "join") return { kind, type: "JOIN", keys: [] };
+  if (kind === "join") return { kind, type: "JOIN", keys: [], lookup: false };
   return {
     kind,
     shape: "TUMBLE",
@@ -146,7 +148,7 @@ function filterQuery({ match, conditions }: Filter, input: Relation): string {
   return `SELECT *\nFROM ${input.sql}\nWHERE ${tests.join(`\n  ${match} `)}`;
 }
 
-function joinQuery({ other, type, keys }: Join, input: Relation): string | undefined {
+function joinQuery({ other, type, keys, lookup }: Join, input: Relation): string | undefined {
   if (!other) return undefined;
   const taken = new Set(input.columns.map(({ name }) => name));
   // An inner join's keys are equal on both sides, so one of each is enough.
@@ -159,10 +161,11 @@ function joinQuery({ other, type, keys }: Join, input: Relation): string | undef
       return `b.${identifier(name)}${alias === name ? "" : ` AS ${identifier(alias)}`}`;
     });
   const equalities = keys.map(({ left, right }) => `a.${identifier(left)} = b.${identifier(right)}`);
+  const version = lookup && type !== "FULL JOIN" ? " FOR SYSTEM_TIME AS OF proctime()" : "";
   return [
     `SELECT ${["a.*", ...added].join(", ")}`,
     `FROM ${input.sql} AS a`,
-    `${type} ${other.sql} AS b ON ${equalities.join(" AND ")}`,
+    `${type} ${other.sql}${version} AS b\n  ON ${equalities.join(" AND ")}`,
   ].join("\n");
 }
 

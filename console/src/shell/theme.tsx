@@ -10,10 +10,12 @@ const listeners = new Set<() => void>();
 let chosen = recall<Theme | null>("theme", null);
 
 const system = (): Theme => (prefersDark.matches ? "dark" : "light");
-const current = () => chosen ?? system();
+/** Kept here because Chromium skips a media query's event if its `matches` has been read since the change. */
+let current: Theme;
 
 function apply() {
-  document.documentElement.dataset.theme = current();
+  current = chosen ?? system();
+  document.documentElement.dataset.theme = current;
   listeners.forEach((listener) => listener());
 }
 
@@ -27,7 +29,7 @@ apply();
 
 /** The theme in force. What draws on a canvas reads the tokens again when it changes. */
 export function useTheme(): Theme {
-  return useSyncExternalStore(subscribe, current);
+  return useSyncExternalStore(subscribe, () => current);
 }
 
 export function ThemeToggle() {

@@ -1,4 +1,4 @@
-import { ChevronRight, CircleAlert, Radio } from "lucide-react";
+import { ChevronRight, CircleAlert, Radio, TextCursorInput } from "lucide-react";
 import { useState } from "react";
 import type { Relation } from "../api/catalog";
 import type { Loaded } from "../api/useLoad";
@@ -37,13 +37,11 @@ function Entry({ relation, onInsert, onAdd }: { relation: Relation } & Pick<Prop
           <KindIcon kind={kind} />
           <span>{name}</span>
         </button>
-        {live && (
-          <IconButton
-            icon={Radio}
-            label={`Watch ${name}`}
-            onClick={() => onAdd(`SELECT * FROM ${sql};`, true)}
-          />
-        )}
+        <IconButton
+          icon={live ? Radio : TextCursorInput}
+          label={live ? `Watch ${name}` : `Write a query of ${name}`}
+          onClick={() => onAdd(`SELECT * FROM ${sql};`, live)}
+        />
       </div>
       {open && (
         <ul className="catalog-columns">

@@ -62,12 +62,12 @@ export function SqlPage() {
     setOutput({ response, lastQuery: followable ? last : undefined });
     record(excerpt.sql, response.error !== null);
     if (response.error) markError(excerpt, response.error);
-    if (response.results.some(({ tag }) => /^(CREATE|DROP|ALTER|SELECT)/.test(tag))) catalog.reload();
+    if (response.results.some(({ columns }) => !columns)) catalog.reload();
   }
 
   function follow(query: Excerpt | undefined) {
     if (!query) return;
-    setLive((last) => ({ ...query, id: (last?.id ?? 0) + 1 }));
+    setLive((last) => ({ sql: query.sql.replace(/;\s*$/, ""), from: query.from, id: (last?.id ?? 0) + 1 }));
     setOutput(undefined);
     setMark(undefined);
     record(query.sql, false);
@@ -91,12 +91,12 @@ export function SqlPage() {
     const from = found < 0 ? kept.length + gap.length : found;
     view.dispatch({
       changes: found < 0 ? { from: kept.length, to: existing.length, insert: gap + sql } : [],
-      selection: { anchor: from, head: from + sql.length },
+      selection: { anchor: from, head: kept === "" ? from : from + sql.length },
       scrollIntoView: true,
     });
     view.focus();
     setDrawerOpen(false);
-    if (live) follow(statementAt(view.state, from));
+    if (live) follow({ sql, from });
   }
 
   function insert(name: string) {
