@@ -13,7 +13,7 @@ use crate::database::Database;
 /// How long the terminal must have been quiet.
 const PATIENCE: Duration = Duration::from_millis(500);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
-const TEMPLATE: &str = "{spinner} {elapsed_precise} [{bar:20}] {wide_msg}";
+const TEMPLATE: &str = "{spinner} {elapsed} [{bar:12}] {pos}/{len} {wide_msg}";
 
 /// The default never shows.
 #[derive(Clone, Default)]

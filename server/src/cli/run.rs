@@ -65,7 +65,7 @@ impl Script {
             while let Some((_, character)) = characters.next_if(|&(at, _)| at < statement.position()) {
                 line += usize::from(character == '\n');
             }
-            terminal.progress.begin(format!("statement {} of {total}, line {line}", done + 1), done, total);
+            terminal.progress.begin(format!("line {line}"), done, total);
             contain_panic(|| terminal.run(&mut session, statement, format))
                 .map_err(|error| self.locate(&error, Some(statement)))?;
         }
