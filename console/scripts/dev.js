@@ -1,5 +1,6 @@
 // Serves the console from its sources, rebuilt at each page load, and passes the API on to a Millrace.
-// Usage: npm run dev -- [--server http://127.0.0.1:6471] [--port 6472] [--build-once]
+// Usage: npm run dev -- [--server http://127.0.0.1:6471] [--port 6472] [--production]
+// With --production it builds once, exactly as for dist/.
 import console from "node:console";
 import { createServer, request as forward } from "node:http";
 import { extname } from "node:path";
@@ -11,7 +12,7 @@ const { values: options } = parseArgs({
   options: {
     server: { type: "string", default: "http://127.0.0.1:6471" },
     port: { type: "string", default: "6472" },
-    "build-once": { type: "boolean", default: false },
+    production: { type: "boolean", default: false },
   },
 });
 const upstream = new URL(options.server);
@@ -24,7 +25,7 @@ const TYPES = {
   ".txt": "text/plain",
   ".woff2": "font/woff2",
 };
-let files = await bundle({ development: true });
+let files = await bundle({ development: !options.production });
 
 function proxy(request, response) {
   const headers = { ...request.headers, host: upstream.host, origin: upstream.origin };
@@ -45,7 +46,7 @@ async function serve(request, response) {
   }
   if (request.url.startsWith("/api/")) return proxy(request, response);
   const path = request.url.startsWith("/assets/") ? request.url.slice(1) : "index.html";
-  if (path === "index.html" && !options["build-once"]) files = await bundle({ development: true });
+  if (path === "index.html" && !options.production) files = await bundle({ development: true });
   if (!files.has(path)) return response.writeHead(404).end();
   response.writeHead(200, { "content-type": TYPES[extname(path)], "content-security-policy": POLICY });
   response.end(files.get(path));

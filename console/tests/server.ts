@@ -81,7 +81,7 @@ export class Millrace {
 
   /** Puts the development server in front of it, and gives that one's address. */
   serveSources(): Promise<string> {
-    const flags = ["--server", this.url, "--port", "0", "--build-once"];
+    const flags = ["--server", this.url, "--port", "0", "--production"];
     this.proxy = spawn(process.execPath, [join(CONSOLE, "scripts/dev.js"), ...flags]);
     return printed(this.proxy, /(http:\S+)\n/);
   }
