@@ -30,7 +30,6 @@ from server import Server, binary
 SLOWDOWN_LIMIT = 0.20
 GROWTH_LIMIT = 0.10
 VIEWS_FULL_S = 130
-FLAT_OUT = 50_000_000
 COUNTRIES = ["US", "IN", "DE", "BR", "JP", "GB", "FR", "CA", "AU", "ID"]
 
 
@@ -141,6 +140,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--viewers", type=int, default=100, help="default: %(default)s")
     parser.add_argument("--rate", type=int, default=200_000, help="events a second; default: %(default)s")
+    parser.add_argument("--flat-out", type=int, default=5_000_000, help="a rate beyond reach; default: %(default)s")
     parser.add_argument("--countries", type=int, default=0, help="how many, up to 10, the viewers choose among")
     parser.add_argument("--span", type=float, default=7, help="seconds for each measurement; default: %(default)s")
     parser.add_argument("--watch", type=float, default=24, help="seconds of memory samples; default: %(default)s")
@@ -148,8 +148,8 @@ def main() -> int:
     args = parser.parse_args()
     with demo(args.rate, args.workers) as (server, port):
         passed = [compare(f"At {args.rate:,} events a second", server, port, args), follow_memory(server, port, args)]
-    with demo(FLAT_OUT, args.workers) as (server, port):
-        passed.append(compare("Flat out", server, port, args))
+    with demo(args.flat_out, args.workers) as (server, port):
+        passed.append(compare(f"Flat out, offered {args.flat_out:,}", server, port, args))
     return 0 if all(passed) else 1
 
 

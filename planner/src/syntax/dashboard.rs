@@ -135,7 +135,7 @@ impl Grammar<'_> {
     }
 
     fn skip(&mut self) -> SqlResult<()> {
-        if self.at_end() { Err(self.unexpected()) } else { self.library(|parser| Ok(drop(parser.next_token()))) }
+        if self.at_end() { Err(self.unexpected()) } else { self.library(|parser| Ok(parser.next_token())).map(drop) }
     }
 }
 
