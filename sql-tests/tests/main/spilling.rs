@@ -56,3 +56,25 @@ fn answers_stay_right_across_writes_checkpoints_and_restarts() {
     client.run("TRUNCATE accounts");
     check(&mut client);
 }
+
+#[test]
+fn without_a_limit_a_join_moves_unread_rows_to_disk_and_still_finds_them() {
+    let mut server = Server::start_with(1, &["--checkpoint-interval", "1h"]);
+    let mut client = server.connect();
+    client.run(
+        "CREATE TABLE notes (id int) WITH (append_only = true);
+         CREATE TABLE wanted (id int);
+         CREATE MATERIALIZED VIEW found AS
+         SELECT id, length(body), left(body, 4)
+         FROM (SELECT id, rpad(id::text, 4000, '.') AS body FROM notes) n JOIN wanted USING (id)",
+    );
+    client.run("INSERT INTO notes SELECT generate_series(1, 10000)");
+    assert_eq!(client.lines("SELECT sum(spilled_bytes) > 5000000 FROM millrace.operators"), ["t"]);
+    client.run("INSERT INTO wanted VALUES (1)");
+    client.run("CHECKPOINT");
+    server.restart(1);
+    client = server.connect();
+    client.run("INSERT INTO wanted VALUES (500), (10000)");
+    let found = client.lines("SELECT concat_ws(' ', length, \"left\") FROM found ORDER BY id");
+    assert_eq!(found, ["4000 1...", "4000 500.", "4000 1000"]);
+}
