@@ -48,7 +48,7 @@ const READING = `
   SELECT name, connector, status, error, extract(epoch FROM lag) AS lag, rows_rejected, held_back_by
     FROM millrace.sources;
   SELECT name, connector, status, error, extract(epoch FROM lag) AS lag FROM millrace.sinks;
-  SELECT name, 'trigger' AS kind, status, error, rows_aborted AS rows_rejected FROM millrace.triggers;
+  SELECT name, status, error, rows_fired + rows_aborted AS rows_in, rows_aborted AS rows_rejected FROM millrace.triggers;
   SELECT relation AS name, sum(state_rows) AS state_rows, sum(state_bytes) AS state_bytes
     FROM millrace.operators GROUP BY relation;
   SELECT relation AS name, sum(count) AS rows_failed FROM millrace.errors GROUP BY relation;
@@ -68,9 +68,9 @@ interface Past {
 const toNumber = (value: Value | undefined) =>
   value === null || value === undefined ? undefined : Number(value);
 
-/** Dashboards, triggers and routines may have the name of a relation, so theirs is not enough to tell them apart. */
+/** Dashboards and routines may have the name of a relation, so theirs is not enough to tell them apart. */
 export function stageId(name: Value | undefined, kind?: Value): string {
-  return `${kind && ["dashboard", "trigger", "function", "procedure"].includes(kind) ? kind : "relation"} ${name}`;
+  return `${kind && ["dashboard", "function", "procedure"].includes(kind) ? kind : "relation"} ${name}`;
 }
 
 /** The rate that says most about a stage: what a sink or a trigger takes, and what any other gives. */

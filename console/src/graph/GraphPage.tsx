@@ -14,7 +14,7 @@ import { operatorsLink, stageLink } from "./links";
 import { StagePanel } from "./StagePanel";
 import "./graph.css";
 
-const CARD = { width: 220, height: 108 };
+const CARD = { width: 220, height: 108, heightWithoutFigures: 68 };
 const phone = matchMedia("(max-width: 760px)");
 
 function watchPhone(listener: () => void) {
@@ -107,7 +107,13 @@ function Graph({ pipeline, needle, reload }: { pipeline: Pipeline; needle: strin
   const boxes = stages.map((stage) => {
     const backfilling = pipeline.backfills.some(({ relation }) => stageId(relation) === stage.id);
     const content = <StageCard stage={stage} chosen={stage === chosen} backfilling={backfilling} />;
-    return { id: stage.id, ...CARD, content };
+    const hasFigures = stage.lag !== undefined || !["view", "index", "dashboard"].includes(stage.kind);
+    return {
+      id: stage.id,
+      width: CARD.width,
+      height: hasFigures ? CARD.height : CARD.heightWithoutFigures,
+      content,
+    };
   });
   const byId = new Map(stages.map((stage) => [stage.id, stage]));
   // A plain view stores and counts nothing: changes pass through it whenever they reach it.

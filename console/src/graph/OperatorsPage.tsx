@@ -56,7 +56,7 @@ function Plan({ operators }: { operators: Fields[] }) {
   if (operators.length === 0) {
     return (
       <Empty icon={Network} title="No operators">
-        Only materialized views, indexes and sinks run operators, and none has this name.
+        Only materialized views and sinks run operators, and none has this name.
       </Empty>
     );
   }

@@ -6,6 +6,8 @@ import { duration, plural } from "../lib/format";
 import { Button, ErrorNote, IconButton } from "../ui";
 import { ResultGrid } from "./ResultGrid";
 
+const revealLast = (row: HTMLElement | null) => row?.scrollTo({ left: row.scrollWidth });
+
 interface Props {
   response: SqlResponse;
   /** Follows the last statement, if it is a query. */
@@ -25,7 +27,7 @@ export function OutputPane({ response: { results, error }, onKeepLive, onShowErr
   return (
     <section className={columns ? "pane grows" : "pane"} aria-label="Output">
       <header>
-        <div className="outcomes" role="status">
+        <div className="outcomes" role="status" ref={revealLast}>
           {results.length === 0 && (
             <span className="muted">{error ? "Failed" : "There was nothing to run"}</span>
           )}
