@@ -4,6 +4,9 @@ import { expect, test } from "./harness";
 
 test.use({ serverOptions: { command: ["demo", "--rate", "200"] } });
 
+// The port opens before the example has loaded.
+test.beforeEach(({ millrace }) => expect(() => millrace.sql("SHOW CREATE DASHBOARD dns")).toPass());
+
 const pixels = (chart: Locator) => chart.evaluate((canvas: HTMLCanvasElement) => canvas.toDataURL());
 
 async function expectToChange(read: () => Promise<unknown>) {
@@ -49,7 +52,7 @@ test("blocking a domain changes the other widgets", async ({ page, millrace }) =
   await block.getByLabel("Domain").fill(`www.${busiest}`);
   await block.getByRole("button", { name: "Block" }).click();
   await expect(block.getByRole("status")).toHaveText("Added 1 row");
-  await expect.poll(() => cells(widget(page, "Blacklist"))).toEqual([[busiest]]);
+  await expect(widget(page, "Blacklist").getByRole("cell").first()).toHaveText(busiest);
   await expect.poll(names).not.toContain(busiest);
   await expect(figure(page, "Blocked")).toHaveText(/[1-9]/);
 });

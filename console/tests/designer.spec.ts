@@ -57,10 +57,10 @@ test("a dashboard is built with a live preview, arranged and saved", async ({ pa
 
   // A column is a twelfth of the grid, and a row 80 pixels.
   const column = ((await boxOf(page.locator(".canvas"))).width + 16) / 12;
-  await drag(page, grip(page, "Orders"), 3 * column, 0);
+  await drag(page, grip(page, "Orders"), -4 * column, 0);
   await drag(page, page.locator(".cell.selected .react-resizable-handle"), -column, -80);
   await grip(page, "Revenue").press("ArrowRight");
-  await grip(page, "Revenue").press("Shift+ArrowDown");
+  await grip(page, "Revenue").press("Shift+ArrowUp");
 
   await addWidget(page, "Input", "Product");
 
@@ -75,9 +75,9 @@ test("a dashboard is built with a live preview, arranged and saved", async ({ pa
 
   const statement = String(await millrace.sql("SHOW CREATE DASHBOARD my_shop"));
   expect(statement).toContain(
-    "revenue NUMBER WITH (title = 'Revenue', unit = '€', left = 1, top = 1, width = 3, height = 3)",
+    "revenue NUMBER WITH (title = 'Revenue', unit = '€', left = 1, top = 5, width = 4, height = 4)",
   );
-  expect(statement).toContain("title = 'Orders', left = 6, top = 1, width = 5, height = 4");
+  expect(statement).toContain("title = 'Orders', left = 0, top = 1, width = 7, height = 4");
   await page.getByRole("link", { name: "Open" }).click();
   await page.getByRole("textbox", { name: "Product" }).fill("tea");
   await expect(figure(page, "Revenue")).toHaveText("15");
@@ -108,11 +108,16 @@ test("opening and saving loses nothing, and the statement can be edited", async 
 
   await page.getByRole("button", { name: "Statement" }).click();
   const dialog = page.getByRole("dialog");
+  const rewrite = async (text: string) => {
+    await dialog.getByRole("textbox").press("ControlOrMeta+a");
+    await page.keyboard.press("Backspace");
+    await page.keyboard.insertText(text);
+  };
   await expect(dialog.getByRole("textbox")).toContainText("-- the smallest order");
-  await dialog.getByRole("textbox").fill(statement.replace("warn = 50", "colour = 50"));
+  await rewrite(statement.replace("warn = 50", "colour = 50"));
   await dialog.getByRole("button", { name: "Apply" }).click();
   await expect(dialog.getByRole("alert")).toContainText('unrecognized option "colour"');
-  await dialog.getByRole("textbox").fill(statement.replace("warn = 50", "warn = 60"));
+  await rewrite(statement.replace("warn = 50", "warn = 60"));
   await dialog.getByRole("button", { name: "Apply" }).click();
   await expect(settings(page).getByLabel("Warn at")).toHaveValue("60");
   await save(page);
@@ -135,6 +140,13 @@ test("mistakes show in place, and no work is lost without a question", async ({ 
   await expect(widget(page, "Best").getByRole("alert")).toContainText("no column of numbers");
   await page.getByRole("button", { name: "Undo" }).click();
   await expect(figure(page, "Best")).toHaveText("tea");
+
+  await addWidget(page, "Form", "Refund");
+  await settings(page).getByRole("button", { name: "SQL" }).click();
+  await query.fill("DELETE FROM sale WHERE id = :id");
+  await expect(widget(page, "Refund").getByRole("alert")).toContainText("42P01");
+  await query.fill("DELETE FROM sales WHERE id = :id");
+  await expect(widget(page, "Refund").getByLabel("Id")).toBeVisible();
 
   const questions: string[] = [];
   page.on("dialog", (dialog) => void (questions.push(dialog.message()), dialog.dismiss()));

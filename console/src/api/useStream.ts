@@ -25,6 +25,13 @@ const SERVER_STOPPING = "57P01";
 
 type Report = (change: (stream: Stream) => Stream) => void;
 
+/** The results of the widgets that are as they were. Another may never get a new one, such as a mended form. */
+function stillValid({ definition, results }: Stream, next: Definition): Stream["results"] {
+  const described = (name: string, within?: Definition) =>
+    JSON.stringify(within?.widgets.find((widget) => widget.name === name));
+  return new Map([...results].filter(([name]) => described(name, definition) === described(name, next)));
+}
+
 /** Reads one connection to its end. Throws an `ApiError` for a refusal or a `failure` event. */
 async function listen(body: StreamRequest, signal: AbortSignal, opened: () => void, report: Report) {
   const response = await send("/api/stream", body, signal);
@@ -38,7 +45,7 @@ async function listen(body: StreamRequest, signal: AbortSignal, opened: () => vo
         throw new ApiError(error, error.sqlstate === SERVER_STOPPING ? 503 : 400);
       } else if (event === "dashboard") {
         const dashboard = JSON.parse(data) as { definition: Definition; editable: boolean };
-        report((stream) => ({ ...stream, ...dashboard }));
+        report((stream) => ({ ...stream, ...dashboard, results: stillValid(stream, dashboard.definition) }));
       } else if (event === "update") {
         const { epoch, widgets } = JSON.parse(data) as { epoch: number; widgets: Record<string, LiveResult> };
         report((stream) => ({

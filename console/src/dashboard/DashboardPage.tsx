@@ -16,6 +16,7 @@ import { type Controls, WidgetCard } from "./WidgetCard";
 import "./dashboard.css";
 
 const NO_WIDGETS: Widget[] = [];
+const NO_RESULTS: Stream["results"] = new Map();
 const DENIED = "42501";
 const MISSING = "42704";
 
@@ -26,16 +27,20 @@ function chosenIn(search: string): Inputs {
 
 const isShown = ({ kind, allowed }: Widget) => kind !== "form" || allowed !== false;
 
-function Grid({
-  widgets,
-  results,
-  controls,
-}: {
+interface GridProps {
   widgets: Widget[];
   results: Stream["results"];
   controls: Controls;
-}) {
+  /** The inputs, as the address has them. */
+  search: string;
+}
+
+function Grid({ widgets, results, controls, search }: GridProps) {
   const places = useMemo(() => arrangeShown(widgets, isShown), [widgets]);
+  // The results from before the inputs last changed stay, marked as stale, until each is replaced.
+  const [before, setBefore] = useState({ search, results: NO_RESULTS });
+  if (before.search !== search) setBefore({ search, results });
+  const isStale = (name: string) => results.has(name) && results.get(name) === before.results.get(name);
   return (
     <div className="board-grid">
       {places.map(({ i, x, y, w, h }) => {
@@ -43,7 +48,14 @@ function Grid({
         const style = { "--left": x + 1, "--top": y + 1, "--width": w, "--height": h } as CSSProperties;
         return (
           widget && (
-            <div key={i} className="board-cell" data-kind={widget.kind} data-height={h} style={style}>
+            <div
+              key={i}
+              className="board-cell"
+              data-kind={widget.kind}
+              data-height={h}
+              data-stale={isStale(i)}
+              style={style}
+            >
               <WidgetCard widget={widget} result={results.get(i)} controls={controls} />
             </div>
           )
@@ -147,7 +159,7 @@ export function DashboardPage({ name }: { name: string }) {
         ) : !definition ? (
           !failure && <Loading />
         ) : widgets.some(isShown) ? (
-          <Grid widgets={widgets} results={results} controls={controls} />
+          <Grid widgets={widgets} results={results} controls={controls} search={search} />
         ) : (
           <Empty icon={LayoutDashboard} title="This dashboard has nothing to show yet" />
         )}

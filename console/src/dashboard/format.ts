@@ -51,8 +51,12 @@ export const hasZone = (type: string) => /^timestamp(tz|.* with time zone)/.test
 
 /** Milliseconds since 1970. A time without a zone is read as UTC. */
 export function toTime(value: Value | undefined): number | null {
-  const parts = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(?:\+00|Z)?)?$/.exec(value ?? "");
-  const time = parts ? Date.parse(`${parts[1]}T${parts[2] ?? "00:00"}Z`) : NaN;
+  const parts = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(?:([+-]\d\d)(:\d\d)?|Z)?)?$/.exec(
+    value ?? "",
+  );
+  if (!parts) return null;
+  const [, day, clock = "00:00", zoneHours = "+00", zoneMinutes = ":00"] = parts;
+  const time = Date.parse(`${day}T${clock}${zoneHours}${zoneMinutes}`);
   return Number.isNaN(time) ? null : time;
 }
 

@@ -17,7 +17,7 @@ export const DEFAULT_SIZES: Record<WidgetKind, { w: number; h: number }> = {
   input: { w: 3, h: 1 },
   number: { w: 3, h: 2 },
   gauge: { w: 3, h: 3 },
-  form: { w: 4, h: 2 },
+  form: { w: 6, h: 2 },
   line: { w: 6, h: 4 },
   bar: { w: 6, h: 4 },
   table: { w: 6, h: 5 },
@@ -28,11 +28,11 @@ function sizeOf({ kind, options, fields = [] }: Widget) {
   const { w, h } = DEFAULT_SIZES[kind];
   return {
     w: Math.min(numberOption(options, "width") ?? w, COLUMNS),
-    h: numberOption(options, "height") ?? h + Math.floor(fields.length / 2),
+    h: numberOption(options, "height") ?? h + Math.floor(fields.length / 3),
   };
 }
 
-const isPlaced = ({ options }: Widget) => options.left !== undefined || options.top !== undefined;
+export const isPlaced = ({ options }: Widget) => options.left !== undefined || options.top !== undefined;
 const widthOf = (row: Widget[]) => row.reduce((sum, widget) => sum + sizeOf(widget).w, 0);
 export const bottomOf = (places: readonly Place[]) => Math.max(0, ...places.map(({ y, h }) => y + h));
 

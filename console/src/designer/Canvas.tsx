@@ -38,8 +38,6 @@ function Blank({ widget }: { widget: Widget }) {
 }
 
 interface Props {
-  /** As stored, without what the preview adds. */
-  widgets: Widget[];
   preview: Preview;
   selected?: string;
   onSelect: (name: string) => void;
@@ -47,7 +45,8 @@ interface Props {
   onRemove: (name: string) => void;
 }
 
-export function Canvas({ widgets, preview, selected, onSelect, onPlace, onRemove }: Props) {
+export function Canvas({ preview, selected, onSelect, onPlace, onRemove }: Props) {
+  const { widgets } = preview;
   const { width, containerRef, mounted } = useContainerWidth({ measureBeforeMount: true });
   const places = useMemo(() => arrange(widgets).map((place) => ({ ...place, maxH: MAX_HEIGHT })), [widgets]);
   const [announcement, setAnnouncement] = useState("");
@@ -96,7 +95,7 @@ export function Canvas({ widgets, preview, selected, onSelect, onPlace, onRemove
           onDragStop={place}
           onResizeStop={place}
         >
-          {preview.widgets.map((widget) => (
+          {widgets.map((widget) => (
             <div
               key={widget.name}
               className={widget.name === selected ? "cell selected" : "cell"}

@@ -1,12 +1,21 @@
 // The designer: a draft, its live preview, and saving it as a CREATE DASHBOARD statement.
 
-import { Code, LayoutDashboard, Redo2, Settings2, Share2, SquareArrowOutUpRight, Undo2 } from "lucide-react";
+import {
+  Code,
+  LayoutDashboard,
+  Redo2,
+  Settings2,
+  Share2,
+  SquareArrowOutUpRight,
+  Undo2,
+  WandSparkles,
+} from "lucide-react";
 import { useEffect, useState } from "react";
 import type { Relation } from "../api/catalog";
 import { ApiError, query } from "../api/client";
 import type { Definition, Widget, WidgetKind } from "../api/types";
 import { loadDashboard, pagePath, writeStatement } from "../dashboard/api";
-import { arrange } from "../dashboard/layout";
+import { arrange, isPlaced } from "../dashboard/layout";
 import { titleOf } from "../dashboard/options";
 import { ShareDialog } from "../dashboard/ShareDialog";
 import { useAction } from "../dashboard/useAction";
@@ -19,13 +28,14 @@ import {
   isBlank,
   removeWidget,
   replaceWidget,
+  tidied,
   unusedName,
   withPlaces,
 } from "./edits";
-import { DashboardInspector, WidgetInspector } from "./Inspector";
+import { DashboardInspector, UNTITLED, WidgetInspector } from "./Inspector";
 import { ALL_KINDS, KINDS } from "./kinds";
 import { StatementDialog } from "./StatementDialog";
-import { useDraft } from "./useDraft";
+import { type Change, useDraft } from "./useDraft";
 import { usePreview } from "./usePreview";
 import "./designer.css";
 
@@ -52,11 +62,12 @@ interface Props {
 }
 
 export function Designer({ initial, exists, catalog, onSaved }: Props) {
-  const { draft, change, undo, redo } = useDraft(initial);
+  const { draft, change: record, undo, redo } = useDraft(initial);
   // The draft that was last saved, and the server's spelling of it.
   const [savedDraft, setSavedDraft] = useState(initial);
   const [stored, setStored] = useState(exists ? initial : undefined);
   const [selected, setSelected] = useState<string>();
+  const [chosenNames, setChosenNames] = useState<string[]>([]);
   const [dialog, setDialog] = useState<"statement" | "share">();
   const [editedStatement, setEditedStatement] = useState<{ of: Definition; text: string }>();
   const saving = useAction();
@@ -70,12 +81,20 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
   useLeaveGuard(unsaved || unapplied !== undefined);
   useTitle(`Design ${titleOf(draft)}`);
 
+  const change: Change = (next, topic) => {
+    saving.dismiss();
+    record(next, topic);
+  };
   const save = () =>
     saving.run(async () => {
       const blank = draft.widgets.find(isBlank);
       if (blank) {
         setSelected(blank.name);
         throw new Error(`Choose data for ${titleOf(blank)}, or remove it.`);
+      }
+      if (!stored && draft.name === UNTITLED) {
+        setSelected(undefined);
+        throw new Error("Give the dashboard a title first.");
       }
       if (replacing && (await changedElsewhere(stored)) && !confirm(OVERWRITE)) return;
       await query((await writeStatement(draft, replacing)).sql);
@@ -93,6 +112,10 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
       { ...original, name: unusedName(draft, original.name.replace(/_\d+$/, "")) },
       arrange(draft.widgets).find(({ i }) => i === original.name),
     );
+  const replace = ({ name }: Widget, next: Widget, topic?: string) => {
+    change(replaceWidget(draft, name, next), topic && `${position} ${topic}`);
+    setSelected((now) => (now === name ? next.name : now));
+  };
   const remove = (name: string) => change(removeWidget(draft, name));
 
   useEffect(() => {
@@ -117,6 +140,12 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
         </span>
         <IconButton icon={Undo2} label="Undo" disabled={!undo} onClick={undo} />
         <IconButton icon={Redo2} label="Redo" disabled={!redo} onClick={redo} />
+        <IconButton
+          icon={WandSparkles}
+          label="Arrange automatically"
+          disabled={!draft.widgets.some(isPlaced)}
+          onClick={() => change(tidied(draft))}
+        />
         <IconButton icon={Settings2} label="Dashboard settings" onClick={() => setSelected(undefined)} />
         <Button icon={Code} onClick={() => setDialog("statement")}>
           Statement
@@ -166,7 +195,6 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
             </Empty>
           ) : (
             <Canvas
-              widgets={draft.widgets}
               preview={preview}
               selected={selected}
               onSelect={setSelected}
@@ -179,14 +207,17 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
           {widget ? (
             <WidgetInspector
               key={position}
-              isNew={!savedDraft.widgets.some(({ name }) => name === widget.name)}
+              isUnnamed={
+                ![...chosenNames, ...savedDraft.widgets.map(({ name }) => name)].includes(widget.name)
+              }
               draft={draft}
               widget={widget}
               result={preview.resultOf(widget.name)}
               catalog={catalog}
-              onChange={(next, topic) => {
-                change(replaceWidget(draft, widget.name, next), topic && `${position} ${topic}`);
-                setSelected((now) => (now === widget.name ? next.name : now));
+              onChange={(next, topic) => replace(widget, next, topic)}
+              onRename={(name) => {
+                setChosenNames([...chosenNames, name]);
+                replace(widget, { ...widget, name });
               }}
               onDuplicate={() => duplicate(widget)}
               onRemove={() => remove(widget.name)}

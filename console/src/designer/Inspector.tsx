@@ -112,11 +112,12 @@ function NameField({
 interface WidgetProps {
   draft: Definition;
   widget: Widget;
-  /** Whether it has yet to be saved, so that nothing outside the draft uses its name. */
-  isNew: boolean;
+  /** Whether its name is only a suggestion, which follows its title or its data. */
+  isUnnamed: boolean;
   result?: LiveResult;
   catalog: Relation[];
   onChange: (widget: Widget, topic?: string) => void;
+  onRename: (name: string) => void;
   onDuplicate: () => void;
   onRemove: () => void;
   onClose: () => void;
@@ -125,7 +126,7 @@ interface WidgetProps {
 export function WidgetInspector({
   draft,
   widget,
-  isNew,
+  isUnnamed,
   result,
   catalog,
   onChange,
@@ -136,15 +137,14 @@ export function WidgetInspector({
   const inputs = inputsOf(draft);
   const columns = result && "columns" in result ? result.columns : [];
   const taken = draft.widgets.map(({ name }) => name);
+  const suggestName = (next: Widget, suggestion: string) => {
+    const wanted = suggestion || kind;
+    const isFree = wanted === name || !taken.includes(wanted);
+    return isUnnamed ? { ...next, name: isFree ? wanted : unusedName(draft, wanted, name) } : next;
+  };
   const setOption = (key: string, value: Options[string]) => {
     const next = withOptions(widget, { [key]: value });
-    // A name that nobody chose follows the title.
-    const stem = plainName(String(options.title ?? "")) || kind;
-    if (key === "title" && isNew && [name, name.replace(/_\d+$/, "")].includes(stem)) {
-      const wanted = plainName(String(value ?? "")) || kind;
-      next.name = wanted !== name && taken.includes(wanted) ? unusedName(draft, wanted) : wanted;
-    }
-    onChange(next, key);
+    onChange(key === "title" ? suggestName(next, plainName(String(value ?? ""))) : next, key);
   };
   const field = (spec: OptionSpec, placeholder?: string) => (
     <OptionField key={spec.key} {...{ spec, options, placeholder, columns, inputs }} onChange={setOption} />
@@ -160,10 +160,10 @@ export function WidgetInspector({
       </header>
       <section className="panel-section">
         {field(TITLE, humanize(name))}
-        <NameField widget={widget} taken={taken} onRename={(name) => onChange({ ...widget, name })} />
+        <NameField widget={widget} taken={taken} onRename={actions.onRename} />
       </section>
       <QueryPanel
-        {...{ widget, catalog, inputs, onChange }}
+        {...{ widget, catalog, inputs, suggestName, onChange }}
         error={result && "error" in result ? result.error : undefined}
       />
       <section className="panel-section" aria-label="Options">

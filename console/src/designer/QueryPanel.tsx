@@ -11,6 +11,7 @@ import { Chips, Select } from "./fields";
 import { showsRows } from "./kinds";
 import {
   AGGREGATES,
+  nameOf,
   outputsOf,
   type Recipe,
   recipeAsSql,
@@ -144,10 +145,12 @@ interface Props {
   catalog: Relation[];
   inputs: string[];
   error?: SqlError;
+  /** Renames the widget, unless somebody has chosen its name. */
+  suggestName: (widget: Widget, name: string) => Widget;
   onChange: (widget: Widget, topic?: string) => void;
 }
 
-export function QueryPanel({ widget, catalog, inputs, error, onChange }: Props) {
+export function QueryPanel({ widget, catalog, inputs, error, suggestName, onChange }: Props) {
   const { kind, sql } = widget;
   const recipe = sql === null ? undefined : recipeOf(sql, kind, catalog, inputs);
   const [wantsSql, setWantsSql] = useState<boolean>();
@@ -157,8 +160,10 @@ export function QueryPanel({ widget, catalog, inputs, error, onChange }: Props) 
     (one) => one.schema !== "millrace" && (kind !== "form" || one.kind === "table"),
   );
 
-  const cook = (next: Recipe) =>
-    onChange(withQuery(widget, recipeAsSql(next, kind, inputs), outputsOf(next)));
+  const cook = (next: Recipe) => {
+    const cooked = withQuery(widget, recipeAsSql(next, kind, inputs), outputsOf(next));
+    onChange(widget.options.title === undefined ? suggestName(cooked, nameOf(next, kind)) : cooked);
+  };
   const choose = (name: string | undefined) => {
     const relation = relations.find((relation) => relation.name === name);
     if (relation) cook(suggest(relation, kind, inputs));

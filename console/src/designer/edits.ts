@@ -7,6 +7,7 @@ import {
   bottomOf,
   COLUMNS,
   DEFAULT_SIZES,
+  isPlaced,
   MAX_HEIGHT,
   type Place,
   settle,
@@ -33,10 +34,20 @@ export function withPlaces(definition: Definition, places: readonly Place[]): De
   return { ...definition, widgets };
 }
 
-export function unusedName({ widgets }: Definition, stem: string): string {
+/** Leaves the layout to the page again, with the widgets in the order in which they now read. */
+export function tidied(definition: Definition): Definition {
+  const unplaced = { left: undefined, top: undefined, width: undefined, height: undefined };
+  const ordered = arrange(definition.widgets).flatMap(({ i }) =>
+    definition.widgets.filter(({ name }) => name === i),
+  );
+  return { ...definition, widgets: ordered.map((widget) => withOptions(widget, unplaced)) };
+}
+
+/** `own` is a name that counts as free. */
+export function unusedName({ widgets }: Definition, stem: string, own?: string): string {
   for (let count = 1; ; count++) {
     const name = `${stem}_${count}`;
-    if (!widgets.some((widget) => widget.name === name)) return name;
+    if (name === own || !widgets.some((widget) => widget.name === name)) return name;
   }
 }
 
@@ -72,12 +83,15 @@ export function addWidget(
   widget: Widget,
   size = DEFAULT_SIZES[widget.kind],
 ): Definition {
+  const widgets = [...definition.widgets, widget];
+  // The layout stays automatic until a widget is placed by hand.
+  if (!widgets.some(isPlaced)) return { ...definition, widgets };
   const places = arrange(definition.widgets);
   const grown =
     widget.kind === "input"
       ? withInputAtTop(places, widget.name, inputsOf(definition))
       : [...places, firstGap(places, widget.name, size)];
-  return withPlaces({ ...definition, widgets: [...definition.widgets, widget] }, settle(grown));
+  return withPlaces({ ...definition, widgets }, settle(grown));
 }
 
 /** Literals, quoted names, comments and casts are matched only to be passed over. */

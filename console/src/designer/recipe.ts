@@ -53,6 +53,22 @@ export function plainName(text: string): string {
 const filterAsSql = ({ input, column }: Recipe["filters"][number]) =>
   `(:${input} IS NULL OR ${identifier(column)} = :${input})`;
 
+const LONGEST_LINE = 110;
+
+/** One line, or a line for each clause, indented as it will stand in the dashboard's statement. */
+function joined(clauses: string[]): string {
+  const line = clauses.join(" ");
+  return line.length <= LONGEST_LINE ? line : clauses.join("\n        ");
+}
+
+/** A name for the widget, from which its title follows. */
+export function nameOf({ relation, columns, summary }: Recipe, kind: WidgetKind): string {
+  if (kind === "input") return plainName(columns[0] ?? "");
+  if (kind === "form") return plainName(`add to ${relation.table}`);
+  const subject = summary && summary.aggregate !== "count" ? summaryName(summary) : relation.table;
+  return plainName(summary && columns.length === 1 ? `${subject} by ${columns[0]}` : subject);
+}
+
 /** `inputs` are the dashboard's, whose names a form's fields must avoid. */
 export function recipeAsSql(recipe: Recipe, kind: WidgetKind, inputs: string[]): string {
   const { relation, columns, summary, filters, order, limit } = recipe;
@@ -65,7 +81,7 @@ export function recipeAsSql(recipe: Recipe, kind: WidgetKind, inputs: string[]):
       taken.push(field);
       return `:${field}`;
     });
-    return `INSERT INTO ${relation.sql} (${names.join(", ")})\nVALUES (${fields.join(", ")})`;
+    return joined([`INSERT INTO ${relation.sql} (${names.join(", ")})`, `VALUES (${fields.join(", ")})`]);
   }
   const outputs = summary
     ? [...names, `${summaryAsSql(summary)} AS ${identifier(summaryName(summary))}`]
@@ -73,12 +89,12 @@ export function recipeAsSql(recipe: Recipe, kind: WidgetKind, inputs: string[]):
   const clauses = [
     `SELECT ${kind === "input" ? "DISTINCT " : ""}${outputs.join(", ")}`,
     `FROM ${relation.sql}`,
-    filters.length > 0 && `WHERE ${filters.map(filterAsSql).join("\n  AND ")}`,
+    filters.length > 0 && `WHERE ${filters.map(filterAsSql).join(" AND ")}`,
     summary && names.length > 0 && `GROUP BY ${names.join(", ")}`,
     order && `ORDER BY ${identifier(order.column)}${order.descending ? " DESC" : ""}`,
     limit !== undefined && `LIMIT ${limit}`,
   ];
-  return clauses.filter(Boolean).join("\n");
+  return joined(clauses.filter((clause) => typeof clause === "string"));
 }
 
 const squeeze = (sql: string) => sql.trim().replace(/\s+/g, " ");

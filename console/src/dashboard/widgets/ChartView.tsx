@@ -22,6 +22,10 @@ import type { ViewProps } from "./view";
 Chart.register(BarController, BarElement, LineController, LineElement, PointElement);
 Chart.register(CategoryScale, LinearScale, Filler, Tooltip);
 
+const LABELLED_BARS = 100;
+const BAR_HEIGHT = 19;
+const AXIS_HEIGHT = 32;
+
 /** Gives each series a place in the palette, which it keeps while others come and go. */
 function useSlots(series: Series[]): Drawing["series"] {
   const [slots] = useState(() => new Map<string, number>());
@@ -73,11 +77,16 @@ export function ChartView({ kind, title, options, data, selection }: ViewProps &
 
   const toggle = (name: string) =>
     setHidden(hidden.includes(name) ? hidden.filter((other) => other !== name) : [...hidden, name]);
+  // Bars on their side scroll, so that each keeps its label.
+  const minHeight =
+    options.horizontal === true
+      ? Math.min(plot.steps.length, LABELLED_BARS) * BAR_HEIGHT + AXIS_HEIGHT
+      : undefined;
   const last = plot.steps.at(-1);
   const summary = `${title}: ${countOf(plot.steps.length, kind === "line" ? "point" : "bar")}`;
   return (
     <>
-      <div className={selection ? "chart selectable" : "chart"}>
+      <div className={selection ? "chart selectable" : "chart"} style={{ minHeight }}>
         <canvas ref={canvas} role="img" aria-label={last ? `${summary}, ending at ${last.label}` : summary} />
       </div>
       {series.length > 1 && (

@@ -64,8 +64,9 @@ export function GaugeView({ title, options, data }: ViewProps) {
   const value = toNumber(raw);
 
   // Without `max`, the scale follows the highest value seen, so that the dial does not jump about.
+  // It starts afresh when values fall to another order of magnitude, as they may under a filter.
   const [peak, setPeak] = useState(value ?? 0);
-  if (value !== null && value > peak) setPeak(value);
+  if (value !== null && (value > peak || (value > 0 && value < peak / 10))) setPeak(value);
   const min = numberOption(options, "min") ?? 0;
   const highest = Math.max(peak, numberOption(options, "warn") ?? min, numberOption(options, "alert") ?? min);
   const roomy = scaleLinear([min, highest > min ? min + (highest - min) * 1.2 : min + 1], [0, 1]).nice(4);

@@ -3,7 +3,7 @@
 import { scaleSqrt } from "d3-scale";
 import { type CSSProperties, type PointerEvent, useState } from "react";
 import type { LiveRows, Options, Value } from "../../api/types";
-import { countOf, formatCompact, formatMeasure, toNumber } from "../format";
+import { countOf, formatMeasure, toNumber } from "../format";
 import { chosenColumn, type Indexed, indexed, isNumber, Unsuitable, type ViewProps } from "./view";
 import { type Point, world, WORLD_HEIGHT, WORLD_WIDTH } from "./world";
 
@@ -120,7 +120,7 @@ export function MapView({ title, options, data, selection }: ViewProps) {
         </svg>
         {points.length === 0 && marks.size > 0 && (
           <p className="map-scale" aria-hidden>
-            {formatCompact(low)} <span /> {formatCompact(high)}
+            {formatMeasure(low, options)} <span /> {formatMeasure(high, options)}
           </p>
         )}
         {hover && (hovered ?? hoveredCountry) && (

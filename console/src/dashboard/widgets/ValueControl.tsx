@@ -1,6 +1,6 @@
-import type { ComponentProps } from "react";
+import { type ComponentProps, useState } from "react";
 import type { Category } from "../../api/types";
-import { formatTime, hasZone, toTime } from "../format";
+import { formatTime, hasZone, toNumber, toTime } from "../format";
 
 type Props = Omit<ComponentProps<"input">, "value" | "onChange" | "type"> & {
   type: string;
@@ -12,6 +12,8 @@ type Props = Omit<ComponentProps<"input">, "value" | "onChange" | "type"> & {
 
 /** The control that suits a value of an SQL type. */
 export function ValueControl({ type, category, value, onChange, ...rest }: Props) {
+  // A half-typed year would not survive the trip to UTC and back, so a picker keeps its own text.
+  const [picked, setPicked] = useState({ value: "", text: "" });
   if (category === "boolean") {
     const truth = value === "" ? "" : /^(t|y|on|1)/i.test(value) ? "t" : "f";
     return (
@@ -25,22 +27,28 @@ export function ValueControl({ type, category, value, onChange, ...rest }: Props
   const time = toTime(value);
   // A picker would hide a value that it cannot read, such as `infinity`.
   if (category === "time" && (value === "" || time !== null)) {
-    const picked = (text: string) => (text && hasZone(type) ? new Date(text).toISOString() : text);
+    const pick = (text: string) => {
+      const value = text && hasZone(type) ? new Date(text).toISOString() : text;
+      setPicked({ value, text });
+      onChange(value);
+    };
     return (
       <input
         {...rest}
         type={type === "date" ? "date" : "datetime-local"}
         max={type === "date" ? "9999-12-31" : "9999-12-31T23:59"}
         step={1}
-        value={time === null ? "" : formatTime(time, type).replace(" ", "T")}
-        onChange={({ target }) => onChange(picked(target.value))}
+        value={
+          value === picked.value ? picked.text : time === null ? "" : formatTime(time, type).replace(" ", "T")
+        }
+        onChange={({ target }) => pick(target.value)}
       />
     );
   }
   return (
     <input
       {...rest}
-      type={category === "number" ? "number" : "text"}
+      type={category === "number" && (value === "" || toNumber(value) !== null) ? "number" : "text"}
       step={category === "number" && !/int/.test(type) ? "any" : undefined}
       autoComplete="off"
       autoCapitalize="none"

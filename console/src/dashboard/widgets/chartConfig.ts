@@ -59,10 +59,15 @@ function timeWriter({ x, steps }: Plot, times: number[]): (time: number) => stri
   const span = (steps.at(-1)?.position ?? 0) - (steps[0]?.position ?? 0);
   const gap = Math.min(...times.slice(1).map((time, index) => time - (times[index] ?? 0)));
   const daily = x.type === "date" || (times.length > 1 && gap >= DAY * 0.9);
+  const local = hasZone(x.type);
+  const monthly =
+    times.length > 1 &&
+    gap > 27 * DAY &&
+    times.every((time) => new Date(time)[local ? "getDate" : "getUTCDate"]() === 1);
   return new Intl.DateTimeFormat(undefined, {
-    timeZone: hasZone(x.type) ? undefined : "UTC",
+    timeZone: local ? undefined : "UTC",
     ...(span > 300 * DAY && { year: "numeric" }),
-    ...((daily || span > DAY) && { month: "short", day: "numeric" }),
+    ...((daily || span > DAY) && { month: "short", day: monthly ? undefined : "numeric" }),
     ...(!daily && { hour: "2-digit", minute: "2-digit", hourCycle: "h23" }),
     ...(!daily && gap < 60_000 && { second: "2-digit" }),
     ...(!daily && gap < 1000 && { fractionalSecondDigits: 3 }),

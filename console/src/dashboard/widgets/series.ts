@@ -29,11 +29,10 @@ export interface Plot {
 function xColumn(columns: Indexed[], options: Options, kind: ChartKind): Indexed {
   const taken = [...listOption(options, "y"), options.series];
   const free = columns.filter(({ name }) => !taken.includes(name));
-  const preferred = kind === "line" ? "time" : "text";
+
   return (
     chosenColumn(columns, options, "x") ??
-    free.find(({ category }) => category === preferred) ??
-    (kind === "bar" ? free.find((column) => !isNumber(column)) : undefined) ??
+    free.find((column) => (kind === "line" ? column.category === "time" : !isNumber(column))) ??
     free[0] ??
     columns[0] ??
     needNumber()
