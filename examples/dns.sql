@@ -80,10 +80,11 @@ CREATE DASHBOARD dns WITH (title = 'DNS traffic', description = 'The last two mi
     AS (SELECT code, name FROM countries ORDER BY name),
 
   block FORM WITH (title = 'Block a domain', submit = 'Block', left = 4, top = 0, width = 4, height = 1)
-    AS (INSERT INTO blacklist (domain) VALUES (registrable_domain(trim(:domain))) ON CONFLICT DO NOTHING),
+    AS (INSERT INTO blacklist (domain) VALUES (coalesce(registrable_domain(trim(:domain)), lower(trim(:domain))))
+        ON CONFLICT DO NOTHING),
 
   unblock FORM WITH (title = 'Unblock a domain', submit = 'Unblock', left = 8, top = 0, width = 4, height = 1)
-    AS (DELETE FROM blacklist WHERE domain = registrable_domain(trim(:domain))),
+    AS (DELETE FROM blacklist WHERE domain = coalesce(registrable_domain(trim(:domain)), lower(trim(:domain)))),
 
   rate NUMBER WITH (title = 'Queries a second', value = 'requests', left = 0, top = 1, width = 3, height = 1)
     AS (SELECT sum(answered + failed + blocked) AS requests FROM dns_traffic
