@@ -81,7 +81,7 @@ impl Parsed {
 /// Splits a script into statements. Error positions, also those of planning, count from its start.
 pub fn parse(script: &str) -> SqlResult<Vec<Parsed>> {
     let lexemes = tokens::tokenize(script)?;
-    let written = routine::statements(&lexemes).into_iter().filter(|tokens| tokens[0].token.token != Token::SemiColon);
+    let written = routine::statements(&lexemes).filter(|tokens| tokens[0].token.token != Token::SemiColon);
     let respelled: Vec<_> = written.map(respell::respell).collect();
     // The tokens of a long statement take as much memory as its tree will.
     drop(lexemes);
