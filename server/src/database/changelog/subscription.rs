@@ -28,7 +28,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(800);
 
 enum Origin {
     Stored(RelationId),
-    Query { _dataflow: Lease },
+    Query { _dataflow: Box<Lease> },
 }
 
 /// Dropping it ends it.
@@ -95,7 +95,7 @@ impl Database {
                     coordinator.subscribe_query(id, contents, feed, with_snapshot, reader)
                 })?;
                 let watched = dependencies.iter().copied().chain([id]).collect();
-                let mut subscription = open(Origin::Query { _dataflow: lease }, watched, queue);
+                let mut subscription = open(Origin::Query { _dataflow: Box::new(lease) }, watched, queue);
                 match subscription.queue.events.try_recv() {
                     Ok(Event::Changes { epoch, .. }) if epoch > last_epoch => return Err(already_past(last_epoch)),
                     Ok(start) => subscription.handle(start, context)?,
