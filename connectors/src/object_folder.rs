@@ -11,6 +11,7 @@ use object_store::{ObjectStoreExt, PutMode};
 use crate::bucket::Bucket;
 use crate::options::{Options, invalid};
 
+#[derive(Clone)]
 pub struct ObjectFolder {
     bucket: Bucket,
     /// Ends with a slash.

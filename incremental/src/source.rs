@@ -138,7 +138,7 @@ pub struct Unchanged {
 
 impl Slice {
     pub fn rows(&self) -> usize {
-        self.changes.iter().map(Changes::len).chain(self.held.iter().map(|(_, rows)| rows.len)).sum()
+        self.changes.iter().map(Changes::len).chain(self.held.iter().map(|(_, rows)| rows.count)).sum()
     }
 
     /// Moves the held rows into `changes`, which waits for their processes.

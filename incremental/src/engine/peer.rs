@@ -122,8 +122,8 @@ impl Held {
 
     /// Of an errand that made `len` rows.
     pub fn rows_without(self, left_out: Vec<usize>, len: usize) -> HeldRows {
-        let len = len - left_out.len();
-        HeldRows { selection: Selection { errand: self.ticket, left_out }, held: Arc::new(self), len }
+        let count = len - left_out.len();
+        HeldRows { selection: Selection { errand: self.ticket, left_out }, held: Arc::new(self), count }
     }
 }
 
@@ -138,7 +138,7 @@ impl Drop for Held {
 pub struct HeldRows {
     held: Arc<Held>,
     pub(super) selection: Selection,
-    pub(crate) len: usize,
+    pub count: usize,
 }
 
 impl HeldRows {
@@ -155,7 +155,7 @@ impl HeldRows {
 
 impl std::fmt::Debug for HeldRows {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{} rows in process {}", self.len, self.place())
+        write!(formatter, "{} rows in process {}", self.count, self.place())
     }
 }
 

@@ -65,6 +65,11 @@ pub(super) fn work(
     health: Option<SocketAddr>,
     mut handover: Handover,
 ) -> Result<(), String> {
+    if config.restore.is_some() {
+        return Err("error: only node 0 can restore a savepoint".to_owned());
+    } else if config.checkpoint_store.is_some() {
+        tracing::debug!("only node 0 uses the checkpoint store");
+    }
     let directory = DataDirectory::lock(&config.data_dir).map_err(|error| report("error", &error))?;
     let files = FileAccess::new(&config.file_roots, directory.path()).map_err(|error| report("error", &error))?;
     let memory = MemoryLimit::new(config.memory_limit, directory.path());
@@ -93,7 +98,7 @@ pub(super) fn work(
             () = signals.received() => Ok(false),
         }
     })?;
-    if has_changed { Err(handover.restart()) } else { Ok(()) }
+    if has_changed { handover.restart() } else { Ok(()) }
 }
 
 /// The host is not looked up yet: its machine may not have started.

@@ -11,6 +11,7 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 use socket2::SockRef;
 
+use super::signals::StopSignals;
 use crate::cluster::Recollection;
 
 const VARIABLE: &str = "MILLRACE_HANDOVER";
@@ -37,6 +38,7 @@ impl Handover {
         // SAFETY: the last start of this process left them open for this one, and nothing else here knows of them.
         let adopt = |(flag, descriptor)| (flag, unsafe { TcpListener::from_raw_fd(descriptor) });
         handover.listeners = std::mem::take(&mut handover.descriptors).into_iter().map(adopt).collect();
+        handover.listeners.values().for_each(|listener| _ = SockRef::from(listener).set_cloexec(true));
         handover
     }
 
@@ -55,8 +57,11 @@ impl Handover {
         Ok(listener)
     }
 
-    /// Returns only if that fails.
-    pub fn restart(mut self) -> String {
+    /// Returns only if that fails, or if the program has been told to stop meanwhile.
+    pub fn restart(mut self) -> Result<(), String> {
+        if StopSignals::has_come() {
+            return Ok(());
+        }
         self.process = std::process::id();
         for (flag, listener) in &self.listeners {
             if SockRef::from(listener).set_cloexec(false).is_ok() {
@@ -67,9 +72,7 @@ impl Handover {
         let program = env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into());
         let (mut arguments, json) = (env::args_os(), serde_json::to_string(&self).expect("it is plain data"));
         let name = arguments.next().unwrap_or_default();
-        format!(
-            "error: cannot restart: {}",
-            Command::new(program).arg0(name).args(arguments).env(VARIABLE, json).exec()
-        )
+        let error = Command::new(program).arg0(name).args(arguments).env(VARIABLE, json).exec();
+        Err(format!("error: cannot restart: {error}"))
     }
 }

@@ -48,14 +48,14 @@ pub(super) fn serve(args: ServeArgs, demo: Option<Demo>) -> Result<(), String> {
         Some((settings, listener)) => {
             let started = Cluster::start(&settings, listener, handover.nodes.take());
             let (cluster, engine) = started.map_err(|error| format!("error: cannot start the cluster: {error}"))?;
-            let Some(engine) = engine else { return Err(restart(handover, &cluster)) };
+            let Some(engine) = engine else { return restart(handover, &cluster) };
             handover.has_restored = true;
             (Some(cluster.clone()), Database::open_with(config, engine, Some(cluster)))
         }
     };
     let database = match (opened, &cluster) {
         (Err(error), Some(cluster)) if error.state == SqlState::AdminShutdown => {
-            return Err(restart(handover, cluster));
+            return restart(handover, cluster);
         }
         (opened, _) => opened.map_err(|error| print::report("error", &error))?,
     };
@@ -90,9 +90,9 @@ pub(super) fn serve(args: ServeArgs, demo: Option<Demo>) -> Result<(), String> {
             SqlError::new(SqlState::AdminShutdown, "terminating connection because the cluster's nodes have changed");
         // Nobody may read the last snapshot after a commit that it lacks has been acknowledged.
         connections.hang_up(&reason.hint("Connect again, and repeat what was not acknowledged."));
-        database.halt(STOP_GRACE);
+        database.halt();
         connections.await_closing(STOP_GRACE);
-        return Err(restart(handover, cluster));
+        return restart(handover, cluster);
     }
     tracing::info!("stopping");
     drop(handover);
@@ -115,7 +115,7 @@ async fn end_of_generation(cluster: Option<&Cluster>, database: &Database) {
     }
 }
 
-fn restart(mut handover: Handover, cluster: &Cluster) -> String {
+fn restart(mut handover: Handover, cluster: &Cluster) -> Result<(), String> {
     tracing::info!("restarting, since the nodes have changed");
     handover.nodes = Some(cluster.recollection());
     handover.restart()

@@ -4,6 +4,7 @@
 //! an upload that stops halfway harms nothing, and of two servers that write the next index only one succeeds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use millrace_connectors::ObjectFolder;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
@@ -17,6 +18,8 @@ const PART_PREFIX: &str = "part-";
 const PART_BYTES: u64 = 16 << 20;
 /// A shorter part is replaced when its file grows, so that a history does not gain a part with each checkpoint.
 const LEAST_PART_BYTES: u64 = 1 << 20;
+/// How long a start waits for a store that it has used before.
+const START_PATIENCE: Duration = Duration::from_secs(2);
 /// In the data directory: the name by which the store knows it, and a sign that it is still being filled.
 const OWNER_FILE: &str = "store-owner";
 const DOWNLOAD_FILE: &str = "store-download";
@@ -37,6 +40,7 @@ struct Part {
     checksum: u32,
 }
 
+#[derive(Clone)]
 pub struct CheckpointStore {
     folder: ObjectFolder,
     owner: String,
@@ -58,14 +62,7 @@ impl CheckpointStore {
         let known = (has_database && has(OWNER_FILE)).then(|| read_file(disk, OWNER_FILE)).transpose()?;
         let owner = known.as_ref().map_or_else(random_name, |name| String::from_utf8_lossy(name).into_owned());
         let store = Self { folder: ObjectFolder::new(url)?, owner, writer: random_name(), has_written: false };
-        let current = match store.current() {
-            Err(error) if known.is_some() && error.state == SqlState::ConnectionFailure => {
-                tracing::warn!(%error, "the checkpoint store cannot be reached");
-                return Ok(store);
-            }
-            current => current?,
-        };
-        match current {
+        match if known.is_some() { store.current_if_at_hand() } else { store.current(&store.folder.list()?)? } {
             Some((_, index)) if has_database && index.owner != store.owner => return Err(store.foreign()),
             Some(current) if !has_database => store.download(current, disk)?,
             _ if known.is_none() => write_file(disk, OWNER_FILE, store.owner.as_bytes())?,
@@ -77,11 +74,15 @@ impl CheckpointStore {
     /// Makes the store's checkpoint this one: the first bytes of some files, and the manifest that names them.
     /// If another server has taken the store over, this one stops.
     pub fn upload(&mut self, disk: &dyn Disk, files: Vec<(String, u64)>) -> SqlResult<()> {
-        let (number, earlier) = self.current()?.unwrap_or_default();
+        let present = self.folder.list()?;
+        let (number, mut earlier) = self.current(&present)?.unwrap_or_default();
         if number > 0 && (earlier.owner != self.owner || self.has_written && earlier.writer != self.writer) {
             tracing::error!(store = self.folder.url(), "another server has taken over the checkpoint store; stopping");
             std::process::exit(1);
         }
+        // Somebody else may have removed objects.
+        let present = BTreeSet::from_iter(present);
+        earlier.files.retain(|_, parts| parts.iter().all(|part| present.contains(&part.object)));
         let mut index = self.index(BTreeMap::new());
         for (name, bytes) in files {
             let parts = self.upload_file(disk, &name, bytes, earlier.files.get(&name).map_or(&[], Vec::as_slice))?;
@@ -129,6 +130,11 @@ impl CheckpointStore {
     /// The store is claimed first, so that its last owner removes no part meanwhile.
     fn download(&self, (number, Index { files, .. }): (u64, Index), disk: &dyn Disk) -> SqlResult<()> {
         tracing::info!(store = self.folder.url(), "the data directory is empty; taking the store's checkpoint");
+        let present = BTreeSet::from_iter(self.folder.list()?);
+        if let Some(part) = files.values().flatten().find(|part| !present.contains(&part.object)) {
+            let message = format!("object \"{}{}\" is missing", self.folder.url(), part.object);
+            return Err(SqlError::new(SqlState::DataCorrupted, message));
+        }
         write_file(disk, DOWNLOAD_FILE, &[])?;
         write_file(disk, OWNER_FILE, self.owner.as_bytes())?;
         self.commit(number + 1, &self.index(files.clone()))?;
@@ -170,8 +176,15 @@ impl CheckpointStore {
         Err(SqlError::new(SqlState::ObjectInUse, message).hint("Stop any other server that uses it, and try again."))
     }
 
-    fn current(&self) -> SqlResult<Option<(u64, Index)>> {
-        let Some(number) = self.folder.list()?.iter().filter_map(|name| index_number(name)).max() else {
+    /// A store in trouble must not keep the server from starting. The first upload looks again.
+    fn current_if_at_hand(&self) -> Option<(u64, Index)> {
+        let (store, (sender, answer)) = (self.clone(), crossbeam_channel::bounded(1));
+        std::thread::spawn(move || sender.send(store.folder.list().and_then(|names| store.current(&names))).is_ok());
+        answer.recv_timeout(START_PATIENCE).ok()?.ok()?
+    }
+
+    fn current(&self, names: &[String]) -> SqlResult<Option<(u64, Index)>> {
+        let Some(number) = names.iter().filter_map(|name| index_number(name)).max() else {
             return Ok(None);
         };
         let (name, contents) = (index_name(number), self.folder.get(&index_name(number))?);

@@ -126,18 +126,17 @@ impl Database {
     pub fn shutdown(&self) {
         self.triggers.stop();
         self.sinks.stop();
-        self.send(Request::Stop);
+        self.halt();
         if let Some(thread) = self.thread.lock().take() {
             thread.join().expect("the coordinator ends the process if it panics");
         }
     }
 
-    /// Answers the commits under way, within `grace`, in a process that is about to be replaced.
-    pub fn halt(&self, grace: Duration) {
-        let (database, (stopping, stopped)) = (self.clone(), bounded::<()>(0));
-        self.send(Request::Stop);
-        std::thread::spawn(move || drop((database.thread.lock().take().map(JoinHandle::join), stopping)));
-        let _ = stopped.recv_timeout(grace);
+    /// Returns once the commits under way have their answers. Nothing is served after that.
+    pub fn halt(&self) {
+        let (stopping, stopped) = bounded(0);
+        self.send(Request::Stop(stopping));
+        let _ = stopped.recv();
     }
 
     /// The newest epoch that is durable.

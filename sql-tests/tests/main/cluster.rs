@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -165,6 +166,27 @@ fn state_is_kept_from_one_machine_to_several_and_back() {
 }
 
 #[test]
+fn a_write_that_no_worker_needs_is_answered_truly_when_a_checkpoint_meets_a_frozen_node() {
+    let mut server = Server::start_cluster(2, 1, &["--checkpoint-interval", "1ms"], &[]);
+    server.connect().run("CREATE TABLE t (n int)");
+    let mut writer = Raw::connect(&server);
+    server.node(1).signal(Signal::SIGSTOP);
+    let answers = std::iter::repeat_with(|| writer.try_query("INSERT INTO t VALUES (1)"));
+    let acknowledged = answers.take_while(|answer| answer.starts_with("C(")).count();
+    assert_eq!(server.connect().lines("SELECT count(*) FROM t"), [acknowledged.to_string()]);
+}
+
+#[test]
+fn node_0_stops_when_told_to_while_it_loses_a_node() {
+    let mut server = Server::start_cluster(2, 1, &[], &[]);
+    let _client = server.connect();
+    server.node(1).kill();
+    wait_until("the loss is noticed", || server.log().contains("a node is lost"));
+    let status = server.terminate();
+    assert!(status.success() || status.signal() == Some(Signal::SIGTERM as i32), "{status}");
+}
+
+#[test]
 fn a_node_with_another_secret_is_refused() {
     let addresses = [(); 2].map(|()| free_address());
     let server =
@@ -224,6 +246,7 @@ fn rows_that_other_nodes_decode_count_as_on_one_machine() {
         client.run("WAIT FOR totals; WAIT FOR watch");
         let mut lines = client.lines("SELECT * FROM totals ORDER BY 1");
         lines.extend(client.lines("SELECT * FROM millrace.rejected ORDER BY 2"));
+        lines.extend(client.lines("SELECT rows_out FROM millrace.relations WHERE name = 'readings'"));
         lines.extend(client.lines("SELECT rows_read, rows_rejected FROM millrace.sources"));
         lines.extend(client.lines("SELECT count(*), md5(string_agg(n::text, ',' ORDER BY place)) FROM seen"));
         lines
@@ -240,9 +263,12 @@ fn a_checkpoint_store_belongs_to_one_data_directory() {
     let flags = ["--checkpoint-store", &url, "--checkpoint-interval", "1h"];
     let mut first = Server::start_with(1, &flags);
     let script = "CREATE TABLE t (n int); CREATE MATERIALIZED VIEW v AS SELECT n % 2 AS odd, max(n) FROM t GROUP BY 1;
-        INSERT INTO t SELECT generate_series(1, 9); CHECKPOINT; INSERT INTO t VALUES (10); CHECKPOINT;
-        INSERT INTO t VALUES (11)";
+        INSERT INTO t SELECT generate_series(1, 9); CHECKPOINT; INSERT INTO t VALUES (10); CHECKPOINT";
     script.split(';').for_each(|statement| first.connect().run(statement));
+    // The next checkpoint makes good the objects that something else has removed.
+    let paths = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.to_string_lossy().contains("/part-")).for_each(|part| drop(fs::remove_file(part)));
+    ["CHECKPOINT", "INSERT INTO t VALUES (11)"].iter().for_each(|statement| first.connect().run(statement));
 
     // What came after the checkpoint is only in the first one's log.
     let second = Server::start_with(2, &flags);

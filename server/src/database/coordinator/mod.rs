@@ -60,7 +60,8 @@ pub enum Request {
     Commit(Commit),
     Call(Box<dyn FnOnce(&mut Coordinator) + Send>),
     SourceReady(RelationId),
-    Stop,
+    /// The sender is dropped once every commit has had its answer.
+    Stop(Sender<()>),
 }
 
 pub struct Coordinator {
@@ -78,7 +79,7 @@ pub struct Coordinator {
     actions: Vec<Action>,
     /// Of the commits of the epoch that is being computed.
     verdicts: Vec<(SqlResult<Verdict>, Reply<Verdict>)>,
-    is_stopping: bool,
+    stopping: Option<Sender<()>>,
     /// Before the engine, so that readers are dropped while its workers still run.
     sources: Sources,
     engine: Engine,
@@ -135,7 +136,7 @@ impl Coordinator {
 
     fn run(&mut self, inbox: &Receiver<Request>) {
         let mut may_seal = true;
-        while !self.is_stopping {
+        while self.stopping.is_none() {
             let seal_at = (may_seal && !self.log.is_sealed()).then(|| Instant::now() + SEAL_DELAY);
             let deadlines =
                 [self.pacing_due(), self.sources.stalled_until(), self.alarm_due(), self.checkpoint_due(), seal_at];
@@ -155,10 +156,12 @@ impl Coordinator {
                         self.publish();
                     }
                     Request::SourceReady(source) => self.sources.wake(source),
-                    Request::Stop => self.is_stopping = true,
+                    Request::Stop(stopping) => self.stopping = Some(stopping),
                 }
             }
             self.run_epoch(commits);
+            // Freezing may meet a lost node, after which nothing more is published.
+            self.publish();
             self.checkpoint_if_due();
             self.publish();
             self.relieve_memory();
@@ -168,18 +171,23 @@ impl Coordinator {
     /// A node was lost while the workers had work, so `head` is no epoch and must never be seen. The next start repeats
     /// the log, which settles each commit: those that it holds are acknowledged, and the others get an error. That waits
     /// for the request to stop, by which no session can read the last snapshot any more.
-    fn abandon(self, inbox: Receiver<Request>) {
+    fn abandon(mut self, inbox: Receiver<Request>) {
         self.publisher.sync(self.log.end());
         self.publisher.stop();
-        let is_stop = |request: &Request| matches!(request, Request::Stop);
-        let unserved =
-            (!self.is_stopping).then(|| Vec::from_iter(inbox.iter().take_while(|request| !is_stop(request))));
+        let mut unserved = Vec::new();
+        while self.stopping.is_none() {
+            match inbox.recv().expect("the coordinator holds a sender") {
+                Request::Stop(stopping) => self.stopping = Some(stopping),
+                request => unserved.push(request),
+            }
+        }
         self.verdicts.into_iter().for_each(|(verdict, reply)| drop(reply.send(verdict)));
-        drop((unserved, inbox));
+        drop((unserved, inbox, self.stopping));
     }
 
     fn stop(mut self) {
         self.publisher.stop();
+        drop(self.stopping);
         self.checkpointing.stop();
         if let Err(error) = self.log.seal() {
             tracing::warn!(%error, "could not seal the log");

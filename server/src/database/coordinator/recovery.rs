@@ -75,7 +75,7 @@ impl Coordinator {
             catalog_store: None,
             actions: Vec::new(),
             verdicts: Vec::new(),
-            is_stopping: false,
+            stopping: None,
             sources: Default::default(),
             dataflows: Default::default(),
             feeds: BTreeMap::new(),

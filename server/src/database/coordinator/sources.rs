@@ -224,6 +224,7 @@ impl Coordinator {
     pub(super) fn take_in(&mut self, source: RelationId, arrival: Arrival) -> Option<Input> {
         match arrival {
             Arrival::Passing(changes, held) => {
+                self.count_rows(source, held.iter().map(|rows| rows.count as u64).sum());
                 self.engine.supply(source, held);
                 Some(Input { relation: source, changes })
             }

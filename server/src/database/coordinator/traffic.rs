@@ -24,7 +24,10 @@ impl Coordinator {
 
     /// Counts rows that a relation passes on, also for those that read it.
     pub(super) fn count_traffic(&mut self, relation: RelationId, changes: &[Changes]) {
-        let rows = changes.iter().map(|batch| batch.len() as u64).sum::<u64>();
+        self.count_rows(relation, changes.iter().map(|batch| batch.len() as u64).sum());
+    }
+
+    pub(super) fn count_rows(&mut self, relation: RelationId, rows: u64) {
         let is_listed = |id: &RelationId| self.head.catalog.get(*id).is_some();
         if is_listed(&relation) {
             self.dataflows.traffic.entry(relation).or_default().rows_out += rows;
