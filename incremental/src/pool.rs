@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use crate::engine::{Held, Peer};
 
 type Task = Box<dyn FnOnce() + Send>;
+type Queue<T> = (Sender<T>, Receiver<T>);
 
 /// A task that makes rows, and that any process of a cluster can do. Whichever has time first takes it.
 pub trait Errand: Send {
@@ -27,7 +28,7 @@ pub trait Errand: Send {
 pub struct Pool {
     sender: Sender<Task>,
     receiver: Receiver<Task>,
-    errands: (Sender<Box<dyn Errand>>, Receiver<Box<dyn Errand>>),
+    errands: Queue<Box<dyn Errand>>,
     threads: Arc<[OnceLock<Thread>]>,
     peers: Arc<[Arc<Peer>]>,
     turn: Arc<AtomicUsize>,

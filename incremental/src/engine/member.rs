@@ -37,7 +37,7 @@ pub trait Steward {
     /// Called before any dataflow is built.
     fn equip(&self, crew: &Crew);
 
-    /// Called whenever the state may have grown.
+    /// Called between epochs.
     fn relieve_state(&mut self, crew: &Crew);
 }
 
@@ -50,8 +50,9 @@ pub fn follow(mesh: Mesh, Link { outbox, inbox }: Link, runner: ErrandRunner, mu
     spawn("member", move || listener.listen(&inbox, &orders, &pool, &runner));
     while let Some(order) = crew.lifeline.wait(&pending) {
         if let Some(report) = member.obey(order, &mut crew) {
-            member.send(&FromMember::Report(report));
+            // After the report, other workers may send the next epoch's rows, and state cannot be spilled midway.
             steward.relieve_state(&crew);
+            member.send(&FromMember::Report(report));
         }
     }
 }

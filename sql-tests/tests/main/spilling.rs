@@ -23,8 +23,17 @@ fn check(client: &mut Client) {
 
 #[test]
 fn answers_stay_right_across_writes_checkpoints_and_restarts() {
+    write_checkpoint_and_restart(1);
+}
+
+#[test]
+fn answers_stay_right_while_each_of_three_nodes_spills() {
+    write_checkpoint_and_restart(3);
+}
+
+fn write_checkpoint_and_restart(nodes: usize) {
     let random = &mut SmallRng::seed_from_u64(1);
-    let mut server = Server::start_with(2, &["--memory-limit", "1kB", "--checkpoint-interval", "1h"]);
+    let mut server = Server::start_cluster(nodes, 2, &["--memory-limit", "1kB", "--checkpoint-interval", "1h"], &[]);
     let mut client = server.connect();
     client.run(
         "CREATE TABLE accounts (id int PRIMARY KEY, owner int, balance int);
