@@ -136,6 +136,8 @@ test("mistakes show in place, and no work is lost without a question", async ({ 
   await expect(figure(page, "Orders")).toHaveText("3");
   await query.fill("SELECT max(product) FROM sales");
   await expect(figure(page, "Best")).toHaveText("tea");
+  await settings(page).getByLabel("Warn at").pressSequentially("-0.05");
+  await expect(settings(page).getByLabel("Warn at")).toHaveValue("-0.05");
   await settings(page).getByLabel("Show as").selectOption("gauge");
   await expect(widget(page, "Best").getByRole("alert")).toContainText("no column of numbers");
   await page.getByRole("button", { name: "Undo" }).click();

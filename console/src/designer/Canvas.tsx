@@ -41,11 +41,13 @@ interface Props {
   preview: Preview;
   selected?: string;
   onSelect: (name: string) => void;
+  /** Selects a widget and goes to its settings. */
+  onOpen: (name: string) => void;
   onPlace: (places: Place[]) => void;
   onRemove: (name: string) => void;
 }
 
-export function Canvas({ preview, selected, onSelect, onPlace, onRemove }: Props) {
+export function Canvas({ preview, selected, onSelect, onOpen, onPlace, onRemove }: Props) {
   const { widgets } = preview;
   const { width, containerRef, mounted } = useContainerWidth({ measureBeforeMount: true });
   const places = useMemo(() => arrange(widgets).map((place) => ({ ...place, maxH: MAX_HEIGHT })), [widgets]);
@@ -69,7 +71,10 @@ export function Canvas({ preview, selected, onSelect, onPlace, onRemove }: Props
   };
   const onKeyDown = (event: KeyboardEvent, name: string) => {
     const arrow = ARROWS[event.key];
-    if (event.key === "Delete" || event.key === "Backspace") onRemove(name);
+    if (event.key === "Delete" || event.key === "Backspace") {
+      containerRef.current?.focus({ preventScroll: true });
+      onRemove(name);
+    }
     if (!arrow || event.altKey || event.metaKey) return;
     event.preventDefault();
     const next = (event.shiftKey ? resized : moved)(places, name, ...arrow);
@@ -84,7 +89,7 @@ export function Canvas({ preview, selected, onSelect, onPlace, onRemove }: Props
   };
 
   return (
-    <div className="canvas" ref={containerRef}>
+    <div className="canvas" ref={containerRef} tabIndex={-1}>
       {mounted && (
         <GridLayout
           width={width}
@@ -109,7 +114,8 @@ export function Canvas({ preview, selected, onSelect, onPlace, onRemove }: Props
                 aria-label={`Arrange ${titleOf(widget)}`}
                 aria-describedby={help}
                 aria-pressed={widget.name === selected}
-                onClick={() => onSelect(widget.name)}
+                // A pointer has selected it already, and may be dragging it.
+                onClick={({ detail }) => detail === 0 && onOpen(widget.name)}
                 onKeyDown={(event) => onKeyDown(event, widget.name)}
               >
                 <GripHorizontal />

@@ -10,7 +10,7 @@ import {
   Undo2,
   WandSparkles,
 } from "lucide-react";
-import { useEffect, useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import type { Relation } from "../api/catalog";
 import { ApiError, query } from "../api/client";
 import type { Definition, Widget, WidgetKind } from "../api/types";
@@ -70,6 +70,7 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
   const [chosenNames, setChosenNames] = useState<string[]>([]);
   const [dialog, setDialog] = useState<"statement" | "share">();
   const [editedStatement, setEditedStatement] = useState<{ of: Definition; text: string }>();
+  const inspector = useRef<HTMLElement>(null);
   const saving = useAction();
   const preview = usePreview(draft);
 
@@ -102,9 +103,13 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
       setSavedDraft(draft);
       onSaved(draft.name);
     });
+  const open = (name?: string) => {
+    setSelected(name);
+    inspector.current?.focus();
+  };
   const add = (added: Widget, size?: { w: number; h: number }) => {
     change(addWidget(draft, added, size));
-    setSelected(added.name);
+    open(added.name);
   };
   const addBlank = (kind: WidgetKind) => add(blankWidget(draft, kind));
   const duplicate = (original: Widget) =>
@@ -146,7 +151,7 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
           disabled={!draft.widgets.some(isPlaced)}
           onClick={() => change(tidied(draft))}
         />
-        <IconButton icon={Settings2} label="Dashboard settings" onClick={() => setSelected(undefined)} />
+        <IconButton icon={Settings2} label="Dashboard settings" onClick={() => open()} />
         <Button icon={Code} onClick={() => setDialog("statement")}>
           Statement
         </Button>
@@ -198,12 +203,13 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
               preview={preview}
               selected={selected}
               onSelect={setSelected}
+              onOpen={open}
               onPlace={(places) => change(withPlaces(draft, places))}
               onRemove={remove}
             />
           )}
         </div>
-        <aside className="inspector" aria-label="Settings">
+        <aside className="inspector" aria-label="Settings" ref={inspector} tabIndex={-1}>
           {widget ? (
             <WidgetInspector
               key={position}
@@ -221,7 +227,7 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
               }}
               onDuplicate={() => duplicate(widget)}
               onRemove={() => remove(widget.name)}
-              onClose={() => setSelected(undefined)}
+              onClose={() => open()}
             />
           ) : (
             <DashboardInspector draft={draft} storedName={stored && savedDraft.name} onChange={change} />

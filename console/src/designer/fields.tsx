@@ -1,7 +1,7 @@
 // Small controls of the designer's side panel.
 
 import type { Column, Options } from "../api/types";
-import { listOption, textOption } from "../dashboard/options";
+import { listOption, numberOption, textOption } from "../dashboard/options";
 import { isNumber } from "../dashboard/widgets/view";
 import { Field } from "../ui";
 import type { OptionSpec } from "./kinds";
@@ -99,7 +99,8 @@ export function OptionField({
           <input
             type="number"
             step="any"
-            value={value ?? ""}
+            // As a number, so that React leaves a half-typed `0.0` as it is.
+            value={numberOption(options, key) ?? ""}
             onChange={({ target }) =>
               set(Number.isFinite(target.valueAsNumber) ? target.valueAsNumber : undefined)
             }

@@ -88,7 +88,9 @@ function stepAxis(plot: Plot, style: object) {
     const callback = (index: string | number) => labels[Number(index)];
     return { type: "category" as const, ticks: { ...ticks, callback, maxRotation: timed ? 0 : 50 } };
   }
-  const linear = { type: "linear" as const, bounds: "data" as const };
+  // The ends are given, since Chart.js would find them only among the points between `min` and `max`.
+  const ends = { suggestedMin: steps[0]?.position, suggestedMax: steps.at(-1)?.position };
+  const linear = { type: "linear" as const, bounds: "data" as const, ...ends };
   if (x.category !== "time") {
     return { ...linear, ticks: { ...ticks, includeBounds: false, format: { useGrouping: false } } };
   }
