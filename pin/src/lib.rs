@@ -1,1 +1,0 @@
-//! Keeps one feature set for every dependency when a single crate is built.
