@@ -32,6 +32,7 @@ pub(super) struct Panes {
     keys: Keyed<Vec<Window>>,
     /// The keys that have been loaded but not yet resumed.
     loaded: Touched,
+    /// The windows whose changes have started no timers yet.
     changed: Vec<Handle>,
     delays: Timers<Handle>,
     gate: Option<Threshold>,
@@ -72,6 +73,11 @@ impl Panes {
             expiry,
             expiring,
         }
+    }
+
+    /// While a view catches up, rows are only gathered, so that they all count as arriving when the clock starts.
+    fn is_gathering(&self, times: &Times) -> bool {
+        times.clock == Times::STILL && self.spec.delay.is_some()
     }
 
     /// Calls `act` on each window that still exists, and forgets those that it leaves with nothing.
@@ -157,8 +163,7 @@ impl Operator for Panes {
     }
 
     fn advance(&mut self, times: &Times, output: &mut dyn Output) -> Option<i64> {
-        if times.clock == Times::STILL && self.spec.delay.is_some() {
-            // Rows are only gathered, so that they all count as arriving when the clock starts.
+        if self.is_gathering(times) {
             if self.changed.len() > self.changed.capacity() / 4 * 3 {
                 self.changed.sort_unstable();
                 self.changed.dedup();
@@ -210,6 +215,13 @@ impl Operator for Panes {
     }
 
     fn resume(&mut self, times: &Times) {
+        if self.is_gathering(times) {
+            self.closed_before = i64::MIN;
+            for slot in self.loaded.take() {
+                self.changed.extend(self.keys[slot].iter().map(|window| (slot, window.end)));
+            }
+            return;
+        }
         self.closed_before = self.gate.as_ref().map_or(i64::MIN, |gate| gate.at(times));
         let (mut delays, mut closing, mut expiring) = (Vec::new(), Vec::new(), Vec::new());
         for slot in self.loaded.take() {
@@ -234,7 +246,9 @@ impl Operator for Panes {
             self.keys.list_own_timers(threshold.as_ref(), timers, |&(slot, _)| slot, out);
         }
         // A delay is over when the clock reaches it, not only when it is past.
-        out.add(&Threshold::clock(), self.delays.iter().map(|&(time, (slot, _))| (time - 1, self.keys.key_hash(slot))));
+        let delayed = self.delays.iter().map(|&(time, (slot, _))| (time - 1, slot));
+        let gathered = self.changed.iter().map(|&(slot, _)| (Times::STILL, slot));
+        out.add(&Threshold::clock(), delayed.chain(gathered).map(|(time, slot)| (time, self.keys.key_hash(slot))));
     }
 
     fn state_size(&self) -> Size {

@@ -1,5 +1,6 @@
 use millrace_scalar::SqlType;
 
+use crate::Times;
 use crate::plan::{Delay, Emit, Op, Plan};
 use crate::testing::{bigints, check, expiring, gated, plan};
 
@@ -58,4 +59,23 @@ fn a_closed_session_that_merges_into_an_open_one_leaves_at_once() {
         -(1, 20, 10) -(2, 40, 30) +(7, 40, 10)      =>  -(1, 20, 10, on_time)
         watermark(41, 0)                            =>  +(7, 40, 10, on_time)";
     check(gated(expiring(emit(None, true))), changelog);
+}
+
+/// `check` also spills after each epoch, as a backfill may between its portions.
+#[test]
+fn rows_that_are_gathered_while_the_clock_is_still_arrive_when_it_starts() {
+    let still = Times::STILL;
+    let changelog = format!(
+        "clock({still}) +(1, 60) +(2, 90) +(3, 95)  =>
+        -(3, 95) +(4, 90) watermark(61, 61)         =>
+        clock(5)                                    =>  +(1, 60, on_time)
+        clock(15)                                   =>  +(2, 90, early) +(4, 90, early)"
+    );
+    check(gated(expiring(emit(TEN, false))), &changelog);
+    let changelog = format!(
+        "clock({still}) +(1, 60)  =>
+        clock(5)                  =>
+        clock(15)                 =>  +(1, 60, early)"
+    );
+    check(emit(TEN, false), &changelog);
 }
