@@ -130,6 +130,7 @@ impl Operator for ExistenceJoin {
             }
             self.groups.remove(slot);
         }
+        self.left.tidy();
         self.groups.alarm(times)
     }
 

@@ -1,7 +1,10 @@
-use millrace_scalar::{Comparison, Expr, SqlType};
+use millrace_scalar::{Comparison, Datum, Expr, SqlType};
 
-use crate::plan::{Join, JoinKey, JoinKind, Lookup, Op, Plan};
-use crate::testing::{append_only, bigints, check, check_against, check_against_recomputation, expiring, plan};
+use crate::plan::{Join, JoinKey, JoinKind, Lookup, Op, Plan, RelationId};
+use crate::testing::{
+    Subject, append_only, bigints, check, check_against, check_against_recomputation, expiring, plan,
+};
+use crate::{Changes, Input, Times};
 
 const ON_FIRST: JoinKey = JoinKey { left: 0, right: 0, nulls_match: false };
 
@@ -103,5 +106,21 @@ fn a_threshold_shows_the_same_rows_as_comparing_every_pair() {
             let [ordered, plain] = [on.clone(), on.clone().negated().negated()].map(|on| join(kind, key, Some(on)));
             check_against(&ordered, &plain, seeds.next().unwrap());
         }
+    }
+}
+
+#[test]
+fn a_few_rows_that_stay_do_not_pin_the_bytes_of_those_that_left() {
+    for kind in [JoinKind::Inner, JoinKind::Semi] {
+        let mut subject = Subject::start(&join(kind, Some(ON_FIRST), None), 1);
+        let mut bytes_after = |values: Vec<i64>, weight| {
+            let rows = Vec::from_iter(values.into_iter().map(|value| (vec![Datum::Int(0), Datum::Int(value)], weight)));
+            let changes = vec![Changes::from_rows(&rows, &bigints(2))];
+            subject.run_epoch(vec![Input { relation: RelationId(0), changes }], &Times::default());
+            subject.engine.state_sizes().iter().map(|size| size.bytes).sum::<usize>()
+        };
+        let full = bytes_after((0..900).collect(), 1);
+        let thinned = bytes_after((0..900).filter(|value| value % 3 != 0).collect(), -1);
+        assert!(thinned < full, "{kind:?}: {thinned} of {full} bytes");
     }
 }
