@@ -115,12 +115,14 @@ impl Checkpoints {
         let mut manifest = self.manifest.clone();
         let merged = manifest.runs.split_off(first);
         let collections: BTreeSet<Collection> = merged.iter().flat_map(|run| &run.sections).map(|it| it.0).collect();
-        manifest.runs.extend(self.write_run(|this, writer| {
+        let run = self.write_run(|this, writer| {
             collections.into_iter().try_for_each(|collection| {
                 this.sum(&merged, collection, |record, weight| writer.push(record, weight))?;
                 writer.end_section(collection)
             })
-        })?);
+        })?;
+        // With no older run, a negative weight is state like any other, such as that of a filter on the clock.
+        manifest.runs.extend(run.map(|run| if first == 0 { Run { retracted_bytes: 0, ..run } } else { run }));
         self.replace(manifest).map(drop)
     }
 

@@ -23,7 +23,7 @@ const HEADER_BYTES: usize = 12;
 pub struct Run {
     pub number: u64,
     pub bytes: u64,
-    /// How many of them belong to records with a negative weight.
+    /// How many of them belong to records with a negative weight that may still cancel another.
     #[serde(default)]
     pub retracted_bytes: u64,
     /// Where in the file each collection is, in one section or several. Those that have been dropped are no longer listed.

@@ -57,6 +57,19 @@ fn what_only_grows_is_seldom_rewritten_and_stays_in_few_runs() {
 }
 
 #[test]
+fn negative_weights_that_cancel_nothing_are_not_merged_again_and_again() {
+    let disk = FakeDisk::default();
+    let mut checkpoints = Checkpoints::open(Arc::new(disk.clone())).unwrap();
+    commit(&mut checkpoints, (0..1000).map(|key| (key, -1))).unwrap();
+    checkpoints.compact().unwrap();
+    let oldest = checkpoints.manifest.runs[0].number;
+    commit(&mut checkpoints, [(1000, -1)].into_iter()).unwrap();
+    checkpoints.compact().unwrap();
+    assert_eq!(checkpoints.manifest.runs[0].number, oldest);
+    assert_eq!(read(&disk).unwrap(), (0..=1000).map(|key| (key, -1)).collect());
+}
+
+#[test]
 fn a_checkpoint_that_fills_the_disk_leaves_the_last_one() {
     let disk = FakeDisk::default();
     let mut checkpoints = Checkpoints::open(Arc::new(disk.clone())).unwrap();
