@@ -14,6 +14,7 @@ use super::steps::Step;
 use super::{Binder, Located, unsupported};
 use crate::limits::{MAX_DEPTH, too_deep};
 use crate::logical::{Dependence, Query, Rel, without_repeats};
+use crate::syntax::respell::split_quantifier;
 use crate::syntax::syntax_error;
 
 /// The fields of `(a, b)` or `ROW(a, b)`.
@@ -61,7 +62,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn infix(&mut self, left: &ast::Expr, symbol: &str, right: &ast::Expr) -> SqlResult<Expr> {
-        if !is_row(left) {
+        if let Some((set, all)) = split_quantifier(right) {
+            return self.quantified(left, symbol, all, set);
+        } else if !is_row(left) {
             let sides = vec![self.expr(left)?, self.expr(right)?];
             return self.operator(symbol, sides);
         }

@@ -10,6 +10,9 @@ use sqlparser::tokenizer::Token;
 
 const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
 
+/// Stands for `ANY` or `ALL` after an operator for which `sqlparser` takes neither. No word of a script has it.
+pub(super) const QUANTIFIER: Keyword = Keyword::EVERY;
+
 macro_rules! keywords {
     ($name:ident: $($keyword:ident)*) => {
         pub(super) fn $name(keyword: Keyword) -> bool {
@@ -35,7 +38,7 @@ keywords!(is_unreserved:
     UNKNOWN UPDATE VALUES VARYING WITHIN WITHOUT YEAR ZONE);
 
 // Unreserved, yet a parenthesis after one opens an operand and not a call.
-keywords!(takes_operand: BETWEEN BY ESCAPE GROUPS RANGE ROWS ZONE);
+keywords!(takes_operand: BETWEEN BY ESCAPE EVERY GROUPS RANGE ROWS ZONE);
 keywords!(starts_query: SELECT TABLE VALUES WITH);
 keywords!(continues_query: EXCEPT FETCH INTERSECT LIMIT OFFSET ORDER UNION);
 
@@ -144,6 +147,11 @@ impl Dialect for Millrace {
             }
             Token::Word(word) if word.keyword == Keyword::INTERVAL && !continues_interval(&after.token) => {
                 return Some(parser.parse_identifier().map(Expr::Identifier));
+            }
+            Token::Word(word) if word.keyword == QUANTIFIER => {
+                let name = Ident { value: word.value.clone(), quote_style: word.quote_style, span };
+                parser.advance_token();
+                return Some(parser.parse_prefix().map(|set| Expr::Named { expr: Box::new(set), name }));
             }
             Token::Word(_) if is_literal_with_modifiers(parser) => {
                 return Some(parser.parse_data_type().and_then(|data_type| {

@@ -5,10 +5,11 @@
 
 use millrace_incremental::plan::FrameExclusion;
 use millrace_scalar::SqlResult;
-use sqlparser::ast::Ident;
+use sqlparser::ast::{Expr, Ident};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, Word};
 
+use super::dialect::QUANTIFIER;
 use super::tokens::{Lexeme, operator_token};
 
 const MARKER_QUOTE: char = '`';
@@ -33,6 +34,14 @@ const EXCLUSIONS: [(&[&str], FrameExclusion); 4] = [
 
 pub fn is_marker(ident: &Ident, marker: &str) -> bool {
     ident.quote_style == Some(MARKER_QUOTE) && ident.value == marker
+}
+
+/// The set of an `ANY` or an `ALL` that travels in its operator's right operand, and whether it is `ALL`.
+pub fn split_quantifier(expr: &Expr) -> Option<(&Expr, bool)> {
+    match expr {
+        Expr::Named { expr, name } if name.quote_style == Some(MARKER_QUOTE) => Some((&**expr, name.value == "all")),
+        _ => None,
+    }
 }
 
 /// A frame's `EXCLUDE` clause travels in the name of the window that the definition builds on.
@@ -84,6 +93,10 @@ pub(super) fn respell(lexemes: &[Lexeme]) -> SqlResult<Vec<Lexeme>> {
             ("ilike", _) if quantified(1) => (1, vec![operator_token("~~*")]),
             ("not", "like") if quantified(2) => (2, vec![operator_token("!~~")]),
             ("not", "ilike") if quantified(2) => (2, vec![operator_token("!~~*")]),
+            (name, _) if quantified(0) && is(1, Token::LParen) && ends_in_other_operator(&out) => {
+                let marked = Word { value: name.to_owned(), quote_style: Some(MARKER_QUOTE), keyword: QUANTIFIER };
+                (1, vec![Token::Word(marked)])
+            }
             ("as", "of") if previous != "system_time" && starts_epoch(&rest[2..]) => (2, vec![AS_OF]),
             ("all", _) if previous == "by" => (1, Vec::new()),
             ("distinct", _) if previous == "by" => (1, vec![marker(DISTINCT_SETS), Token::Comma]),
@@ -133,6 +146,18 @@ fn starts_epoch(lexemes: &[Lexeme]) -> bool {
         Token::LParen => lexemes.get(1).is_some_and(|next| !matches!(next.token.token, Token::Word(_))),
         token => !matches!(token, Token::Comma | Token::RParen | Token::SemiColon | Token::EOF),
     })
+}
+
+/// Whether `OPERATOR(…)` comes last, or an operator that has no token of its own, such as `<<=`.
+fn ends_in_other_operator(out: &[Lexeme]) -> bool {
+    match out.last().map(|last| &last.token.token) {
+        Some(Token::CustomBinaryOperator(_)) => true,
+        Some(Token::RParen) => {
+            let open = out.iter().rposition(|lexeme| lexeme.token.token == Token::LParen);
+            open.is_some_and(|open| open > 0 && out[open - 1].word() == Some("operator"))
+        }
+        _ => false,
+    }
 }
 
 /// Whether a table may come next. After a comma, `rows FROM (` could also end a select list.
