@@ -187,7 +187,10 @@ impl<'a> Binder<'a> {
                 source.is_append_only()
             }
             Kind::MaterializedView(view) => {
-                unique_keys = relation.proven_keys().to_vec();
+                // At a past epoch it may have had another query.
+                if self.as_of.is_none() {
+                    unique_keys = relation.proven_keys().to_vec();
+                }
                 indexes.extend(relation.own_key());
                 view.plan.result().facts.append_only
             }

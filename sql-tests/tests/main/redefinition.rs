@@ -87,3 +87,14 @@ fn a_replaced_view_is_read_by_its_new_key() {
     server.restart(2);
     assert_eq!(server.connect().lines("SELECT count(*), sum(a + b) FROM v"), ["51001 0"]);
 }
+
+#[test]
+fn the_past_of_a_replaced_view_lacks_its_new_key() {
+    let server = Server::start(1);
+    let mut client = server.connect();
+    client.run(&format!("{TABLE}; CREATE MATERIALIZED VIEW v AS SELECT k FROM t"));
+    let epoch = client.lines("SELECT current_epoch()").concat();
+    client.run("CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT DISTINCT k FROM t");
+    assert_eq!(client.lines(&format!("SELECT k FROM v AS OF {epoch}")), ["1", "1"]);
+    assert_eq!(client.lines(&format!("SELECT DISTINCT k FROM v AS OF {epoch}")), ["1"]);
+}
