@@ -31,8 +31,11 @@ impl Transaction {
     /// Reads the statement's epoch, with this transaction's writes as they are now.
     pub fn query(&self, plan: &Plan, order: &[SortKey], context: &Context) -> SqlResult<Batches> {
         // A source is read afresh, whatever has become of its live reader.
-        let scanned = plan.scans().map(|scan| scan.relation).filter(|id| !self.snapshot.sources.contains_key(id));
-        for warning in self.snapshot.check_readable(&scanned.collect::<Vec<_>>(), context.role())? {
+        let scanned: Vec<_> =
+            plan.scans().map(|scan| scan.relation).filter(|id| !self.snapshot.sources.contains_key(id)).collect();
+        // A write on its own runs at a later epoch than it was planned at, and again after a conflict.
+        context.check_plan_holds(&scanned, &self.snapshot.catalog)?;
+        for warning in self.snapshot.check_readable(&scanned, context.role())? {
             context.notify(warning);
         }
         self.note_reads(|reads| reads.add_plan(plan, &self.snapshot, &context.env));

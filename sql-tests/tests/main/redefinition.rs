@@ -1,6 +1,6 @@
 //! Statements that were planned before another session changed a view. A held transaction makes the race certain.
 
-use millrace_sql_tests::{Server, Sql};
+use millrace_sql_tests::{Server, Sql, wait_until};
 use postgres::{Client, NoTls};
 
 const TABLE: &str = "CREATE TABLE t (k int, secret int); INSERT INTO t VALUES (1, 10), (1, 20)";
@@ -97,4 +97,21 @@ fn the_past_of_a_replaced_view_lacks_its_new_key() {
     client.run("CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT DISTINCT k FROM t");
     assert_eq!(client.lines(&format!("SELECT k FROM v AS OF {epoch}")), ["1", "1"]);
     assert_eq!(client.lines(&format!("SELECT DISTINCT k FROM v AS OF {epoch}")), ["1"]);
+}
+
+#[test]
+fn a_write_that_runs_again_is_planned_again_for_a_replaced_view() {
+    let server = Server::start(1);
+    let (mut slow, mut other) = (server.connect(), server.connect());
+    other.run(&format!("{TABLE}; CREATE TABLE notes AS SELECT 0 AS keys, 0 AS edits"));
+    other.run("CREATE MATERIALIZED VIEW v AS SELECT DISTINCT k FROM t");
+    let writer = std::thread::spawn(move || {
+        slow.run("UPDATE notes SET keys = (SELECT count(*) FROM (SELECT DISTINCT k FROM v) d) WHERE pg_sleep(1) = ''");
+    });
+    let running = "SELECT count(*) FROM pg_stat_activity WHERE starts_with(query, 'UPDATE notes')";
+    wait_until("the update runs", || writer.is_finished() || other.lines(running) == ["1"]);
+    other.run("CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT k FROM t");
+    other.run("UPDATE notes SET edits = edits + 1");
+    writer.join().unwrap();
+    assert_eq!(other.lines("TABLE notes"), ["1 1"]);
 }
