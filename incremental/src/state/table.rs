@@ -4,6 +4,7 @@ use super::Slot;
 
 /// How many lookups are warmed at a time.
 pub(crate) const WARM_LOOKUPS: usize = 64;
+const LEAST_BUCKETS: usize = 2;
 
 /// Reads values only to bring them into the cache. In a loop this tight, their misses overlap.
 #[inline]
@@ -32,7 +33,7 @@ pub(super) struct Table {
 
 impl Default for Table {
     fn default() -> Self {
-        Self { buckets: vec![0; 2], len: 0 }
+        Self { buckets: vec![0; LEAST_BUCKETS], len: 0 }
     }
 }
 
@@ -51,8 +52,9 @@ impl Table {
         self.len
     }
 
+    /// Zero for a new table, so that an operator that has seen no rows has nothing to spill.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.buckets[..])
+        size_of_val(&self.buckets[LEAST_BUCKETS..])
     }
 
     pub fn warm(&self, hashes: &[u32]) {

@@ -1,8 +1,11 @@
 use millrace_scalar::aggregate::{AggregateFunction, Spread};
 use millrace_scalar::{Comparison, Datum, Expr, SqlType};
 
+use crate::Times;
 use crate::plan::{Aggregate, AggregateCall, Node, Op, Plan};
-use crate::testing::{append_only, bigints, check, check_against_recomputation, descending, expiring, gated, plan};
+use crate::testing::{
+    Subject, append_only, bigints, check, check_against_recomputation, descending, expiring, gated, plan,
+};
 
 fn call(function: AggregateFunction, distinct: bool) -> AggregateCall {
     AggregateCall { function, args: vec![1], distinct, filter: None, order: Vec::new() }
@@ -31,6 +34,14 @@ fn without_keys_there_is_always_a_row() {
         +(0, 5) +(0, 5) +(0, null)  =>  -(0, null) +(1, 10)
         -(0, 5) -(0, 5)             =>  -(1, 10) +(0, null)";
     check(group_by(&[], vec![call(AggregateFunction::Count, true), call(AggregateFunction::Sum, false)]), changelog);
+}
+
+#[test]
+fn a_spill_before_the_first_epoch_keeps_the_row_of_no_input() {
+    let mut subject = Subject::start(&group_by(&[], vec![call(AggregateFunction::Count, false)]), 1);
+    subject.spill();
+    let changes = subject.run_epoch(Vec::new(), &Times::default()).changes;
+    assert_eq!(Vec::from_iter(changes.iter().flat_map(|it| it.to_rows())), [(vec![Datum::Int(0)], 1)]);
 }
 
 #[test]
