@@ -13,14 +13,15 @@ mod run;
 mod runs;
 #[cfg(test)]
 mod tests;
+mod varint;
 
 use std::io;
 use std::sync::RwLock;
 
 pub use self::entries::{Entries, Entry, compare};
 pub(crate) use self::run::lost;
-pub use self::run::{read_varint, write_varint};
 pub use self::runs::{Runs, Sum};
+pub use self::varint::{read_varint, read_weight, write_varint, write_weight};
 
 /// Where spilled data goes.
 pub trait Scratch: Send + Sync {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::filter::{Filter, Probe};
-use super::{Entry, Scratch, ScratchFile, compare};
+use super::{Entry, Scratch, ScratchFile, compare, read_varint, read_weight, write_varint, write_weight};
 use crate::Weight;
 
 const BLOCK_BYTES: usize = if cfg!(test) { 64 } else { 1536 };
@@ -121,9 +121,9 @@ impl Cursor<'_> {
             self.run.read(self.blocks.clone(), &mut self.buffer);
             position = 0;
         }
-        let [len, key_len, zigzag] = [(); 3].map(|()| read_varint(&self.buffer, &mut position));
+        let [len, key_len] = [(); 2].map(|()| read_varint(&self.buffer, &mut position));
+        self.weight = read_weight(&self.buffer, &mut position);
         (self.bytes, self.key_len) = (position..position + len as usize, key_len as u32);
-        self.weight = (zigzag >> 1) as Weight ^ -((zigzag & 1) as Weight);
     }
 }
 
@@ -158,10 +158,9 @@ impl RunWriter {
             let shared = last.iter().zip(entry.bytes).take_while(|(left, right)| left == right).count();
             self.run.separators.extend_from_slice(&entry.bytes[..=shared]);
         }
-        let zigzag = (entry.weight << 1) ^ (entry.weight >> 63);
-        for number in [entry.bytes.len() as u64, entry.key_len.into(), zigzag as u64] {
-            write_varint(&mut self.unwritten, number);
-        }
+        write_varint(&mut self.unwritten, entry.bytes.len() as u64);
+        write_varint(&mut self.unwritten, entry.key_len.into());
+        write_weight(&mut self.unwritten, entry.weight);
         let start = self.unwritten.len();
         self.unwritten.extend_from_slice(entry.bytes);
         self.last = Some((start..self.unwritten.len(), entry.key_len as usize));
@@ -199,28 +198,5 @@ impl RunWriter {
             separator_end: u32::try_from(self.run.separators.len()).expect("an index fits in memory"),
             checksum: xxh3_64(block) as u32,
         });
-    }
-}
-
-#[inline]
-pub fn write_varint(out: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
-}
-
-#[inline]
-pub fn read_varint(bytes: &[u8], position: &mut usize) -> u64 {
-    let (mut value, mut shift) = (0, 0);
-    loop {
-        let byte = bytes[*position];
-        *position += 1;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return value;
-        }
-        shift += 7;
     }
 }

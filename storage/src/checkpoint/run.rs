@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use millrace_incremental::Weight;
-use millrace_incremental::spill::{read_varint, write_varint};
+use millrace_incremental::spill::{read_varint, read_weight, write_varint, write_weight};
 use millrace_scalar::SqlResult;
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +61,7 @@ impl RunWriter {
     /// A section's records come in ascending order, each once.
     pub fn push(&mut self, record: &[u8], weight: Weight) -> SqlResult<()> {
         let start = self.block.len();
-        write_varint(&mut self.block, ((weight << 1) ^ (weight >> 63)) as u64);
+        write_weight(&mut self.block, weight);
         write_varint(&mut self.block, record.len() as u64);
         self.block.extend_from_slice(record);
         self.run.retracted_bytes += if weight < 0 { (self.block.len() - start) as u64 } else { 0 };
@@ -144,9 +144,8 @@ impl SectionReader {
             self.read_block()?;
         }
         let mut position = self.record.end;
-        let zigzag = read_varint(&self.block, &mut position);
+        self.weight = read_weight(&self.block, &mut position);
         let length = read_varint(&self.block, &mut position) as usize;
-        self.weight = (zigzag >> 1) as Weight ^ -((zigzag & 1) as Weight);
         self.record = position..position + length;
         Ok(true)
     }

@@ -14,7 +14,7 @@ mod writes;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use millrace_incremental::spill::{Entry, Runs, compare, read_varint, write_varint};
+use millrace_incremental::spill::{Entry, Runs, compare, read_varint, read_weight, write_varint, write_weight};
 use millrace_incremental::{BATCH_ROWS, Changes, Weight};
 use millrace_scalar::SqlType;
 use millrace_scalar::row::{Form, Order, Rows, decode};
@@ -135,7 +135,7 @@ impl RowSet {
 
     #[inline]
     pub fn pack_row(packed: &mut Vec<u8>, row: &[u8], weight: Weight) {
-        write_varint(packed, ((weight << 1) ^ (weight >> 63)) as u64);
+        write_weight(packed, weight);
         write_varint(packed, row.len() as u64);
         packed.extend_from_slice(row);
     }
@@ -145,10 +145,11 @@ impl RowSet {
         std::iter::from_fn(move || {
             packed.first()?;
             let mut position = 0;
-            let [zigzag, length] = [(); 2].map(|()| read_varint(packed, &mut position));
+            let weight = read_weight(packed, &mut position);
+            let length = read_varint(packed, &mut position);
             let row;
             (row, packed) = packed[position..].split_at(length as usize);
-            Some((row, (zigzag >> 1) as Weight ^ -((zigzag & 1) as Weight)))
+            Some((row, weight))
         })
     }
 
