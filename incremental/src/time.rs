@@ -38,6 +38,20 @@ pub(crate) fn time_values(column: &ArrayRef) -> Int64Array {
     integers.as_primitive::<Int64Type>().clone()
 }
 
+pub(crate) const TIME_BYTES: usize = size_of::<i64>();
+
+/// Bytes that sort like the time.
+#[inline]
+pub(crate) fn time_bytes(time: i64) -> [u8; TIME_BYTES] {
+    (time ^ i64::MIN).to_be_bytes()
+}
+
+/// Reads the [`time_bytes`] that an entry starts with.
+#[inline]
+pub(crate) fn leading_time(entry: &[u8]) -> i64 {
+    i64::from_be_bytes(*entry.first_chunk().expect("an entry starts with a time")) ^ i64::MIN
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Edge {
     Watermark,

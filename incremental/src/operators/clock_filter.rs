@@ -11,10 +11,8 @@ use millrace_scalar::row::{Rows, decode};
 use super::{Operator, Output};
 use crate::plan::{ClockFilter, Node};
 use crate::state::{Bag, Bytes, Extent, KeyHash, Size, Timetable, Writer};
-use crate::time::{Threshold, time_values};
+use crate::time::{TIME_BYTES, Threshold, leading_time, time_bytes, time_values};
 use crate::{BATCH_ROWS, Changes, Times, Weight};
-
-const TIME_BYTES: usize = size_of::<i64>();
 
 pub(super) struct WhileCurrent {
     filter: ClockFilter,
@@ -24,10 +22,6 @@ pub(super) struct WhileCurrent {
     agenda: Bag,
     /// The agenda when it was last saved.
     saved: Bag,
-}
-
-fn time_of(entry: &[u8]) -> i64 {
-    i64::from_be_bytes(*entry.first_chunk().expect("an entry starts with a time")) ^ i64::MIN
 }
 
 /// The changes that are due together are read back together.
@@ -55,7 +49,7 @@ impl WhileCurrent {
             current.extend((from <= clock).then_some(row as u32));
             for (time, weight) in [(from, weight), (until, -weight)] {
                 if clock < time && time < i64::MAX {
-                    self.agenda.add(&Bytes::new(&[&(time ^ i64::MIN).to_be_bytes(), rows.row(row)].concat()), weight);
+                    self.agenda.add(&Bytes::new(&[&time_bytes(time), rows.row(row)].concat()), weight);
                 }
             }
         }
@@ -69,14 +63,14 @@ impl Operator for WhileCurrent {
     }
 
     fn advance(&mut self, times: &Times, output: &mut dyn Output) -> Option<i64> {
-        for due in self.agenda.take_leading(|entry| time_of(entry) <= times.clock).chunks(BATCH_ROWS) {
+        for due in self.agenda.take_leading(|entry| leading_time(entry) <= times.clock).chunks(BATCH_ROWS) {
             let columns = decode(due.iter().map(|entry| &entry.bytes[TIME_BYTES..]), &self.types);
             output.emit(Changes::new(columns, due.iter().map(|entry| entry.weight).collect::<Vec<_>>()));
         }
         for changes in std::mem::take(&mut self.arrived) {
             output.emit(self.admit(&changes, times.clock));
         }
-        self.agenda.first().map(|entry| time_of(&entry.bytes))
+        self.agenda.first().map(|entry| leading_time(&entry.bytes))
     }
 
     fn save(&mut self, out: &mut Writer<'_>) {
@@ -100,7 +94,7 @@ impl Operator for WhileCurrent {
 
     fn list_timers(&self, out: &mut Timetable<'_>) {
         let mut timers = Vec::new();
-        self.agenda.for_each_entry(|entry| timers.push((time_of(&entry.bytes) - 1, hash_of(&entry.bytes))));
+        self.agenda.for_each_entry(|entry| timers.push((leading_time(&entry.bytes) - 1, hash_of(&entry.bytes))));
         out.add(&Threshold::clock(), timers.into_iter());
     }
 

@@ -12,7 +12,7 @@ use super::Output;
 use crate::changes::take_columns;
 use crate::plan::SortKey;
 use crate::state::{Bag, Bytes, warm};
-use crate::time::time_values;
+use crate::time::{leading_time, time_values};
 use crate::{BATCH_ROWS, Changes, Weight};
 
 const LENGTH_BYTES: usize = size_of::<u32>();
@@ -108,5 +108,5 @@ pub(super) fn time_key(time: i64, ty: &SqlType) -> Vec<u8> {
 /// The time in an entry that is sorted by one ascending timestamp, which is not NULL.
 #[inline]
 pub(super) fn key_time(entry: &[u8]) -> i64 {
-    i64::from_be_bytes(*entry[1..].first_chunk().expect("a timestamp takes eight bytes")) ^ i64::MIN
+    leading_time(&entry[1..])
 }

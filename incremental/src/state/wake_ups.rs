@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::KeyHash;
 use crate::spill::{Entry, Runs, Scratch};
-use crate::time::{Threshold, Times, earliest};
-
-const TIME_BYTES: usize = size_of::<i64>();
+use crate::time::{TIME_BYTES, Threshold, Times, earliest, leading_time, time_bytes};
 
 /// For each threshold that an operator waits for, the keys to read back once it has passed some time.
 #[derive(Default)]
@@ -27,10 +25,6 @@ pub(crate) struct Timetable<'a> {
     scratch: &'a Arc<dyn Scratch>,
     times: &'a Times,
     next: usize,
-}
-
-fn time_bytes(time: i64) -> [u8; TIME_BYTES] {
-    (time ^ i64::MIN).to_be_bytes()
 }
 
 impl Timetable<'_> {
@@ -74,11 +68,9 @@ impl WakeUps {
             }
             let mut entries = agenda.runs.seek(&[]);
             agenda.earliest = loop {
-                let Some((time, hash)) = entries.next_entry().and_then(|entry| entry.bytes.split_first_chunk()) else {
-                    break None;
-                };
-                match i64::from_be_bytes(*time) ^ i64::MIN {
-                    time if time < reached => due.push(KeyHash::split(hash).0),
+                let Some(entry) = entries.next_entry() else { break None };
+                match leading_time(entry.bytes) {
+                    time if time < reached => due.push(KeyHash::split(&entry.bytes[TIME_BYTES..]).0),
                     time => break Some(time),
                 }
             };

@@ -5,10 +5,8 @@ use millrace_scalar::row::{Rows, decode};
 
 use super::END;
 use crate::state::{Bag, Bytes, KeyHash, Keyed, Size, Slot, Timers, Touched, Writer};
-use crate::time::time_values;
+use crate::time::{TIME_BYTES, leading_time, time_bytes, time_values};
 use crate::{Changes, Weight};
-
-const TIME_BYTES: usize = size_of::<i64>();
 
 pub(super) struct Waiting {
     types: Vec<SqlType>,
@@ -22,7 +20,7 @@ pub(super) struct Waiting {
 
 /// Below [`END`] even for a row at infinity, so that the end of the input passes it.
 fn time_of(entry: &[u8]) -> i64 {
-    (i64::from_be_bytes(*entry.first_chunk().expect("an entry starts with a time")) ^ i64::MIN).min(END - 1)
+    leading_time(entry).min(END - 1)
 }
 
 impl Waiting {
@@ -40,7 +38,7 @@ impl Waiting {
         let (mut timers, mut entry) = (Vec::new(), Vec::new());
         for (row, slot) in slots.into_iter().enumerate() {
             entry.clear();
-            entry.extend((times.value(row) ^ i64::MIN).to_be_bytes().iter().chain(rows.row(row)));
+            entry.extend(time_bytes(times.value(row)).iter().chain(rows.row(row)));
             if self.first_time(slot).is_none_or(|first| time_of(&entry) < first) {
                 timers.push((time_of(&entry), slot));
             }
