@@ -9,10 +9,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, NullArray, new_null_array};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, TimeUnit};
 use arrow::record_batch::RecordBatch;
 use millrace_scalar::{Column, SqlError, SqlResult, SqlState};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::Type as PhysicalType;
 
 use self::convert::{Conversion, natural_type};
 pub(crate) use self::input::ParquetInput;
@@ -134,8 +136,33 @@ impl ParquetFile {
     }
 }
 
+/// The library would read the `INT96` timestamps of Spark and Hive as nanoseconds, which wrap around outside the years
+/// 1677 to 2262.
 fn metadata(footer: &ParquetInput) -> SqlResult<ArrowReaderMetadata> {
-    ArrowReaderMetadata::load(footer, ArrowReaderOptions::new().with_skip_arrow_metadata(true)).map_err(damaged)
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let found = ArrowReaderMetadata::load(footer, options).map_err(damaged)?;
+    let leaves = found.parquet_schema();
+    let is_int96 = |leaf: &usize| leaves.column(*leaf).physical_type() == PhysicalType::INT96;
+    let roots: Vec<usize> =
+        (0..leaves.num_columns()).filter(is_int96).map(|it| leaves.get_column_root_idx(it)).collect();
+    if roots.is_empty() {
+        return Ok(found);
+    }
+    let mut fields: Vec<FieldRef> = found.schema().fields().iter().cloned().collect();
+    for root in roots {
+        fields[root] = in_microseconds(&fields[root]);
+    }
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(ArrowSchema::new(fields)));
+    ArrowReaderMetadata::try_new(found.metadata().clone(), options).map_err(damaged)
+}
+
+fn in_microseconds(field: &Field) -> FieldRef {
+    let ty = match field.data_type() {
+        DataType::Timestamp(..) => DataType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::List(element) => DataType::List(in_microseconds(element)),
+        other => other.clone(),
+    };
+    Arc::new(field.clone().with_data_type(ty))
 }
 
 fn damaged(cause: impl ToString) -> SqlError {

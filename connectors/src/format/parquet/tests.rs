@@ -6,6 +6,9 @@ use arrow::array::{
 use arrow::datatypes::Int64Type;
 use millrace_incremental::source::{Extent, Slice};
 use millrace_scalar::{Decimal, Env, SqlType};
+use parquet::data_type::{Int96, Int96Type};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 
 use super::{ParquetFile, ParquetInput};
 use crate::chunk::Chunk;
@@ -59,4 +62,30 @@ fn columns_are_cast_and_a_bad_value_costs_its_row() {
     );
     assert_eq!(slice.rejected.iter().map(|record| &record.position).collect::<Vec<_>>(), [":2", ":3", ":4", ":5"]);
     assert_eq!(read(false).rejected, slice.rejected, "unused columns are validated");
+}
+
+/// The rows that a file gives, and how many it has rejected.
+fn read_all(bytes: Vec<u8>, columns: &[(&str, SqlType)]) -> (Vec<String>, usize) {
+    let (source, file_len, bytes) = (definition(columns, &[]), bytes.len() as u64, bytes::Bytes::from(bytes));
+    let input = || ParquetInput::Part { start: 0, bytes: bytes.clone(), file_len };
+    let schema = Schema::new(&source, &Env::default()).unwrap();
+    let (file, mut slice) = (ParquetFile::open(&input(), &schema).unwrap(), Slice::default());
+    let decoded = file.decode(input(), 0..file.rows(), &schema, &vec![true; columns.len()]).unwrap();
+    Chunk::new(decoded, &schema).accept(&Extent::default(), &schema, &mut slice);
+    (show(&slice.changes[0], &source), slice.rejected.len())
+}
+
+#[test]
+fn an_int96_timestamp_may_be_in_any_year() {
+    let layout = Arc::new(parse_message_type("message spark { required int96 at; }").unwrap());
+    // Two words of nanoseconds, and the Julian day.
+    let values = [vec![0, 0, 1_721_426], vec![1000, 0, 2_440_588], vec![0, 0, 5_373_484]].map(Int96::from);
+    let mut writer = SerializedFileWriter::new(Vec::new(), layout, Arc::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<Int96Type>().write_batch(&values, None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    let (rows, _) = read_all(writer.into_inner().unwrap(), &[("at", SqlType::Timestamp(None))]);
+    assert_eq!(rows, ["0001-01-01 00:00:00", "1970-01-01 00:00:00.000001", "9999-12-31 00:00:00"]);
 }
