@@ -2,10 +2,13 @@
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Date32Type, Time64MicrosecondType, TimestampMicrosecondType};
+use millrace_scalar::datetime::{check_date, check_timestamp, is_finite, is_finite_date};
 use millrace_scalar::{CastContext, Column, Decimal, Env, Expr, SqlError, SqlResult, SqlType, resolve};
 
 use crate::isolate::IsolatingEvaluator;
+
+const DAY_MICROS: i64 = 86_400_000_000;
 
 pub(super) struct Conversion {
     closest: DataType,
@@ -47,7 +50,7 @@ impl Conversion {
     }
 }
 
-/// Whether Arrow's cast has put a NULL for a value that it could not convert, or some text holds a NUL.
+/// Whether Arrow's cast has put a NULL for a value that it could not convert, or has kept one that SQL does not have.
 fn is_spoiled(stored: &dyn Array, values: &dyn Array) -> bool {
     if let Some((stored, values)) = stored.as_list_opt::<i32>().zip(values.as_list_opt::<i32>()) {
         return (0..stored.len()).any(|row| is_spoiled(&stored.value(row), &values.value(row)));
@@ -55,8 +58,21 @@ fn is_spoiled(stored: &dyn Array, values: &dyn Array) -> bool {
     let has_nul = |text: &[u8]| memchr::memchr(0, text).is_some();
     let suspect = stored.as_string_opt::<i32>().is_none_or(|texts| has_nul(texts.value_data()));
     values.null_count() > stored.logical_null_count()
+        || is_out_of_range(values)
         || suspect
             && values.as_string_view_opt().is_some_and(|texts| texts.iter().flatten().any(|it| has_nul(it.as_bytes())))
+}
+
+fn is_out_of_range(values: &dyn Array) -> bool {
+    if let Some(dates) = values.as_primitive_opt::<Date32Type>() {
+        dates.iter().flatten().any(|days| is_finite_date(days) && check_date(days.into()).is_err())
+    } else if let Some(timestamps) = values.as_primitive_opt::<TimestampMicrosecondType>() {
+        timestamps.iter().flatten().any(|micros| is_finite(micros) && check_timestamp(micros).is_err())
+    } else if let Some(times) = values.as_primitive_opt::<Time64MicrosecondType>() {
+        times.iter().flatten().any(|micros| !(0..=DAY_MICROS).contains(&micros))
+    } else {
+        false
+    }
 }
 
 pub(super) fn natural_type(stored: &DataType) -> Option<SqlType> {

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryArray, Decimal128Array, Int64Array, ListArray, RecordBatch, StringArray, TimestampMillisecondArray,
+    ArrayRef, BinaryArray, Date32Array, Decimal128Array, Int64Array, ListArray, RecordBatch, StringArray,
+    Time64MicrosecondArray, TimestampMicrosecondArray, TimestampMillisecondArray,
 };
 use arrow::datatypes::Int64Type;
 use millrace_incremental::source::{Extent, Slice};
@@ -88,4 +89,16 @@ fn an_int96_timestamp_may_be_in_any_year() {
     group.close().unwrap();
     let (rows, _) = read_all(writer.into_inner().unwrap(), &[("at", SqlType::Timestamp(None))]);
     assert_eq!(rows, ["0001-01-01 00:00:00", "1970-01-01 00:00:00.000001", "9999-12-31 00:00:00"]);
+}
+
+#[test]
+fn a_date_or_a_time_that_sql_lacks_costs_its_row() {
+    let stored: [(&str, ArrayRef); 3] = [
+        ("day", Arc::new(Date32Array::from(vec![i32::MAX, i32::MIN + 1, 0, 0]))),
+        ("time", Arc::new(Time64MicrosecondArray::from(vec![86_400_000_000, 0, -1, 0]))),
+        ("at", Arc::new(TimestampMicrosecondArray::from(vec![i64::MIN, 0, 0, i64::MIN + 1]))),
+    ];
+    let bytes = parquet_bytes(&RecordBatch::try_from_iter(stored).unwrap(), 4);
+    let columns = [("day", SqlType::Date), ("time", SqlType::Time), ("at", SqlType::Timestamp(None))];
+    assert_eq!(read_all(bytes, &columns), (vec!["infinity|24:00:00|-infinity".to_owned()], 3));
 }
