@@ -8,6 +8,7 @@ use apache_avro::Schema;
 use apache_avro::schema::{InnerDecimalSchema, Name, ResolvedSchema, UuidSchema};
 use chrono::{DateTime, NaiveDate, NaiveTime};
 use num_bigint::BigInt;
+use serde_json::{Value, json};
 
 use super::registry::Registered;
 use super::{Json, Target, read_long};
@@ -21,22 +22,41 @@ pub(super) struct AvroSchema {
 }
 
 impl AvroSchema {
+    /// The references and then the schema are parsed as the fields of one record, since names must be defined before
+    /// they are used. The library would parse a list of schemas in the order of a hash map.
     pub fn new(Registered { text, references, .. }: &Registered) -> Result<Self, String> {
-        let parse = || {
-            let (root, mut others) = Schema::parse_str_with_list(text, references.iter().map(|(_, text)| text))?;
-            // A schema comes after one that needs it, and names must be defined before they are used.
-            others.reverse();
-            let resolved = ResolvedSchema::new_with_schemata(others.iter().chain([&root]).collect())?;
-            let named = resolved.get_names().iter().map(|(name, &schema)| (name.clone(), schema.clone())).collect();
-            apache_avro::AvroResult::Ok(Self { root: root.clone(), named })
-        };
-        parse().map_err(|error| error.to_string())
+        let mut fields = Vec::new();
+        for text in references.iter().map(|(_, text)| text).chain([text]) {
+            let mut schema: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+            remove_defaults(&mut schema);
+            let name = format!("schema{}", fields.len());
+            fields.push(json!({ "name": name, "type": schema }));
+        }
+        let all = json!({ "type": "record", "name": "MillraceSchemas", "fields": fields });
+        let all = Schema::parse(all).map_err(|error| error.to_string())?;
+        let resolved = ResolvedSchema::new(&all).map_err(|error| error.to_string())?;
+        let named = resolved.get_names().iter().map(|(name, &schema)| (name.clone(), schema.clone())).collect();
+        let Schema::Record(record) = &all else { unreachable!("it was written as a record") };
+        Ok(Self { root: record.fields[references.len()].schema.clone(), named })
     }
 
     pub fn write_json(&self, bytes: &[u8], target: &Target, json: &mut Json) -> Result<(), String> {
         let mut reader = Reader { named: &self.named, bytes, target, json };
         reader.value(&self.root, Place::default())?;
         if reader.bytes.is_empty() { Ok(()) } else { Err(damaged("bytes are left over")) }
+    }
+}
+
+/// A record holds every field of the schema that wrote it, so defaults do not matter. A registry may hold a schema
+/// with a default of the wrong type, which the library would refuse.
+fn remove_defaults(schema: &mut Value) {
+    match schema {
+        Value::Array(elements) => elements.iter_mut().for_each(remove_defaults),
+        Value::Object(members) => {
+            members.remove("default");
+            members.values_mut().for_each(remove_defaults);
+        }
+        _ => {}
     }
 }
 

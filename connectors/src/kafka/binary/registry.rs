@@ -34,7 +34,7 @@ pub(super) struct Registered {
     /// `AVRO`, `PROTOBUF` or `JSON`.
     pub kind: String,
     pub text: String,
-    /// The name and text of each schema that it needs, directly or not.
+    /// The name and text of each schema that it needs, directly or not. Each comes after those that it needs.
     pub references: Vec<(String, String)>,
 }
 
@@ -90,18 +90,28 @@ impl Registry {
             Err(refusal) if refusal.error_code == SCHEMA_NOT_FOUND => return Ok(None),
             Err(refusal) => return Err(self.unreachable(refusal.message)),
         };
-        let (mut references, mut wanted) = (Vec::<(String, String)>::new(), version.references.unwrap_or_default());
-        while let Some(Reference { name, subject, version }) =
-            wanted.pop().filter(|_| references.len() < MAX_REFERENCES)
-        {
-            if references.iter().all(|(known, _)| *known != name) {
-                let found: Version = self.get(&["subjects", &subject, "versions", &version.to_string()])?;
-                references.push((name, found.schema));
-                wanted.extend(found.references.into_iter().flatten());
-            }
-        }
+        let mut references = Vec::new();
+        self.gather(version.references, &mut Vec::new(), &mut references)?;
         let kind = version.schema_type.unwrap_or_else(|| "AVRO".to_owned());
         Ok(Some(Registered { kind, text: version.schema, references }))
+    }
+
+    /// Adds to `found` those of `wanted` whose names have not been `seen`, each after its own references.
+    fn gather(
+        &self,
+        wanted: Option<Vec<Reference>>,
+        seen: &mut Vec<String>,
+        found: &mut Vec<(String, String)>,
+    ) -> SqlResult<()> {
+        for Reference { name, subject, version } in wanted.into_iter().flatten() {
+            if seen.len() < MAX_REFERENCES && !seen.contains(&name) {
+                seen.push(name.clone());
+                let needed: Version = self.get(&["subjects", &subject, "versions", &version.to_string()])?;
+                self.gather(needed.references, seen, found)?;
+                found.push((name, needed.schema));
+            }
+        }
+        Ok(())
     }
 
     /// Gives the schema's id, which is its old one if it is there already.

@@ -80,6 +80,26 @@ fn avro_records_are_read_by_name_as_their_schema_evolves() {
 }
 
 #[test]
+fn avro_references_may_need_each_other_and_defaults_do_not_matter() {
+    let (cluster, registry, server) = (Cluster::start(), Registry::start(), Server::start(1));
+    let (topic, mut client) = (cluster.topic("events", 1), server.connect());
+    let add = |name: &str, fields: Value, needs: &[&str]| {
+        let schema = json!({ "type": "record", "name": name, "fields": fields }).to_string();
+        let references: Vec<_> = needs.iter().map(|it| json!({ "name": it, "subject": it, "version": 1 })).collect();
+        registry.add(name, json!({ "schema": schema, "references": references }))
+    };
+    add("Money", json!([{ "name": "unit", "type": { "type": "enum", "name": "Unit", "symbols": ["EUR"] } }]), &[]);
+    add("Line", json!([{ "name": "price", "type": "Money" }, { "name": "unit", "type": "Unit" }]), &["Money"]);
+    let fields = json!([{ "name": "id", "type": "int", "default": null }, { "name": "line", "type": "Line" }]);
+    let first = [add("First", fields.clone(), &["Line", "Money"]), vec![2, 0, 0]].concat();
+    let second = [add("Second", fields, &["Money", "Line"]), vec![4, 0, 0]].concat();
+    topic.send_values(0, [first, second]);
+    let with = topic.with(&format!("format = 'avro', {}", registry.option()));
+    client.run(&format!("CREATE SOURCE s (id int, line jsonb) {with}"));
+    assert_eq!(client.lines("SELECT id, line -> 'price' ->> 'unit' FROM s ORDER BY id"), ["1 EUR", "2 EUR"]);
+}
+
+#[test]
 fn every_type_comes_back_from_each_binary_format() {
     const COLUMNS: &str = "(n int2, b bool, big int8, r float4, d float8, exact numeric(8,3), open numeric, t text, raw bytea, \
         day date, time time, ts timestamp, at timestamptz, span interval, u uuid, doc jsonb, ip inet, tags text[])";
