@@ -79,6 +79,8 @@ impl Topic {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.brokers).set("client.id", "millrace").set("enable.metrics.push", "false");
         config.set("socket.keepalive.enable", "true").set("reconnect.backoff.max.ms", "2000");
+        // By default a producer would bring back a topic that has been deleted, with another number of partitions.
+        config.set("allow.auto.create.topics", "false");
         config.extend(defaults.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
         // A consumer must not take the place of a sink's producer, nor a producer be left without its own.
         let is_transactional = config.get("transactional.id").is_some();
