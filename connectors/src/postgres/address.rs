@@ -59,9 +59,19 @@ impl Address {
             ssl_root: None,
             connect_timeout: DEFAULT_CONNECT_TIMEOUT,
         };
+        let (mut has_mode, mut trusts_system) = (false, false);
         for parameter in url.query().into_iter().flat_map(|query| query.split('&')).filter(|it| !it.is_empty()) {
             let (name, value) = parameter.split_once('=').ok_or_else(|| wrong("a parameter has no value"))?;
-            address.set(name, decode(value)?)?;
+            let value = decode(value)?;
+            has_mode |= name == "sslmode";
+            trusts_system |= name == "sslrootcert" && value == "system";
+            address.set(name, value)?;
+        }
+        // Anybody can get a certificate that the system trusts, so it proves nothing without its name.
+        if trusts_system && has_mode && address.ssl_mode != SslMode::VerifyFull {
+            return Err(wrong("sslrootcert=system needs sslmode=verify-full"));
+        } else if trusts_system {
+            address.ssl_mode = SslMode::VerifyFull;
         }
         address.password = options.get("password").map(str::to_owned).or(address.password);
         if address.host.is_empty() || address.host.starts_with('/') {
@@ -155,6 +165,13 @@ mod tests {
         assert_eq!((&*address.host, address.port, &*address.database), ("::1", 7, "a@b"));
         assert_eq!(address.password.as_deref(), Some("p/q+r"));
         assert!(address.ssl_mode == SslMode::VerifyFull);
+    }
+
+    #[test]
+    fn the_systems_certificates_are_trusted_only_with_a_check_of_the_name() {
+        assert!(parse("postgres://u@h?sslrootcert=system").unwrap().ssl_mode == SslMode::VerifyFull);
+        assert!(parse("postgres://u@h?sslrootcert=system&sslmode=verify-full").is_ok());
+        assert!(parse("postgres://u@h?sslmode=require&sslrootcert=system").is_err());
     }
 
     #[test]
