@@ -22,10 +22,12 @@ const MAX_MESSAGE_BYTES: usize = 256 << 20;
 const READ_BYTES: usize = 64 << 10;
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
 
-/// Values are spelled as Millrace reads and writes them, whatever the server's defaults are.
+/// Whatever the server's defaults are, values are spelled as Millrace reads and writes them, and no timeout cuts a copy
+/// short. Older versions lack the last two timeouts.
 const SETTINGS: &str = "SET DateStyle = 'ISO, YMD'; SET IntervalStyle = postgres; SET TimeZone = 'UTC';
     SET extra_float_digits = 3; SET bytea_output = hex; SET statement_timeout = 0; SET lock_timeout = 0;
-    SET idle_in_transaction_session_timeout = 0; SET default_transaction_isolation = 'read committed'";
+    SET idle_in_transaction_session_timeout = 0; SET default_transaction_isolation = 'read committed';
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('idle_session_timeout', 'transaction_timeout')";
 
 /// The conditions that keep their SQLSTATE. Any other that is not about the data is taken for a passing fault.
 const KNOWN_STATES: [SqlState; 14] = [
