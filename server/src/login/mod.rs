@@ -59,7 +59,11 @@ impl Logins {
             RoleId::ADMIN => self.admin.clone(),
             _ => Verifier::parse(&role.password.as_ref()?.0),
         });
-        verifier.unwrap_or_else(|| Verifier::unmatchable(hmac::sign(&self.secret, name.as_bytes()).as_ref()))
+        verifier.unwrap_or_else(|| {
+            // A real salt outlasts a restart, so this one must too. No ticket starts with a word and a space.
+            let key = self.ticket_key().unwrap_or_else(|_| self.secret.clone());
+            Verifier::unmatchable(hmac::sign(&key, format!("salt {name}").as_bytes()).as_ref())
+        })
     }
 
     /// Lets in a client that is trusted, or has proved its password.

@@ -44,7 +44,7 @@ impl Logins {
         Some([format!("{claim} {} ", role.id.0).as_bytes(), password].concat())
     }
 
-    fn ticket_key(&self) -> SqlResult<hmac::Key> {
+    pub(super) fn ticket_key(&self) -> SqlResult<hmac::Key> {
         let mut key = self.ticket_key.lock();
         match &*key {
             Some(key) => Ok(key.clone()),

@@ -1,7 +1,7 @@
 //! Passwords, TLS and the limits on clients, on both ports.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use std::sync::Barrier;
 use std::{fs, thread};
 
@@ -58,6 +58,28 @@ fn only_the_right_password_of_a_role_that_may_log_in_is_let_in() {
 
     let shown = admin.lines("SELECT query FROM pg_stat_activity").concat() + &server.log();
     assert!(!shown.contains("-secret") && !shown.contains(ADMIN_PASSWORD), "{shown}");
+}
+
+/// All that the server says to a client that sends these bytes and no more.
+fn reply_to(mut stream: TcpStream, bytes: &[u8]) -> String {
+    let mut reply = Vec::new();
+    stream.write_all(bytes).unwrap();
+    stream.shutdown(Shutdown::Write).unwrap();
+    stream.read_to_end(&mut reply).unwrap();
+    String::from_utf8_lossy(&reply).into_owned()
+}
+
+#[test]
+fn a_name_that_is_no_roles_keeps_its_salt_over_a_restart() {
+    let salt = |server: &Server| {
+        let login = b"\0\0\0\x10\0\x03\0\0user\0a\0\0p\0\0\0\x1fSCRAM-SHA-256\0\0\0\0\x09n,,n=,r=a";
+        let reply = reply_to(TcpStream::connect(("127.0.0.1", server.port())).unwrap(), login);
+        reply.split(',').find(|attribute| attribute.starts_with("s=")).expect("a challenge").to_owned()
+    };
+    let (mut server, _) = guarded(&[]);
+    let before = salt(&server);
+    server.restart(1);
+    assert_eq!(salt(&server), before);
 }
 
 #[test]
