@@ -41,8 +41,9 @@ impl Verifier {
     }
 
     fn derive(password: &str, salt: Vec<u8>, iterations: NonZeroU32) -> Self {
-        // As in PostgreSQL, a password that cannot be normalised is taken as it is.
-        let password = stringprep::saslprep(password).unwrap_or(Cow::Borrowed(password));
+        // As in PostgreSQL, a password that cannot be normalised, or of which that leaves nothing, is taken as it is.
+        let password =
+            stringprep::saslprep(password).ok().filter(|it| !it.is_empty()).unwrap_or(Cow::Borrowed(password));
         let mut salted = Key::default();
         pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, iterations, &salt, password.as_bytes(), &mut salted);
         let (stored_key, server_key) = (hash(&sign(&salted, "Client Key")), sign(&salted, "Server Key"));
@@ -72,6 +73,8 @@ impl Verifier {
                 let message = format!("a verifier may have at most {MAX_ITERATIONS} iterations");
                 Err(SqlError::new(SqlState::ProgramLimitExceeded, message))
             }
+            // As in PostgreSQL, an empty password is none, also when psql's `\password` has made a verifier of it.
+            Some(verifier) if verifier.matches("") => Ok(Self::unmatchable(&rand::random::<[u8; SALT_BYTES]>())),
             verifier => Ok(verifier.unwrap_or_else(|| Self::new(written))),
         }
     }

@@ -60,6 +60,15 @@ fn only_the_right_password_of_a_role_that_may_log_in_is_let_in() {
     assert!(!shown.contains("-secret") && !shown.contains(ADMIN_PASSWORD), "{shown}");
 }
 
+#[test]
+fn the_verifier_of_an_empty_password_lets_nobody_in() {
+    const EMPTY: &str = "SCRAM-SHA-256$4096:MDEyMzQ1Njc4OWFiY2RlZg==$mmkwNZ9eys8fShBg9Gi0cHaAWDhEYEQs4PGPNGcYlXQ=:\
+        qj1hXa9eECTbbMf9gtR7DG8VdCLM+e8doWyKh7MSojY=";
+    let (server, mut admin) = guarded(&[]);
+    admin.run(&format!("CREATE USER ann PASSWORD '{EMPTY}'"));
+    assert_eq!(refusal(&server, "ann", ""), "28P01");
+}
+
 /// All that the server says to a client that sends these bytes and no more.
 fn reply_to(mut stream: TcpStream, bytes: &[u8]) -> String {
     let mut reply = Vec::new();
