@@ -1,6 +1,7 @@
 //! Running statements for a request.
 
 use bytes::Bytes;
+use millrace_planner::Parsed;
 use millrace_planner::statement::CopyFormat;
 use millrace_scalar::{SqlError, SqlResult};
 use serde_json::Value;
@@ -70,6 +71,11 @@ impl Client for Unattended {
     fn end_copy_out(&mut self) -> SqlResult<()> {
         no_copy()
     }
+}
+
+/// `COPY (DELETE … RETURNING …)` commits before it turns to its client, so a refusal there would come too late.
+pub(super) fn refuse_copy(statement: &Parsed) -> SqlResult<()> {
+    if statement.text().get(..4).is_some_and(|word| word.eq_ignore_ascii_case("copy")) { no_copy() } else { Ok(()) }
 }
 
 fn no_copy<T>() -> SqlResult<T> {

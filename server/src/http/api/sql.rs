@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::payload::{Payload, Scalar, parameter};
 use crate::database::Backend;
 use crate::http::HttpError;
-use crate::http::sql::Unattended;
+use crate::http::sql::{Unattended, refuse_copy};
 use crate::http::visit::Visit;
 use crate::json;
 use crate::session::{Block, Company, Outcome, Rows, Session};
@@ -52,6 +52,7 @@ impl Script {
             let (started, mut client) = (Instant::now(), Unattended::default());
             session.start_timer();
             backend.begin_statement(statement);
+            refuse_copy(statement)?;
             let parameters = self.parameters_of(statement, session)?;
             let (tag, table) = match session.execute(statement, &parameters, Company::Alone, &mut client)? {
                 Outcome::Done(tag) => (tag, String::new()),

@@ -67,10 +67,10 @@ fn statements_run_until_the_first_error() {
 
     let run = |sql: &str| answer(post(&server, "/api/sql", &json!({ "sql": sql })));
     assert_eq!(run("BEGIN; DELETE FROM t")["results"][1]["notices"][0]["severity"], "WARNING");
-    assert_eq!(admin.lines("SELECT count(*) FROM t"), ["3"]);
-    for sql in ["SUBSCRIBE t", "COPY t TO STDOUT", "COPY t FROM STDIN"] {
+    for sql in ["SUBSCRIBE t", "COPY t FROM STDIN", "/* all */ copy (DELETE FROM t RETURNING n) TO STDOUT"] {
         assert_eq!(run(sql)["error"]["sqlstate"], "0A000", "{sql}");
     }
+    assert_eq!(admin.lines("SELECT count(*) FROM t"), ["3"]);
     assert_eq!(run("SELECT 1 AS \"\0\"")["sqlstate"], "22021");
     assert_eq!(run(r"SELECT '\u0000'")["results"][0]["rows"], json!([[r"\u0000"]]));
     assert_eq!(status(post(&server, "/api/sql", &json!({ "query": "SELECT 1" }))), 400);
