@@ -7,6 +7,7 @@ mod error;
 mod guard;
 mod listener;
 mod metrics;
+mod names;
 mod sql;
 mod subscribe;
 mod visit;

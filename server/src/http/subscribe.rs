@@ -16,9 +16,9 @@ use millrace_scalar::{Column, Datum, Env, SqlError, SqlResult, SqlState};
 use serde::Deserialize;
 use tokio::sync::mpsc;
 
-use super::HttpError;
 use super::sql::{Unattended, rows};
 use super::visit::{Visit, gone};
+use super::{HttpError, names};
 use crate::json;
 
 /// How many batches wait for a slow client. Beyond them, the subscription falls behind as any other does.
@@ -49,9 +49,8 @@ pub(super) async fn subscribe(
     headers: HeaderMap,
 ) -> Result<Response, HttpError> {
     let after = last_event_id(&headers)?.or(options.after);
-    let (schema, bare) = name.split_once('.').unwrap_or(("public", &name));
     let missing = || SqlError::new(SqlState::UndefinedTable, format!("relation \"{name}\" does not exist"));
-    let relation = visit.database.snapshot().find(&Name::new(schema, bare)).ok_or_else(missing)?;
+    let relation = names::find(&name, |name| visit.database.snapshot().find(name)).ok_or_else(missing)?;
     let can_resume = matches!(relation.kind, Kind::Table(_) | Kind::MaterializedView(_));
     let has_snapshot = after.is_none() && options.snapshot.unwrap_or(true);
     let sql = statement(&relation.name, options.envelope, has_snapshot, after);

@@ -10,12 +10,12 @@ use futures::StreamExt;
 use millrace_connectors::split_records;
 use millrace_incremental::source::{Post, Reason, Receipt};
 use millrace_planner::access::Privileges;
-use millrace_planner::catalog::{Catalog, Kind, Name};
+use millrace_planner::catalog::{Catalog, Kind};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::HttpError;
+use super::{HttpError, names};
 use crate::database::Database;
 use crate::login::Login;
 
@@ -33,8 +33,7 @@ pub(super) async fn post(
 ) -> Result<(StatusCode, Json<Value>), HttpError> {
     let source = {
         let snapshot = database.snapshot();
-        let qualified = name.split_once('.').map(|(schema, name)| Name::new(schema, name));
-        let relation = [Name::new("public", &name)].into_iter().chain(qualified).find_map(|name| snapshot.find(&name));
+        let relation = names::find(&name, |name| snapshot.find(name));
         let is_webhook = |kind: &Kind| matches!(kind, Kind::Source(source) if source.options["connector"].eq_ignore_ascii_case("webhook"));
         let missing = || HttpError::not_found(format!("there is no webhook source \"{name}\""));
         let relation = relation.filter(|relation| is_webhook(&relation.kind)).ok_or_else(missing)?;

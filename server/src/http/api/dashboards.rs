@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::Path;
 use millrace_planner::access::{Object, Privileges, RoleId};
-use millrace_planner::catalog::{Name, Relation};
+use millrace_planner::catalog::Relation;
 use millrace_planner::dashboard::{Body, Dashboard, Layout, WidgetKind};
 use millrace_planner::{Context, Parameter};
 use millrace_scalar::{Column, Datum, Env, SqlError, SqlResult, SqlState};
@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 
 use super::definition;
 use super::payload::{Payload, Scalar, Scalars, parameter};
-use crate::http::HttpError;
 use crate::http::sql::Unattended;
 use crate::http::visit::Visit;
+use crate::http::{HttpError, names};
 use crate::json;
 
 /// An input's value is kept for as long as its query runs.
@@ -31,9 +31,7 @@ pub(super) struct Visible {
 
 impl Visible {
     pub fn find(name: &str, context: &Context) -> SqlResult<Self> {
-        let qualified = name.split_once('.').map(|(schema, name)| Name::new(schema, name));
-        let found =
-            [Name::new("public", name)].into_iter().chain(qualified).find_map(|it| context.catalog.dashboard(&it));
+        let found = names::find(name, |name| context.catalog.dashboard(name));
         let missing = || SqlError::new(SqlState::UndefinedObject, format!("dashboard {name:?} does not exist"));
         Self::new(found.ok_or_else(missing)?, context)
     }
@@ -51,7 +49,7 @@ impl Visible {
     pub fn describe(&self, context: &Context) -> Value {
         let mut layout = self.dashboard().current_layout(context.catalog);
         layout.widgets.iter_mut().filter(|_| !self.is_editable).for_each(|widget| widget.sql = None);
-        describe(&self.relation.name.to_string(), &layout, &self.dashboard().bodies, self.is_editable, context)
+        describe(&names::spell(&self.relation.name), &layout, &self.dashboard().bodies, self.is_editable, context)
     }
 }
 
@@ -113,7 +111,7 @@ pub(super) async fn list(visit: Visit) -> Result<Json<Value>, HttpError> {
     let summary = |visible: Visible, context: &Context| {
         let Layout { options, widgets } = &visible.dashboard().layout;
         json!({
-            "name": visible.relation.name.to_string(),
+            "name": names::spell(&visible.relation.name),
             "title": options.get("title"),
             "description": options.get("description"),
             "owner": role_name(visible.owner, context),

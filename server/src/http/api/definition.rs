@@ -1,7 +1,7 @@
 //! A dashboard's definition as JSON, and `POST /api/definition`, which turns that into a statement or back.
 
 use axum::Json;
-use millrace_planner::catalog::{Name, Options};
+use millrace_planner::catalog::Options;
 use millrace_planner::dashboard::options::{self, Takes};
 use millrace_planner::dashboard::{Layout, Widget, WidgetKind};
 use millrace_planner::written;
@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::payload::{Payload, Scalar, Scalars};
-use crate::http::HttpError;
 use crate::http::visit::Visit;
+use crate::http::{HttpError, names};
 use crate::json;
 
 /// It may have the members that the server adds.
@@ -117,9 +117,9 @@ fn statement(draft: &Draft, or_replace: bool) -> SqlResult<String> {
     let (mut layout, mistakes) = draft.layout()?;
     mistakes.into_iter().flatten().next().map_or(Ok(()), Err)?;
     layout.trim_statements()?;
-    let (schema, name) = draft.name.split_once('.').unwrap_or(("public", &draft.name));
-    if name.is_empty() || layout.widgets.iter().any(|widget| widget.name.is_empty()) {
+    let name = names::parse(&draft.name);
+    if name.name.is_empty() || layout.widgets.iter().any(|widget| widget.name.is_empty()) {
         return Err(SqlError::new(SqlState::InvalidName, "a dashboard and each of its widgets need a name"));
     }
-    Ok(layout.statement(&Name::new(schema, name), or_replace))
+    Ok(layout.statement(&name, or_replace))
 }

@@ -211,3 +211,17 @@ fn one_role_can_start_only_so_many_queries() {
     assert_eq!(admin.lines("SELECT count(*) FROM millrace.live_queries"), ["256"]);
     Page::open(&server, "millrace", json!({ "queries": { "q": "SELECT 1" } })).expect("q", "/rows", json!([["1"]]));
 }
+
+#[test]
+fn a_name_with_a_dot_does_not_hide_one_in_a_schema() {
+    let (server, _) = start(
+        r#"CREATE SCHEMA ops; CREATE DASHBOARD ops.dns (n NUMBER AS (SELECT 1));
+           CREATE DASHBOARD "ops.dns" (n NUMBER AS (SELECT 2))"#,
+    );
+    let listed = answer(get(&server, "/api/dashboards"));
+    for (index, name, shown) in [(0_usize, "ops.dns", "1"), (1, "public.ops.dns", "2")] {
+        assert_eq!(listed[index]["name"], name);
+        let described = answer(get(&server, &format!("/api/dashboards/{name}")));
+        assert_eq!(described["definition"]["widgets"][0]["sql"], format!("SELECT {shown}"));
+    }
+}
