@@ -10,6 +10,7 @@ export interface StoredDashboard {
   definition: Definition;
   editable: boolean;
   shared_with?: string[];
+  revision: string | null;
 }
 
 export interface Statement {
@@ -38,6 +39,11 @@ export function listDashboards(signal: AbortSignal): Promise<DashboardSummary[]>
 
 export function loadDashboard(name: string, signal?: AbortSignal): Promise<StoredDashboard> {
   return request(route(name), undefined, signal);
+}
+
+/** Gives the new revision. With `revision`, it fails rather than replace any other. */
+export async function saveDashboard(definition: Definition, replace: boolean, revision?: string) {
+  return (await request<{ revision: string }>("/api/dashboards", { definition, replace, revision })).revision;
 }
 
 export function submitForm(name: string, form: string, values: Inputs, inputs: Inputs): Promise<Submitted> {

@@ -12,9 +12,9 @@ import {
 } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import type { Relation } from "../api/catalog";
-import { ApiError, query } from "../api/client";
+import { toSqlError } from "../api/client";
 import type { Definition, Widget, WidgetKind } from "../api/types";
-import { loadDashboard, pagePath, writeStatement } from "../dashboard/api";
+import { pagePath, saveDashboard } from "../dashboard/api";
 import { arrange, isPlaced } from "../dashboard/layout";
 import { titleOf } from "../dashboard/options";
 import { ShareDialog } from "../dashboard/ShareDialog";
@@ -39,33 +39,33 @@ import { type Change, useDraft } from "./useDraft";
 import { usePreview } from "./usePreview";
 import "./designer.css";
 
+const CHANGED_ELSEWHERE = "40001";
 const OVERWRITE = "This dashboard was changed elsewhere after you opened it. Overwrite those changes?";
 
 const same = (a: Definition, b: Definition) => JSON.stringify(a) === JSON.stringify(b);
 
-/** Whether the stored dashboard is no longer `known`. One that was dropped has nothing to lose. */
-async function changedElsewhere(known: Definition): Promise<boolean> {
+/** Gives the new revision, or nothing if the user keeps what was saved elsewhere after `revision`. */
+async function saveOver(draft: Definition, revision: string): Promise<string | undefined> {
   try {
-    return !same((await loadDashboard(known.name)).definition, known);
+    return await saveDashboard(draft, true, revision);
   } catch (thrown) {
-    if (thrown instanceof ApiError && thrown.status === 404) return false;
-    throw thrown;
+    if (toSqlError(thrown).sqlstate !== CHANGED_ELSEWHERE) throw thrown;
+    return confirm(OVERWRITE) ? saveDashboard(draft, true) : undefined;
   }
 }
 
 interface Props {
   initial: Definition;
-  /** Whether `initial` is a stored dashboard. */
-  exists: boolean;
+  /** Of `initial`, if that is a stored dashboard. */
+  revision?: string;
   catalog: Relation[];
   onSaved: (name: string) => void;
 }
 
-export function Designer({ initial, exists, catalog, onSaved }: Props) {
+export function Designer({ initial, revision, catalog, onSaved }: Props) {
   const { draft, change: record, undo, redo } = useDraft(initial);
-  // The draft that was last saved, and the server's spelling of it.
   const [savedDraft, setSavedDraft] = useState(initial);
-  const [stored, setStored] = useState(exists ? initial : undefined);
+  const [stored, setStored] = useState(revision === undefined ? undefined : { name: initial.name, revision });
   const [selected, setSelected] = useState<string>();
   const [chosenNames, setChosenNames] = useState<string[]>([]);
   const [dialog, setDialog] = useState<"statement" | "share">();
@@ -97,9 +97,9 @@ export function Designer({ initial, exists, catalog, onSaved }: Props) {
         setSelected(undefined);
         throw new Error("Give the dashboard a title first.");
       }
-      if (replacing && (await changedElsewhere(stored)) && !confirm(OVERWRITE)) return;
-      await query((await writeStatement(draft, replacing)).sql);
-      setStored((await loadDashboard(draft.name)).definition);
+      const saved = await (replacing ? saveOver(draft, stored.revision) : saveDashboard(draft, false));
+      if (saved === undefined) return;
+      setStored({ name: draft.name, revision: saved });
       setSavedDraft(draft);
       onSaved(draft.name);
     });

@@ -71,5 +71,12 @@ export function DesignerPage({ name }: { name?: string }) {
     opened.address = saved;
     navigate(designerPath(saved), { replace: true, force: true });
   };
-  return <Designer initial={initial} exists={stored !== undefined} catalog={catalog} onSaved={onSaved} />;
+  return (
+    <Designer
+      initial={initial}
+      revision={stored?.revision ?? undefined}
+      catalog={catalog}
+      onSaved={onSaved}
+    />
+  );
 }

@@ -23,6 +23,12 @@ impl HttpError {
     }
 }
 
+/// For an error whose position counts in a text that the client has not sent.
+pub(super) fn without_position(mut error: SqlError) -> SqlError {
+    error.position = None;
+    error
+}
+
 impl From<SqlError> for HttpError {
     fn from(error: SqlError) -> Self {
         let status = match (error.state, &error.state.code()[..2]) {

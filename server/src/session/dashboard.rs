@@ -1,7 +1,8 @@
-//! What a dashboard's page asks of its viewer's session.
+//! What a dashboard's page and its designer ask of a session.
 
-use millrace_planner::Parameter;
-use millrace_planner::dashboard::Body;
+use millrace_planner::dashboard::{Body, Layout};
+use millrace_planner::statement::{Create, Statement};
+use millrace_planner::{Parameter, Parsed};
 use millrace_scalar::SqlResult;
 
 use super::{Client, Company, Outcome, Session};
@@ -12,6 +13,26 @@ impl Session {
     pub fn planning<T>(&mut self, work: impl FnOnce(&millrace_planner::Context) -> T) -> T {
         let (snapshot, env) = (self.database.snapshot(), self.env());
         self.with_planner(&snapshot, &env, work)
+    }
+
+    /// Runs a `CREATE DASHBOARD`, if `check` accepts what it replaces. Unlike [`Self::execute`] it does not try again
+    /// when another session has replaced that meanwhile, but fails with 40001.
+    pub fn save_dashboard(
+        &mut self,
+        parsed: &Parsed,
+        check: impl FnOnce(&Layout) -> SqlResult<()>,
+        client: &mut impl Client,
+    ) -> SqlResult<()> {
+        let context = self.context();
+        let snapshot = self.open_transaction().start_statement();
+        let statement = self.plan(parsed, None, &[], &snapshot, &context.env)?;
+        if let Statement::Create(Create { replaces: Some(id), .. }) = &statement
+            && let Some(replaced) = snapshot.catalog.get(*id).and_then(|relation| relation.dashboard())
+        {
+            check(&replaced.layout)?;
+        }
+        self.perform(statement, Company::Alone, &context, client)?;
+        self.commit_implicit(client)
     }
 
     /// Runs and commits a form's statement, with this session's privileges. Gives its command tag.

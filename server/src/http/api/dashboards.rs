@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 
 use super::definition;
 use super::payload::{Payload, Scalar, Scalars, parameter};
+use super::save::revision;
+use crate::http::error::without_position;
 use crate::http::sql::Unattended;
 use crate::http::visit::Visit;
 use crate::http::{HttpError, names};
@@ -132,6 +134,7 @@ pub(super) async fn show(visit: Visit, Path(name): Path<String>) -> Result<Json<
         let viewers = grants.filter(|(_, held)| visible.is_editable && held.contains(Privileges::SELECT));
         let mut description = visible.describe(context);
         description["shared_with"] = viewers.map(|(role, _)| role_name(role, context)).collect();
+        description["revision"] = json!(visible.is_editable.then(|| revision(&visible.dashboard().layout)));
         Ok(description)
     };
     Ok(Json(visit.run(|session, _| session.planning(describe)).await?))
@@ -166,11 +169,7 @@ pub(super) async fn submit(
         let (arguments, mut client) =
             (arguments(layout, body, &inputs, &values, &session.env())?, Unattended::default());
         session.start_timer();
-        let tag = session.submit(body, &arguments, &mut client).map_err(|mut error| {
-            // It counts in a text that the viewer has not sent.
-            error.position = None;
-            error
-        })?;
+        let tag = session.submit(body, &arguments, &mut client).map_err(without_position)?;
         Ok(json!({ "tag": tag, "notices": client.notices() }))
     });
     Ok(Json(answer.await?))

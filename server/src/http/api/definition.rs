@@ -113,7 +113,7 @@ pub(super) async fn convert(visit: Visit, Payload(request): Payload<Conversion>)
     Ok(Json(answer.await?))
 }
 
-fn statement(draft: &Draft, or_replace: bool) -> SqlResult<String> {
+pub(super) fn statement(draft: &Draft, or_replace: bool) -> SqlResult<String> {
     let (mut layout, mistakes) = draft.layout()?;
     mistakes.into_iter().flatten().next().map_or(Ok(()), Err)?;
     layout.trim_statements()?;

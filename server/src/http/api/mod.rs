@@ -4,6 +4,7 @@ mod dashboards;
 mod definition;
 mod page;
 mod payload;
+mod save;
 mod session;
 mod sql;
 mod stream;
@@ -19,7 +20,7 @@ pub(super) fn routes() -> Router<Database> {
         .route("/api/sql", post(sql::run))
         .route("/api/stream", post(stream::open))
         .route("/api/definition", post(definition::convert))
-        .route("/api/dashboards", get(dashboards::list))
+        .route("/api/dashboards", get(dashboards::list).post(save::save))
         .route("/api/dashboards/{name}", get(dashboards::show))
         .route("/api/dashboards/{name}/forms/{form}", post(dashboards::submit))
 }

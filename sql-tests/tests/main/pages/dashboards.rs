@@ -225,3 +225,32 @@ fn a_name_with_a_dot_does_not_hide_one_in_a_schema() {
         assert_eq!(described["definition"]["widgets"][0]["sql"], format!("SELECT {shown}"));
     }
 }
+
+#[test]
+fn of_simultaneous_saves_of_one_revision_only_one_is_stored() {
+    let (server, _) = start(SHOP);
+    let read = || answer(get(&server, "/api/dashboards/shop"));
+    let opened = read();
+    let saving = |title: &str, revision: &Value| {
+        let mut body = json!({ "definition": opened["definition"], "replace": true, "revision": revision });
+        body["definition"]["options"]["title"] = json!(title);
+        post(&server, "/api/dashboards", &body)
+    };
+    let titles = ["a", "b", "c", "d"];
+    let requests = titles.map(|title| saving(title, &opened["revision"]));
+    let answers = std::thread::scope(|scope| {
+        requests.map(|request| scope.spawn(move || answer(request))).map(|thread| thread.join().unwrap())
+    });
+    let stored = read();
+    assert!(stored["revision"].is_string() && stored["revision"] != opened["revision"], "{answers:?}");
+    for (title, outcome) in titles.into_iter().zip(answers) {
+        if stored["definition"]["options"]["title"] == title {
+            assert_eq!(outcome["revision"], stored["revision"]);
+        } else {
+            assert_eq!(outcome["sqlstate"], "40001", "{outcome}");
+        }
+    }
+    assert_eq!(status(as_role("ann", saving("hers", &stored["revision"]))), 403);
+    assert_eq!(status(saving("next", &stored["revision"])), 200);
+    assert_eq!(status(saving("regardless", &Value::Null)), 200);
+}
