@@ -1,13 +1,13 @@
 //! Sessions for requests, so that HTTP has the same privileges, limits and answers as SQL.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use millrace_connectors::machine_clock;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use super::HttpError;
 use crate::database::{Backend, BackendState, Database, Interrupt, Seat};
@@ -17,11 +17,13 @@ use crate::session::{self, Identity, Session, Settings, contain_panic};
 const APPLICATION_NAME: &str = "http";
 
 /// The two ends of a request's connection.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Peer {
     pub client: Option<SocketAddr>,
     pub server: Option<SocketAddr>,
     pub is_encrypted: bool,
+    /// Takes the presence of each visit that another session ends.
+    pub terminations: mpsc::UnboundedSender<Weak<()>>,
 }
 
 /// A request's place among the sessions. Dropping it stops whatever it runs.
@@ -31,6 +33,8 @@ pub(super) struct Visit {
     seat: Arc<Seat>,
     /// Why it has ended.
     ending: watch::Sender<Option<SqlError>>,
+    /// Lets its connection see whether it is still there.
+    _presence: Arc<()>,
 }
 
 /// Takes the one answer that the request waits for.
@@ -43,7 +47,12 @@ impl FromRequestParts<Database> for Visit {
         let known = parts.extensions.get::<Login>().cloned().zip(parts.extensions.get::<Peer>());
         let (login, peer) = known.ok_or_else(|| SqlError::internal("a request has passed without a login"))?;
         let (ending, ended) = watch::channel(None::<SqlError>);
-        let line = ending.clone();
+        let presence = Arc::new(());
+        let (line, terminations, trace) = (ending.clone(), peer.terminations.clone(), Arc::downgrade(&presence));
+        let hang_up = move |reason: SqlError| {
+            line.send_replace(Some(reason));
+            let _ = terminations.send(trace.clone());
+        };
         let seat = database.seat_request(Backend {
             process_id: database.new_process_id(),
             role: login.role,
@@ -54,7 +63,7 @@ impl FromRequestParts<Database> for Visit {
             is_encrypted: peer.is_encrypted,
             started: machine_clock(),
             interrupt: Interrupt::watching(Arc::new(move || ended.borrow().clone().map_or(Ok(()), Err))),
-            hang_up: Box::new(move |reason| drop(line.send_replace(Some(reason)))),
+            hang_up: Box::new(hang_up),
             activity: Default::default(),
         })?;
         {
@@ -63,7 +72,7 @@ impl FromRequestParts<Database> for Visit {
             (activity.query, activity.query_start) = (format!("{} {}", parts.method, parts.uri.path()), now);
             activity.state_change = now;
         }
-        Ok(Self { database: database.clone(), login, seat: Arc::new(seat), ending })
+        Ok(Self { database: database.clone(), login, seat: Arc::new(seat), ending, _presence: presence })
     }
 }
 

@@ -157,3 +157,15 @@ fn a_viewer_that_stops_reading_holds_up_nobody_and_skips_to_the_present() {
     }
     assert!(updates < ROUNDS, "{updates}");
 }
+
+#[test]
+fn a_viewer_that_stops_reading_can_be_terminated() {
+    let (server, mut admin) = start("CREATE USER ann");
+    let wide = Value::from_iter((0..12).map(|n| (format!("wide{n}"), format!("SELECT {n}, repeat('x', 2000000)"))));
+    let _stalled = Page::open(&server, "ann", json!({ "queries": wide }));
+    wait_until("all have results", || admin.lines("SELECT sum(\"rows\") FROM millrace.live_queries") == ["12"]);
+    admin.run("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'ann'");
+    for held in ["pg_stat_activity WHERE usename = 'ann'", "millrace.live_queries"] {
+        wait_until("it has let go", || admin.lines(&format!("SELECT 1 FROM {held}")).is_empty());
+    }
+}
