@@ -26,6 +26,8 @@ use crate::http::visit::Visit;
 use crate::json;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// How long a widget that met the limit on live queries waits before it tries again.
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 struct Viewer {
     visit: Visit,
@@ -35,6 +37,7 @@ struct Viewer {
     page: Page,
     /// Of a catalog that is no newer than the one in which the page was resolved.
     catalog_version: u64,
+    resolved_at: Instant,
     is_heading_sent: bool,
     /// Each widget's last result.
     sent: HashMap<String, Bytes>,
@@ -43,8 +46,9 @@ struct Viewer {
 pub(super) async fn open(visit: Visit, Payload(subject): Payload<Subject>) -> Result<impl IntoResponse, HttpError> {
     let (subject, hub) = (Arc::new(subject), visit.database.hub()?);
     let (page, catalog_version) = resolve(&visit, &subject, &hub).await?;
-    let (frames, sent) = (hub.frames(), HashMap::new());
-    let viewer = Viewer { visit, subject, hub, frames, page, catalog_version, is_heading_sent: false, sent };
+    let (frames, resolved_at, sent) = (hub.frames(), Instant::now(), HashMap::new());
+    let viewer =
+        Viewer { visit, subject, hub, frames, page, catalog_version, resolved_at, is_heading_sent: false, sent };
     let events = stream::unfold(Some(viewer), async |viewer| {
         let mut viewer = viewer?;
         Some(match viewer.next_event().await {
@@ -75,7 +79,7 @@ impl Viewer {
             self.visit.ended().now_or_never().map_or(Ok(()), Err)?;
             let frame = self.frames.borrow_and_update().clone();
             // Nothing of a frame is sent before the grants of its epoch have been checked.
-            if frame.catalog_version > self.catalog_version {
+            if frame.catalog_version > self.catalog_version || self.is_retry_due() {
                 self.refresh().await?;
                 continue;
             }
@@ -90,14 +94,13 @@ impl Viewer {
             tokio::select! {
                 reason = self.visit.ended() => return Err(reason),
                 changed = self.frames.changed() => changed.map_err(|_| SqlError::internal("live queries have stopped"))?,
-                () = sleep_until(keep_alive) => {
-                    if self.page.tiles.iter().any(|tile| tile.was_refused) {
-                        self.refresh().await?;
-                    }
-                    return Ok(vec![Bytes::from_static(b": alive\n\n")]);
-                }
+                () = sleep_until(keep_alive) => return Ok(vec![Bytes::from_static(b": alive\n\n")]),
             }
         }
+    }
+
+    fn is_retry_due(&self) -> bool {
+        self.resolved_at.elapsed() >= RETRY_PAUSE && self.page.tiles.iter().any(|tile| tile.was_refused)
     }
 
     /// The new page is joined before the old is left, so the queries that both have keep running.
@@ -108,7 +111,7 @@ impl Viewer {
             self.is_heading_sent = false;
             self.sent.clear();
         }
-        self.page = page;
+        (self.page, self.resolved_at) = (page, Instant::now());
         Ok(())
     }
 

@@ -254,3 +254,18 @@ fn of_simultaneous_saves_of_one_revision_only_one_is_stored() {
     assert_eq!(status(saving("next", &stored["revision"])), 200);
     assert_eq!(status(saving("regardless", &Value::Null)), 200);
 }
+
+#[test]
+fn a_widget_that_met_the_limit_starts_later_although_its_page_is_never_idle() {
+    let (server, mut admin) = start("CREATE TABLE t (n int)");
+    let open = |queries: Value| Page::open(&server, "millrace", json!({ "queries": queries }));
+    let numbered = |n: usize| (format!("q{n}"), format!("SELECT {n}"));
+    let others = [0..100_usize, 100..200, 200..255].map(|numbers| open(numbers.map(numbered).collect()));
+    let mut page = open(json!({ "busy": "SELECT count(*) FROM t", "late": "SELECT -1" }));
+    page.expect("late", "/error/sqlstate", json!("54000"));
+    drop(others);
+    while page.results["late"]["rows"] != json!([["-1"]]) {
+        admin.run("INSERT INTO t VALUES (1)");
+        page.advance().unwrap();
+    }
+}
