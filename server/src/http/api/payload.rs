@@ -13,13 +13,12 @@ use serde_json::Value;
 
 use crate::http::HttpError;
 
-const MAX_BYTES: usize = 4 << 20;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// No string in it holds a NUL, so each can be a text value.
-pub(super) struct Payload<T>(pub T);
+pub(super) struct Payload<T, const MAX_BYTES: usize = { 4 << 20 }>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Payload<T> {
+impl<T: DeserializeOwned, S: Sync, const MAX_BYTES: usize> FromRequest<S> for Payload<T, MAX_BYTES> {
     type Rejection = HttpError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, HttpError> {
@@ -32,7 +31,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Payload<T> {
         }
         let body = tokio::time::timeout(PATIENCE, axum::body::to_bytes(request.into_body(), MAX_BYTES)).await;
         let body = body.map_err(|_| invalid("the request's body did not arrive whole".into()))?.map_err(|_| {
-            let message = format!("the request is past the limit of {} MiB", MAX_BYTES >> 20);
+            let message = format!("the request is past the limit of {} KiB", MAX_BYTES >> 10);
             SqlError::new(SqlState::ProgramLimitExceeded, message)
         })?;
         if text::from_utf8(&body)?.split("\\\\").any(|part| part.contains("\\u0000")) {

@@ -17,6 +17,9 @@ use crate::http::HttpError;
 use crate::http::guard::Guard;
 use crate::login::Login;
 
+/// Anybody can send these, which wait in memory for their turn, and whose name is logged.
+const CREDENTIALS_BYTES: usize = 16 << 10;
+
 type Gate = State<(Arc<Guard>, Database)>;
 
 pub(in crate::http) fn routes(guard: Arc<Guard>, database: Database) -> Router {
@@ -42,7 +45,7 @@ async fn show(State((guard, database)): Gate, headers: HeaderMap) -> Result<Json
 async fn log_in(
     State((guard, database)): Gate,
     headers: HeaderMap,
-    Payload(Credentials { user, password }): Payload<Credentials>,
+    Payload(Credentials { user, password }): Payload<Credentials, CREDENTIALS_BYTES>,
 ) -> Result<impl IntoResponse, HttpError> {
     let login = guard.log_in(user, password).await?;
     // The first ticket waits for the disk.

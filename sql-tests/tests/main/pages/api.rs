@@ -34,8 +34,9 @@ fn a_cookie_outlives_a_restart_but_not_a_new_password() {
     assert!(run(&server, "CREATE USER ann PASSWORD 'first'; CHECKPOINT"));
     let refusal = get(&server, "/api/dashboards").send().unwrap();
     assert_eq!((refusal.status().as_u16(), refusal.headers().get("www-authenticate")), (401, None));
-    let log_in = |password| post(&server, "/api/login", &json!({ "user": "ann", "password": password }));
+    let log_in = |password: &str| post(&server, "/api/login", &json!({ "user": "ann", "password": password }));
     assert_eq!(status(log_in("wrong")), 401);
+    assert_eq!(status(log_in(&"x".repeat(16 << 10))), 413);
     let cookie = log_in("first").send().unwrap().headers()["set-cookie"].to_str().unwrap().to_owned();
     assert!(cookie.ends_with("HttpOnly; SameSite=Strict"), "{cookie}");
     let ticket = cookie.split(['=', ';']).nth(1).unwrap();
