@@ -7,7 +7,7 @@ use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use millrace_planner::access::{ADMIN_NAME, denied};
@@ -102,14 +102,13 @@ impl Guard {
     }
 }
 
-pub(super) async fn check_site(
-    State(guard): State<Arc<Guard>>,
-    request: Request,
-    next: Next,
-) -> Result<Response, HttpError> {
-    guard.check_site(request.headers())?;
+pub(super) async fn check_site(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let checked = guard.check_site(request.headers());
     let is_api = request.uri().path().starts_with("/api/");
-    let mut response = next.run(request).await;
+    let mut response = match checked {
+        Ok(()) => next.run(request).await,
+        Err(error) => HttpError::from(error).into_response(),
+    };
     let headers = response.headers_mut();
     for (name, value) in SAFETY_HEADERS {
         headers.insert(name, HeaderValue::from_static(value));
@@ -119,7 +118,7 @@ pub(super) async fn check_site(
         // A browser would answer the challenge with a dialog of its own.
         headers.remove(header::WWW_AUTHENTICATE);
     }
-    Ok(response)
+    response
 }
 
 pub(super) async fn require_login(

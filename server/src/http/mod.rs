@@ -25,6 +25,9 @@ use crate::network::Limits;
 use error::HttpError;
 use guard::Guard;
 
+/// Of server-sent events. The second keeps nginx from holding them back.
+const EVENT_HEADERS: [(&str, &str); 2] = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
+
 fn routes() -> Router<Database> {
     api::routes()
         .route("/metrics", get(metrics::metrics))

@@ -7,8 +7,9 @@ use std::convert::Infallible;
 use std::fmt::Write;
 
 use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query};
-use axum::http::{HeaderMap, header};
+use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use millrace_incremental::{Changes, Epoch};
 use millrace_planner::catalog::{Catalog, Kind, Name};
@@ -18,7 +19,7 @@ use tokio::sync::mpsc;
 
 use super::sql::{Unattended, rows};
 use super::visit::{Visit, gone};
-use super::{HttpError, names};
+use super::{EVENT_HEADERS, HttpError, names};
 use crate::json;
 
 /// How many batches wait for a slow client. Beyond them, the subscription falls behind as any other does.
@@ -45,9 +46,10 @@ enum Envelope {
 pub(super) async fn subscribe(
     visit: Visit,
     Path(name): Path<String>,
-    Query(options): Query<Options>,
+    options: Result<Query<Options>, QueryRejection>,
     headers: HeaderMap,
 ) -> Result<Response, HttpError> {
+    let Query(options) = options.map_err(|error| SqlError::new(SqlState::InvalidParameterValue, error.body_text()))?;
     let after = last_event_id(&headers)?.or(options.after);
     let missing = || SqlError::new(SqlState::UndefinedTable, format!("relation \"{name}\" does not exist"));
     let relation = names::find(&name, |name| visit.database.snapshot().find(name)).ok_or_else(missing)?;
@@ -75,8 +77,7 @@ pub(super) async fn subscribe(
         let _ends_with_the_stream = &visit;
         events.poll_recv(task).map(|it| it.map(Ok::<_, Infallible>))
     });
-    let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-store")];
-    Ok((headers, Body::from_stream(stream)).into_response())
+    Ok((EVENT_HEADERS, Body::from_stream(stream)).into_response())
 }
 
 fn last_event_id(headers: &HeaderMap) -> SqlResult<Option<Epoch>> {

@@ -48,10 +48,13 @@ fn events_resume_after_a_restart_without_gap_or_repeat() {
 fn a_subscription_that_cannot_start_or_go_on_says_why() {
     let server = server_with_table();
     for (path, expected) in [("t%22;", 404), ("t?envelope=x", 400), ("t?nonsense=1", 400), ("millrace.errors", 400)] {
-        assert_eq!(status(get(&server, &format!("/subscribe/{path}"))), expected, "{path}");
+        let refusal = get(&server, &format!("/subscribe/{path}")).send().unwrap();
+        assert_eq!(refusal.status().as_u16(), expected, "{path}");
+        assert!(refusal.text().unwrap().contains("\"sqlstate\":"), "{path}");
     }
     assert_eq!(status(get(&server, "/subscribe/t").header("Last-Event-ID", "1; SELECT")), 400);
     let following = get(&server, "/subscribe/t").send().unwrap();
+    assert_eq!(following.headers()["x-accel-buffering"], "no");
     server.connect().run("DROP TABLE t");
     let text = following.text().unwrap();
     assert!(text.contains("event: failure\ndata: {") && text.contains("42P01"), "{text}");
@@ -85,6 +88,8 @@ fn other_sites_are_refused() {
         ("Host", "[::1]", 200),
         ("Host", "localhost.elsewhere.invalid", 403),
     ] {
-        assert_eq!(status(get(&server, "/health").header(header, value)), expected, "{header}: {value}");
+        let response = get(&server, "/health").header(header, value).send().unwrap();
+        assert_eq!(response.status().as_u16(), expected, "{header}: {value}");
+        assert!(response.headers().contains_key("content-security-policy"), "{header}: {value}");
     }
 }

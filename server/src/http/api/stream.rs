@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::http::header;
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
@@ -21,8 +20,8 @@ use tokio::time::{Instant, sleep_until};
 use super::page::{Page, Subject};
 use super::payload::Payload;
 use crate::database::live::{Frame, Hub};
-use crate::http::HttpError;
 use crate::http::visit::Visit;
+use crate::http::{EVENT_HEADERS, HttpError};
 use crate::json;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -57,8 +56,7 @@ pub(super) async fn open(visit: Visit, Payload(subject): Payload<Subject>) -> Re
         })
     });
     let body = Body::from_stream(events.flat_map(stream::iter).map(Ok::<_, Infallible>));
-    // The second keeps nginx from holding events back.
-    Ok(([(header::CONTENT_TYPE.as_str(), "text/event-stream"), ("x-accel-buffering", "no")], body))
+    Ok((EVENT_HEADERS, body))
 }
 
 async fn resolve(visit: &Visit, subject: &Arc<Subject>, hub: &Arc<Hub>) -> SqlResult<(Page, u64)> {
