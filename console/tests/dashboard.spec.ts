@@ -220,3 +220,11 @@ test.describe("with logins", () => {
     await expect(widget(page, "Revenue")).toHaveCount(0);
   });
 });
+
+test("columns of one name are series of their own", async ({ page, millrace }) => {
+  await millrace.sql(`${SALES} CREATE DASHBOARD shop (
+    sums LINE AS (SELECT day, sum(amount), sum(id) FROM sales GROUP BY day))`);
+  await page.goto("/d/shop");
+  const legend = widget(page, "Sums").getByRole("group", { name: "Series" });
+  await expect(legend.getByRole("button")).toHaveText(["Sum", "Sum (2)"]);
+});

@@ -53,7 +53,9 @@ export function chartColumns({ columns: plain, rows }: LiveRows, options: Option
     (xValues.length < rows.length ? others.find(({ category }) => /text|boolean/.test(category)) : undefined);
   // A column's own name may hold a comma.
   const whole = columns.find(({ name }) => name === options.y);
-  const named = whole ? [whole] : listOption(options, "y").map((name) => columnNamed(columns, name));
+  const named = whole
+    ? [whole]
+    : [...new Set(listOption(options, "y"))].map((name) => columnNamed(columns, name));
   const ys = named.length > 0 ? named : others.filter((column) => isNumber(column) && column !== split);
   if (ys.length === 0) needNumber();
   return { x, xValues, split, ys };
@@ -73,21 +75,30 @@ export function plotOf(data: LiveRows, options: Options, kind: ChartKind): Plot 
   steps.sort((a, b) => a.position - b.position);
   const stepOf = new Map(steps.map(({ value }, index) => [value, index]));
 
-  const byName = new Map<string, Series>();
+  // Names cannot be the keys: `sum(a), sum(b)` have one name, and two values may round to one label.
+  const byKey = new Map<string, Series>();
+  const taken = new Set<string>();
+  const start = (label: string): Series => {
+    let name = label;
+    for (let turn = 2; taken.has(name); turn++) name = `${label} (${turn})`;
+    taken.add(name);
+    return { name, values: steps.map(() => null) };
+  };
   for (const row of data.rows) {
     const step = stepOf.get(row[x.index] ?? null);
     if (step === undefined) continue;
     for (const y of ys) {
       const group = split && labelOf(row[split.index] ?? null, split);
       const name = group === undefined ? humanize(y.name) : ys.length > 1 ? `${group}: ${y.name}` : group;
-      const series = byName.get(name) ?? { name, values: steps.map(() => null) };
-      byName.set(name, series);
+      const key = JSON.stringify([split && row[split.index], y.index]);
+      const series = byKey.get(key) ?? start(name);
+      byKey.set(key, series);
       const value = toNumber(row[y.index]);
       if (value !== null) series.values[step] = (series.values[step] ?? 0) + value;
     }
   }
 
-  const all = [...byName.values()];
+  const all = [...byKey.values()];
   const series = all.length > MAX_SERIES ? all.toSorted((a, b) => magnitude(b) - magnitude(a)) : all;
   const shown = series.slice(0, MAX_SERIES);
   if (split) shown.sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }));
