@@ -9,12 +9,27 @@ use millrace_planner::statement::{Create, Statement};
 use millrace_scalar::{SqlError, SqlResult};
 use millrace_storage::RowSet;
 
-use super::catalog::column_types;
+use super::catalog::{column_types, needs};
+use super::coordinator::Coordinator;
 use super::{Context, Database, Notice, Transaction};
 
 impl Database {
     pub fn infer_columns(&self, options: &Options) -> SqlResult<Inferred> {
         infer_columns(options, &self.files)
+    }
+
+    /// Puts a definition in the catalog by `enter`, unless what it was bound to has been replaced meanwhile.
+    fn enter_definition(
+        &self,
+        definition: Definition,
+        context: &Context,
+        enter: impl FnOnce(&mut Coordinator, Definition) -> SqlResult<()> + Send + 'static,
+    ) -> SqlResult<()> {
+        let context = context.clone();
+        self.ask_durably(move |coordinator| {
+            context.check_plan_holds(&needs(&definition), coordinator.catalog())?;
+            enter(coordinator, definition)
+        })
     }
 }
 
@@ -62,9 +77,9 @@ impl Transaction {
     ) -> SqlResult<Option<u64>> {
         let database = &self.database;
         database.prepare_peer(&mut definition, context)?;
-        match (&definition.kind, rows, replaces) {
+        let old = replaces.map(|id| self.snapshot.catalog.require(id).cloned()).transpose()?;
+        match (&definition.kind, rows, old) {
             (Kind::MaterializedView(view), _, Some(old)) => {
-                let old = self.snapshot.catalog.require(old)?.clone();
                 database.replace_maintained(old, (&definition, &view.plan), allows_loss, context)?;
             }
             (Kind::MaterializedView(view), ..) => self.maintain(&definition, &view.plan, context)?,
@@ -73,16 +88,18 @@ impl Transaction {
                 database.adjust_sinks()?;
             }
             (Kind::Trigger(_), ..) => self.create_trigger(definition, context)?,
-            (Kind::Routine(_), ..) => {
-                database.ask_durably(move |coordinator| coordinator.create_routine(definition, replaces))?;
+            (Kind::Routine(_), _, old) => {
+                database.enter_definition(definition, context, move |it, new| it.create_routine(new, old.as_ref()))?;
             }
-            (Kind::Index(index), ..) => database.create_index(definition.clone(), index, context)?,
+            (Kind::Index(index), ..) => {
+                context.check_plan_holds(&[index.on], &database.snapshot().catalog)?;
+                database.create_index(definition.clone(), index, context)?;
+            }
             (_, Some(plan), _) => return self.create_table_as(definition, &plan, context).map(Some),
-            (.., Some(view)) => {
-                let old = self.snapshot.catalog.require(view)?.clone();
-                database.ask_durably(move |coordinator| coordinator.replace_view(&old, definition))?;
+            (.., Some(old)) => {
+                database.enter_definition(definition, context, move |it, new| it.replace_view(&old, new))?;
             }
-            _ => database.ask_durably(move |coordinator| coordinator.create(definition))?,
+            _ => database.enter_definition(definition, context, Coordinator::create)?,
         }
         Ok(None)
     }

@@ -115,3 +115,32 @@ fn a_write_that_runs_again_is_planned_again_for_a_replaced_view() {
     writer.join().unwrap();
     assert_eq!(other.lines("TABLE notes"), ["1 1"]);
 }
+
+#[test]
+fn nothing_is_defined_over_columns_that_a_view_has_lost() {
+    let server = Server::start(1);
+    let mut other = server.connect();
+    other.run(TABLE);
+    for statement in [
+        "CREATE VIEW w AS SELECT * FROM v",
+        "CREATE INDEX ON v (secret)",
+        "CREATE FUNCTION f() RETURNS int RETURN (SELECT max(secret) FROM v)",
+    ] {
+        other.run("CREATE MATERIALIZED VIEW v AS TABLE t");
+        let mut late = held(server.connect());
+        other.run("CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT k FROM t");
+        assert_eq!(late.error_code(statement), "40001", "{statement}");
+        other.run("DROP MATERIALIZED VIEW v");
+    }
+}
+
+#[test]
+fn replacing_a_function_does_not_undo_the_renaming_of_its_schema() {
+    let server = Server::start(1);
+    let mut other = server.connect();
+    other.run(&format!("{TABLE}; CREATE SCHEMA a; CREATE FUNCTION a.f() RETURNS int RETURN 1"));
+    let mut late = held(server.connect());
+    other.run("ALTER SCHEMA a RENAME TO b; CREATE SCHEMA a");
+    assert_eq!(late.error_code("CREATE OR REPLACE FUNCTION a.f() RETURNS int RETURN 2"), "40001");
+    assert_eq!(other.lines("SELECT b.f()"), ["1"]);
+}

@@ -12,10 +12,15 @@ use millrace_storage::RowSet;
 use super::Coordinator;
 use crate::database::Notice;
 use crate::database::backfill::Contents;
-use crate::database::catalog::{CatalogChange, describe, is_system_schema, maintained_plan, needs};
+use crate::database::catalog::{Catalog, CatalogChange, describe, is_system_schema, maintained_plan, needs};
 use crate::database::record::{Record, TableRecord};
 
 impl Coordinator {
+    /// The newest, which may not be durable yet.
+    pub fn catalog(&self) -> &Catalog {
+        &self.head.catalog
+    }
+
     /// Creates an empty table, a source, a plain view or a dashboard.
     pub fn create(&mut self, definition: Definition) -> SqlResult<()> {
         self.check_creatable(&definition)?;

@@ -1,5 +1,7 @@
 //! Creating and replacing functions and procedures. They are dropped like any relation.
 
+use std::sync::Arc;
+
 use millrace_incremental::plan::RelationId;
 use millrace_planner::catalog::{Definition, Kind, Relation};
 use millrace_scalar::{SqlError, SqlResult, SqlState};
@@ -10,20 +12,21 @@ use crate::database::catalog::describe;
 
 impl Coordinator {
     /// Takes over the id of `replaces`, which has the same name and signature.
-    pub fn create_routine(&mut self, definition: Definition, replaces: Option<RelationId>) -> SqlResult<()> {
+    pub fn create_routine(&mut self, definition: Definition, replaces: Option<&Arc<Relation>>) -> SqlResult<()> {
         let (catalog, subject) = (&self.head.catalog, describe(&definition));
         if !catalog.has_schema(&definition.name.schema) {
             return Err(no_such_schema(&definition.name.schema));
         }
         self.check_needs(&definition)?;
-        let Some(id) = replaces else {
+        let Some(old) = replaces else {
             if catalog.routines(&definition.name).any(|other| signature(other) == signature(&definition)) {
                 return Err(SqlError::new(SqlState::DuplicateFunction, format!("{subject} already exists")));
             }
             let id = self.allocate_id();
             return self.change_catalog(vec![creation(id, definition)]);
         };
-        catalog.require(id)?;
+        self.check_unaltered(old)?;
+        let id = old.id;
         if catalog.upstream(&definition.dependencies).contains(&id) {
             let message = format!("{subject} would depend on itself");
             return Err(SqlError::new(SqlState::InvalidFunctionDefinition, message)
