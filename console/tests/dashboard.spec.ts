@@ -228,3 +228,13 @@ test("columns of one name are series of their own", async ({ page, millrace }) =
   const legend = widget(page, "Sums").getByRole("group", { name: "Series" });
   await expect(legend.getByRole("button")).toHaveText(["Sum", "Sum (2)"]);
 });
+
+test("a table sorts times by their fractions too", async ({ page, millrace }) => {
+  await millrace.sql(`CREATE TABLE t (n int, ts timestamp);
+    INSERT INTO t VALUES (1, '2024-05-01 12:00:00.5'), (2, '2024-05-01 12:00:00.25');
+    CREATE DASHBOARD shop (times TABLE AS (SELECT n, ts FROM t ORDER BY n))`);
+  await page.goto("/d/shop");
+  const table = widget(page, "Times");
+  await table.getByRole("button", { name: "Ts", exact: true }).click();
+  await expect.poll(async () => (await cells(table)).map(([n]) => n)).toEqual(["2", "1"]);
+});

@@ -2,7 +2,7 @@
 
 import { ArrowDown, ArrowUp } from "lucide-react";
 import { useState } from "react";
-import type { Column, Row } from "../../api/types";
+import type { Category, Column, Row } from "../../api/types";
 import { formatCell } from "../format";
 import { humanize, numberOption } from "../options";
 import { isNumber, type ViewProps } from "./view";
@@ -14,13 +14,23 @@ interface Sorting {
 
 const collator = new Intl.Collator(undefined, { numeric: true });
 
+const byText = (a: string, b: string) => Number(a > b) - Number(a < b);
+
+/** Times come in UTC, so their text sorts as they do. The collator would put `.5` before `.25`. */
+const COMPARISONS: Record<Category, (a: string, b: string) => number> = {
+  number: (a, b) => Number(a) - Number(b),
+  time: byText,
+  boolean: byText,
+  text: collator.compare,
+};
+
 /** NULLs come last in both directions. */
 function sorted(rows: Row[], columns: Column[], { index, direction }: Sorting): Row[] {
-  const numeric = columns[index]?.category === "number";
+  const compare = COMPARISONS[columns[index]?.category ?? "text"];
   const sign = direction === "ascending" ? 1 : -1;
   return rows.toSorted(({ [index]: a = null }, { [index]: b = null }) => {
     if (a === null || b === null) return Number(a === null) - Number(b === null);
-    return sign * (numeric ? Number(a) - Number(b) : collator.compare(a, b));
+    return sign * compare(a, b);
   });
 }
 
