@@ -58,13 +58,6 @@ impl Call<'_> {
             _ => None,
         }
     }
-
-    pub fn constant_int(&self, index: usize) -> Option<i64> {
-        match self.constants.get(index)? {
-            Some(Datum::Int(value)) => Some(*value),
-            _ => None,
-        }
-    }
 }
 
 enum Body {
