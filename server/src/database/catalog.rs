@@ -211,6 +211,11 @@ impl Catalog {
         keys
     }
 
+    /// The columns of those that are unique.
+    pub(super) fn unique_keys(&self, relation: &Relation) -> Vec<Vec<usize>> {
+        self.keys(relation).into_iter().filter(|(_, unique)| *unique).map(|(key, _)| key.columns).collect()
+    }
+
     pub(super) fn apply(&mut self, change: &CatalogChange) {
         self.version += 1;
         match change {

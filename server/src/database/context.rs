@@ -9,9 +9,8 @@ use millrace_planner::access::RoleId;
 use millrace_scalar::{Env, SqlError, SqlResult, SqlState};
 use parking_lot::Mutex;
 
-use super::Snapshot;
 use super::catalog::Catalog;
-use super::{Viewer, shutting_down};
+use super::{Snapshot, Viewer, shutting_down};
 
 /// How long a waiting statement may take to notice that it should stop.
 pub(super) const PATIENCE: Duration = Duration::from_millis(100);
@@ -89,11 +88,11 @@ pub struct Notice {
 }
 
 impl Notice {
-    pub(super) fn info(message: impl Into<String>) -> Self {
+    pub fn info(message: impl Into<String>) -> Self {
         Self { severity: Severity::Notice, report: SqlError::new(SqlState::SuccessfulCompletion, message) }
     }
 
-    pub(super) fn warning(report: SqlError) -> Self {
+    pub fn warning(report: SqlError) -> Self {
         Self { severity: Severity::Warning, report }
     }
 }

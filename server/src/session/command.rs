@@ -8,7 +8,7 @@ use super::portal::Lifetime;
 use super::settings::Scope;
 use super::transaction::outside_block;
 use super::{Block, Client, Company, Outcome, Portal, Rows, Session};
-use crate::database::{Context, Notice, Severity, Transaction};
+use crate::database::{Context, Notice, Transaction};
 
 impl Session {
     pub(super) fn run_command(
@@ -22,7 +22,7 @@ impl Session {
         let in_block = self.block() != Block::Implicit || company == Company::Others;
         let warn_outside_block = |command| {
             if !in_block {
-                context.notify(Notice { severity: Severity::Warning, report: outside_block(command) });
+                context.notify(Notice::warning(outside_block(command)));
             }
         };
         match statement {

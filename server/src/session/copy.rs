@@ -6,7 +6,7 @@ use millrace_scalar::SqlResult;
 use super::{Client, Company, Outcome, Rows, Session};
 use crate::copy::{Decoder, Encoder};
 use crate::database::write::{self, Refusal};
-use crate::database::{Context, Notice, Severity};
+use crate::database::{Context, Notice};
 
 impl Session {
     pub(super) fn copy_from(
@@ -27,7 +27,7 @@ impl Session {
                     None => decoder.finish(),
                 };
                 for report in decoder.warnings.drain(..) {
-                    context.notify(Notice { severity: Severity::Warning, report });
+                    context.notify(Notice::warning(report));
                 }
                 if !decoder.take_batches().into_iter().all(send) || data.is_none() || decoded.is_err() {
                     return decoded;

@@ -7,7 +7,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::{Client, Company, Outcome, Prepared, Rows, Session};
 use crate::database::write::{self, Written};
-use crate::database::{Context, Notice, Severity, Transaction, is_concurrently_altered};
+use crate::database::{Context, Notice, Transaction, is_concurrently_altered};
 
 impl Session {
     pub fn parse(&self, sql: &str) -> SqlResult<Vec<Parsed>> {
@@ -174,8 +174,7 @@ impl Session {
             }
             Statement::Done { tag, notice } => {
                 if let Some(message) = notice {
-                    let report = SqlError::new(SqlState::SuccessfulCompletion, message);
-                    context.notify(Notice { severity: Severity::Notice, report });
+                    context.notify(Notice::info(message));
                 }
                 Outcome::done(tag)
             }

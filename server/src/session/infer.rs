@@ -2,10 +2,10 @@
 
 use millrace_connectors::Inferred;
 use millrace_planner::statement::UndeclaredSource;
-use millrace_scalar::{SqlError, SqlResult, SqlState};
+use millrace_scalar::SqlResult;
 
 use super::{Client, Company, Outcome, Session};
-use crate::database::{Context, Notice, Severity};
+use crate::database::{Context, Notice};
 
 impl Session {
     /// Runs the statement that lists the columns which the input has now, so the catalog never knows the difference.
@@ -26,8 +26,7 @@ impl Session {
                 error.position = None;
                 error.context(&inferred)
             })?;
-        let report = SqlError::new(SqlState::SuccessfulCompletion, inferred);
-        context.notify(Notice { severity: Severity::Notice, report });
+        context.notify(Notice::info(inferred));
         Ok(outcome)
     }
 }

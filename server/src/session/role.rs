@@ -7,7 +7,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::settings::{Scope, accept_for_role};
 use super::{Outcome, Session};
-use crate::database::{Context, Database, Notice, Severity};
+use crate::database::{Context, Database, Notice};
 use crate::login::scram::Verifier;
 
 impl Session {
@@ -55,10 +55,7 @@ impl Session {
         }
         self.database.change_access(command)?;
         self.transaction.ddl_count += 1;
-        for message in notices {
-            let report = SqlError::new(SqlState::SuccessfulCompletion, message);
-            context.notify(Notice { severity: Severity::Notice, report });
-        }
+        notices.into_iter().for_each(|notice| context.notify(Notice::info(notice)));
         Outcome::done(tag)
     }
 

@@ -6,7 +6,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 use super::savepoint::Savepoint;
 use super::settings::Scope;
 use super::{Client, Outcome, Session};
-use crate::database::{Context, Database, Notice, Severity, Transaction};
+use crate::database::{Context, Database, Notice, Transaction};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Block {
@@ -182,9 +182,9 @@ pub(super) fn outside_block(command: &str) -> SqlError {
 pub(super) fn warn_that_ddl_stays(context: &Context) {
     let report = SqlError::new(SqlState::Warning, "CREATE and DROP statements were not rolled back")
         .detail("They take effect at once, also inside a transaction.");
-    context.notify(Notice { severity: Severity::Warning, report });
+    context.notify(Notice::warning(report));
 }
 
 fn warn(context: &Context, state: SqlState, message: &str) {
-    context.notify(Notice { severity: Severity::Warning, report: SqlError::new(state, message) });
+    context.notify(Notice::warning(SqlError::new(state, message)));
 }

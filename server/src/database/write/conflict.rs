@@ -3,13 +3,13 @@
 use arrow::array::{Array, AsArray};
 use hashbrown::HashSet;
 use millrace_incremental::Changes;
-use millrace_planner::catalog::{Catalog, Kind, Relation};
+use millrace_planner::catalog::Relation;
 use millrace_planner::statement::{ConflictUpdate, OnConflict};
 use millrace_scalar::row::Rows;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::constraints::Constraints;
-use super::{evaluate, evaluate_all, table_of};
+use super::{evaluate, evaluate_all};
 use crate::database::{Context, Matches, Transaction};
 
 /// A key on which rows conflict.
@@ -41,13 +41,13 @@ pub(super) struct Arbiter<'a> {
 }
 
 impl<'a> Arbiter<'a> {
-    pub fn new(table: &'a Relation, clause: &'a OnConflict, transaction: &Transaction) -> SqlResult<Self> {
+    pub fn new(table: &'a Relation, clause: &'a OnConflict, transaction: &Transaction) -> Self {
         let keys = match &clause.key {
             Some(columns) => vec![columns.clone()],
-            None => unique_keys(table, &*transaction.snapshot())?,
+            None => transaction.snapshot.catalog.unique_keys(table),
         };
         let keys = keys.into_iter().map(|columns| Key { columns, written: HashSet::new() }).collect();
-        Ok(Self { table, keys, update: clause.update.as_ref() })
+        Self { table, keys, update: clause.update.as_ref() }
     }
 
     /// Stages what the proposed rows lead to, and gives the rows inserted or updated, in their order.
@@ -135,15 +135,6 @@ impl<'a> Arbiter<'a> {
         transaction.stage(self.table.id, &Changes::concat(&changes), context)?;
         Ok(stored)
     }
-}
-
-fn unique_keys(relation: &Relation, catalog: &impl Catalog) -> SqlResult<Vec<Vec<usize>>> {
-    let table = table_of(relation)?;
-    let indexes = catalog.indexes(relation.id).into_iter().filter_map(|index| match &index.kind {
-        Kind::Index(index) if index.unique => Some(index.columns.clone()),
-        _ => None,
-    });
-    Ok(table.primary_key.iter().chain(&table.unique).map(|key| key.columns.clone()).chain(indexes).collect())
 }
 
 fn affected_twice() -> SqlError {

@@ -40,8 +40,7 @@ pub fn insert(transaction: &mut Transaction, insert: &Insert, context: &Context)
     let (table, env) = (&*insert.table, &context.env);
     transaction.snapshot.check_same_shape(table)?;
     let constraints = Constraints::new(table, env)?;
-    let conflict = insert.on_conflict.as_ref();
-    let mut arbiter = conflict.map(|clause| Arbiter::new(table, clause, transaction)).transpose()?;
+    let mut arbiter = insert.on_conflict.as_ref().map(|clause| Arbiter::new(table, clause, transaction));
     let mut written = Written::default();
     for batch in transaction.query(&insert.plan, &[], context)? {
         let proposed = defaults::fill_serials(transaction, table, &insert.serials, &batch?)?;

@@ -82,7 +82,7 @@ impl Shape {
             ExprKind::And(operands) => operands,
             _ => std::slice::from_ref(condition),
         };
-        let keys = unique_keys(table, snapshot);
+        let keys = snapshot.catalog.unique_keys(table);
         let fixing = |column: &usize| {
             let position = scan.columns.iter().position(|scanned| scanned == column)?;
             let value = |(index, condition)| Some((index, required_value(condition, position)?));
@@ -121,7 +121,7 @@ impl Shape {
 
     fn insert(&mut self, insert: &Insert, rows: &[Vec<Expr>], snapshot: &Snapshot) -> Option<()> {
         insert.returning.is_none().then_some(())?;
-        let (table, keys) = (&insert.table, unique_keys(&insert.table, snapshot));
+        let (table, keys) = (&insert.table, snapshot.catalog.unique_keys(&insert.table));
         let width = table.columns.len();
         let generated = |row: &[Expr]| -> Vec<usize> {
             let flags = insert.serials.iter().zip(&row[width..]);
@@ -186,10 +186,6 @@ impl Shape {
     fn all_placed(&self, exprs: &[Expr]) -> Vec<Expr> {
         exprs.iter().map(|expr| self.placed(expr)).collect()
     }
-}
-
-fn unique_keys(table: &Relation, snapshot: &Snapshot) -> Vec<Vec<usize>> {
-    snapshot.catalog.keys(table).into_iter().filter(|(_, unique)| *unique).map(|(key, _)| key.columns).collect()
 }
 
 fn is_repeatable(value: &Expr) -> bool {
