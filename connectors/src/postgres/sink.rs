@@ -67,6 +67,14 @@ impl PostgresSink {
         })
     }
 
+    pub(crate) fn check_peer(&self, files: &FileAccess) -> SqlResult<()> {
+        Runtime::new()?.block_on(async {
+            let (connection, _) = self.connect(files).await?;
+            connection.close().await;
+            Ok(())
+        })
+    }
+
     pub(crate) fn open(&self, fields: &[Column], key: Option<&[usize]>, files: &FileAccess) -> SqlResult<Writer> {
         let runtime = Runtime::new()?;
         let (connection, statements, positions, position) = runtime.block_on(async {

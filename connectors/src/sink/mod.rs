@@ -105,6 +105,16 @@ impl Sink {
         }
     }
 
+    /// Checks that an altered sink can still reach its target, without disturbing its writer.
+    pub fn check_peer(&self, layout: &Layout, files: &FileAccess) -> SqlResult<()> {
+        match self {
+            Self::Blackhole => Ok(()),
+            Self::File(sink) => sink.check_peer(),
+            Self::Kafka(sink) => sink.check_peer(layout, files),
+            Self::Postgres(sink) => sink.check_peer(files),
+        }
+    }
+
     /// Removes what the peer keeps for a sink that has been dropped.
     pub fn release(&self, files: &FileAccess) -> SqlResult<()> {
         if let Self::Postgres(sink) = self { sink.release(files) } else { Ok(()) }

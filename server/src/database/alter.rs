@@ -9,6 +9,7 @@ use millrace_scalar::SqlResult;
 
 use super::catalog::column_types;
 use super::rebuild::Rebuild;
+use super::sinks::layout;
 use super::source::connect;
 use super::{Context, Database};
 
@@ -63,8 +64,9 @@ impl Database {
                 source.check_input()?;
             }
             (Kind::Sink(before), Kind::Sink(after)) => {
-                Sink::new(&after.options)?;
+                let sink = Sink::new(&after.options)?;
                 check_alterable("sink", &before.options, &after.options)?;
+                sink.check_peer(&layout(after, &new.columns), &self.files)?;
             }
             _ => unreachable!("only a source or a sink has such options"),
         }

@@ -42,6 +42,8 @@ fn targets_equal_their_inputs() {
     for (table, code) in [("missing", "42P01"), ("keyless", "42703"), ("unindexed", "42P10")] {
         assert_eq!(client.error_code(&format!("CREATE SINK s {} AS {counts}", options(&peer, table))), code);
     }
+    let stranger = format!("ALTER SINK counts SET (url = '{}?user=stranger')", peer.url());
+    assert_eq!(client.error_code(&stranger), "28000");
     for changes in [
         r#"INSERT INTO t VALUES (1, 'a\''); DROP TABLE counts; --', '\x00', '{"\\",NULL}'), (2, NULL, NULL, NULL)"#,
         "INSERT INTO t VALUES (3, NULL, '', '{}')",

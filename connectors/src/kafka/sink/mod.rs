@@ -69,6 +69,11 @@ impl KafkaSink {
         Ok(Completion { options: options.map(|(name, value)| (name.to_owned(), value)).into(), key: Vec::new() })
     }
 
+    pub(crate) fn check_peer(&self, layout: &Layout, files: &FileAccess) -> SqlResult<()> {
+        self.topic.consumer(&[], files)?.connect()?;
+        Encoder::new(self, layout).map(drop)
+    }
+
     pub(crate) fn open(&self, layout: &Layout, files: &FileAccess) -> SqlResult<Box<dyn SinkWriter>> {
         Ok(Box::new(KafkaWriter::open(self, Encoder::new(self, layout)?, files)?))
     }

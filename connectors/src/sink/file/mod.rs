@@ -96,6 +96,10 @@ impl FileSink {
             .hint("Name another folder, or empty this one."))
     }
 
+    pub(super) fn check_peer(&self) -> SqlResult<()> {
+        self.bucket.as_ref().map_or(Ok(()), |bucket| objects::check_access(bucket, &self.path.to_string_lossy()))
+    }
+
     pub(super) fn open(&self, columns: &[Column], files: &FileAccess) -> SqlResult<FileWriter> {
         if let Some(prefix) = self.prefix()? {
             prefix.take_over()?;

@@ -101,6 +101,12 @@ impl Drop for Prefix {
     }
 }
 
+pub(super) fn check_access(bucket: &Bucket, url: &str) -> SqlResult<()> {
+    let folder = bucket.key(url)?;
+    let mut objects = bucket.store.list(Some(&folder));
+    bucket.wait(url, objects.try_next()).map(drop)
+}
+
 fn to_io(error: SqlError) -> io::Error {
     io::Error::other(error.message.clone())
 }

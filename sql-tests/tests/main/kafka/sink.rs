@@ -152,6 +152,24 @@ fn a_restored_sink_refuses_a_topic_that_has_moved_past_its_savepoint() {
 }
 
 #[test]
+fn a_sink_cannot_be_moved_to_brokers_that_are_away() {
+    let (cluster, away, server) = (Cluster::start(), Cluster::mock(), Server::start(1));
+    let (topic, mut client) = (cluster.topic("out", 1), server.connect());
+    client.run("CREATE TABLE t (n int) WITH (append_only = true)");
+    client.run(&format!("CREATE SINK out FROM t {}", topic.sink("format = 'text'")));
+    away.set_up(false);
+    assert_fails(
+        &mut client,
+        &format!("ALTER SINK out SET (brokers = '{}')", away.brokers),
+        "08006",
+        "could not reach",
+    );
+    client.run("INSERT INTO t VALUES (1)");
+    client.run("WAIT FOR out");
+    assert_eq!(topic.shown(), ["- 1"]);
+}
+
+#[test]
 fn a_source_and_a_sink_keep_their_places_when_they_are_altered() {
     let (cluster, mut server) = (Cluster::start(), Server::start(1));
     let (input, output, mut client) = (cluster.topic("in", 1), cluster.topic("out", 1), server.connect());
