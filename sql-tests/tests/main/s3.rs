@@ -195,7 +195,8 @@ fn a_sink_outlasts_an_outage_that_spans_a_crash(store: &Store) {
     let shows_the_outage = "SELECT status FROM millrace.sinks WHERE error IS NOT NULL";
     store.is_down.store(true, Ordering::Relaxed);
     client.run("INSERT INTO t VALUES (2)");
-    wait_until("the outage shows", || client.lines(shows_the_outage) == ["retrying"]);
+    wait_until("the outage shows", || !client.lines(shows_the_outage).is_empty());
+    assert_eq!(client.lines(shows_the_outage), ["retrying"]);
     client.run("INSERT INTO t VALUES (3); CHECKPOINT");
     server.restart(2);
     client = server.connect();

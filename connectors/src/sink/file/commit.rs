@@ -8,8 +8,9 @@ use std::io;
 
 use millrace_incremental::Epoch;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
-use millrace_storage::disk::{Disk, io_error};
+use millrace_storage::disk::Disk;
 
+use super::folder_error;
 use crate::sink::Position;
 
 pub(super) const MARKER: &str = "_millrace";
@@ -44,7 +45,7 @@ pub(super) fn recover(disk: &dyn Disk) -> SqlResult<Option<Position>> {
         }
         disk.sync()
     };
-    tidy().map_err(|error| io_error("recover folder", &disk.path(""), &error))?;
+    tidy().map_err(|error| folder_error("recover folder", &disk.path(""), &error))?;
     Ok(marker.map(|marker| marker.position))
 }
 
@@ -59,7 +60,7 @@ impl Marker {
             file.read_at(&mut bytes, 0).map(|()| Some(bytes))
         };
         let path = disk.path(MARKER);
-        let Some(bytes) = read().map_err(|error| io_error("read", &path, &error))? else { return Ok(None) };
+        let Some(bytes) = read().map_err(|error| folder_error("read", &path, &error))? else { return Ok(None) };
         let marker = Self::parse(&String::from_utf8_lossy(&bytes));
         marker
             .map(Some)

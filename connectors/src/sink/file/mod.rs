@@ -160,6 +160,15 @@ fn make_folder(path: &Path, files: &FileAccess) -> SqlResult<PathBuf> {
     Ok(real)
 }
 
+/// An outage of a store may pass by itself.
+fn folder_error(action: &str, path: &Path, cause: &io::Error) -> SqlError {
+    let mut error = io_error(action, path, cause);
+    if cause.kind() == io::ErrorKind::NotConnected {
+        error.state = SqlState::ConnectionFailure;
+    }
+    error
+}
+
 fn parse_size(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(|digit: char| !digit.is_ascii_digit()).unwrap_or(text.len()));
     let power = ["b", "kb", "mb", "gb", "tb"].iter().position(|known| unit.trim().eq_ignore_ascii_case(known));
@@ -228,7 +237,7 @@ impl FileWriter {
     }
 
     fn failed(&self, error: &io::Error) -> SqlError {
-        io_error("write to folder", &self.sink.path, error)
+        folder_error("write to folder", &self.sink.path, error)
     }
 }
 

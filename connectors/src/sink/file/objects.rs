@@ -107,8 +107,10 @@ pub(super) fn check_access(bucket: &Bucket, url: &str) -> SqlResult<()> {
     bucket.wait(url, objects.try_next()).map(drop)
 }
 
+/// [`super::folder_error`] tells an outage by its kind.
 fn to_io(error: SqlError) -> io::Error {
-    io::Error::other(error.message.clone())
+    let is_outage = error.state == SqlState::ConnectionFailure;
+    io::Error::new(if is_outage { io::ErrorKind::NotConnected } else { io::ErrorKind::Other }, error.message.clone())
 }
 
 impl Disk for Prefix {
