@@ -13,7 +13,6 @@ const ALTERABLE: &[&str] = &[
     "endpoint",
     "password",
     "poll_interval",
-    "poll_interval",
     "region",
     "roll_interval",
     "roll_size",
