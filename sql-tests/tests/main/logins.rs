@@ -1,7 +1,8 @@
 //! Passwords, TLS and the limits on clients, on both ports.
 
 use std::io::{Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpStream};
+use std::process::Command;
 use std::sync::Barrier;
 use std::{fs, thread};
 
@@ -9,6 +10,7 @@ use millrace_sql_tests::{Server, Sql, wait_until};
 use postgres::config::{ChannelBinding, SslMode};
 use postgres::error::SqlState;
 use postgres::{Client, NoTls};
+use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -126,6 +128,12 @@ fn a_revoke_ends_a_subscription_and_reaches_into_a_transaction() {
     assert_eq!(reader.query(&select, &[]).unwrap_err().code(), Some(&SqlState::INSUFFICIENT_PRIVILEGE));
 }
 
+/// One of this machine's own addresses that is not loopback, if it has any and `hostname` lists them.
+fn outer_address() -> Option<Ipv4Addr> {
+    let listed = Command::new("hostname").arg("-I").output().ok()?.stdout;
+    String::from_utf8(listed).ok()?.split_whitespace().find_map(|address| address.parse().ok())
+}
+
 #[test]
 fn both_ports_speak_tls_and_a_login_is_bound_to_the_certificate() {
     let (folder, made) = (TempDir::new().unwrap(), rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
@@ -148,6 +156,15 @@ fn both_ports_speak_tls_and_a_login_is_bound_to_the_certificate() {
     let mut raw = Raw::open(server.port());
     assert_eq!(raw.write(b"\0\0\0\x08\x04\xd2\x16\x2f\0\0\0\x10\0\x03\0\0user\0a\0\0").read_byte(), Some(b'S'));
     assert!(std::iter::from_fn(|| raw.read_byte()).all(|byte| byte != b'R'));
+
+    // The server stays on loopback. A client that binds another of this machine's addresses is remote to it.
+    if let Some(address) = outer_address() {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.bind(&SocketAddr::from((address, 0)).into()).unwrap();
+        socket.connect(&SocketAddr::from((Ipv4Addr::LOCALHOST, server.port())).into()).unwrap();
+        let reply = reply_to(socket.into(), b"\0\0\0\x17\0\x03\0\0user\0millrace\0\0");
+        assert!(reply.starts_with('E') && reply.contains("C28000") && reply.contains("must use TLS"), "{reply}");
+    }
 
     let trusted = reqwest::Certificate::from_der(made.cert.der()).unwrap();
     let https = reqwest::blocking::Client::builder().no_proxy().add_root_certificate(trusted).build().unwrap();
