@@ -13,13 +13,41 @@ const MAIN_FILE: &str = "millrace-schema.proto";
 const STACK_BYTES_PER_BRACKET: usize = 32 << 10;
 const MAX_BRACKETS: usize = 16_384;
 
-/// Imports are the well-known types and these texts, never a file.
+/// Kafka Connect's schemas import these. A registry has them built in, and so lists no reference for them.
+const BUILT_IN: [(&str, &str); 4] = [
+    (
+        "confluent/meta.proto",
+        "syntax = 'proto3'; package confluent; import 'google/protobuf/descriptor.proto';
+         message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
+         extend google.protobuf.FileOptions { Meta file_meta = 1088; }
+         extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
+         extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
+         extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
+         extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }",
+    ),
+    (
+        "confluent/type/decimal.proto",
+        "syntax = 'proto3'; package confluent.type;
+         message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
+    ),
+    (
+        "google/type/date.proto",
+        "syntax = 'proto3'; package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
+    ),
+    (
+        "google/type/timeofday.proto",
+        "syntax = 'proto3'; package google.type;
+         message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
+    ),
+];
+
+/// Imports are the well-known types, these texts and the built-in ones, never a file.
 struct Texts(Vec<(String, String)>);
 
 impl FileResolver for Texts {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        let (_, text) =
-            self.0.iter().find(|(known, _)| known == name).ok_or_else(|| protox::Error::file_not_found(name))?;
+        let mut texts = self.0.iter().map(|(name, text)| (name.as_str(), text.as_str())).chain(BUILT_IN);
+        let (_, text) = texts.find(|(known, _)| *known == name).ok_or_else(|| protox::Error::file_not_found(name))?;
         File::from_source(name, text)
     }
 }

@@ -155,6 +155,24 @@ fn protobuf_with_a_schema_in_the_statement() {
 }
 
 #[test]
+fn protobuf_may_import_what_a_registry_has_built_in() {
+    const SCHEMA: &str = r#"syntax = "proto3";
+        import "confluent/meta.proto"; import "confluent/type/decimal.proto";
+        import "google/type/date.proto"; import "google/type/timeofday.proto";
+        message Value {
+          int32 id = 1 [(confluent.field_meta) = { params: [{ key: "connect.type", value: "int16" }] }];
+          google.type.Date born = 2; google.type.TimeOfDay wakes = 3; confluent.type.Decimal price = 4;
+        }"#;
+    let (cluster, registry, server) = (Cluster::start(), Registry::start(), Server::start(1));
+    let (topic, mut client) = (cluster.topic("people", 1), server.connect());
+    let frame = registry.add("people-value", json!({ "schema": SCHEMA, "schemaType": "PROTOBUF" }));
+    topic.send_values(0, [[frame, vec![0, 0x08, 7, 0x12, 2, 0x10, 5]].concat()]);
+    let with = topic.with(&format!("format = 'protobuf', {}", registry.option()));
+    client.run(&format!("CREATE SOURCE s (id int2, born jsonb) {with}"));
+    assert_eq!(client.lines("SELECT id, born ->> 'month' FROM s"), ["7 5"]);
+}
+
+#[test]
 fn the_registry_is_asked_at_create_with_its_login() {
     let (cluster, registry, server) = (Cluster::mock(), Registry::start(), Server::start(1));
     let (topic, mut client) = (cluster.topic("frozen", 1), server.connect());
