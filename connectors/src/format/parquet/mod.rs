@@ -148,7 +148,7 @@ fn metadata(footer: &ParquetInput) -> SqlResult<ArrowReaderMetadata> {
     if roots.is_empty() {
         return Ok(found);
     }
-    let mut fields: Vec<FieldRef> = found.schema().fields().iter().cloned().collect();
+    let mut fields = found.schema().fields().to_vec();
     for root in roots {
         fields[root] = in_microseconds(&fields[root]);
     }
