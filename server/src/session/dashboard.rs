@@ -26,6 +26,7 @@ impl Session {
         let context = self.context();
         let snapshot = self.open_transaction().start_statement();
         let statement = self.plan(parsed, None, &[], &snapshot, &context.env)?;
+        context.note_planned_with(&snapshot);
         if let Statement::Create(Create { replaces: Some(id), .. }) = &statement
             && let Some(replaced) = snapshot.catalog.get(*id).and_then(|relation| relation.dashboard())
         {
