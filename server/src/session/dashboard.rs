@@ -40,7 +40,10 @@ impl Session {
     pub fn submit(&mut self, form: &Body, arguments: &[Parameter], client: &mut impl Client) -> SqlResult<String> {
         let context = self.context();
         let outcome = loop {
-            let statement = self.planning(|planner| form.plan_form(planner, arguments))?;
+            let snapshot = self.database.snapshot();
+            let statement = self.with_planner(&snapshot, &context.env, |planner| form.plan_form(planner, arguments))?;
+            context.note_planned_with(&snapshot);
+            drop(snapshot);
             match self.perform(statement, Company::Alone, &context, client) {
                 Err(error) if is_concurrently_altered(&error) => continue,
                 outcome => break outcome?,
