@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::{Array, ArrayRef, AsArray, TimestampMicrosecondArray};
 use millrace_incremental::Changes;
-use millrace_incremental::source::{Reason, Watermark};
+use millrace_incremental::source::{Reason, WatermarkRule};
 use millrace_scalar::{Datum, Env, Expr, SqlResult, SqlType, text};
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +50,7 @@ pub struct Refusal {
 }
 
 pub struct EventTime {
-    watermark: Watermark,
+    watermark: WatermarkRule,
     evaluator: Option<IsolatingEvaluator>,
 }
 
@@ -74,7 +74,7 @@ impl Times {
 }
 
 impl EventTime {
-    pub fn new(watermark: &Watermark, env: &Env) -> SqlResult<Self> {
+    pub fn new(watermark: &WatermarkRule, env: &Env) -> SqlResult<Self> {
         let evaluator = watermark.expr.as_ref().map(|expr| IsolatingEvaluator::new(expr, env)).transpose()?;
         Ok(Self { watermark: watermark.clone(), evaluator })
     }
@@ -95,7 +95,7 @@ impl EventTime {
     }
 
     pub(crate) fn judge_times(&self, times: &Times, watermark: &mut Option<i64>, clock: i64) -> Vec<Refusal> {
-        let Watermark { allowed_lateness, max_lead, .. } = self.watermark;
+        let WatermarkRule { allowed_lateness, max_lead, .. } = self.watermark;
         let latest = clock.saturating_add(max_lead);
         let mut current = watermark.unwrap_or(i64::MIN);
         let mut failures = times.failures.iter().peekable();
@@ -153,8 +153,14 @@ mod tests {
     #[test]
     fn verdicts_do_not_depend_on_where_batches_end() {
         let expr = Some(Expr::column(0, SqlType::Timestamp(None)));
-        let watermark =
-            Watermark { column: 0, expr, allowed_lateness: 5, max_lead: 100, idle_timeout: None, fail_on_late: false };
+        let watermark = WatermarkRule {
+            column: 0,
+            expr,
+            allowed_lateness: 5,
+            max_lead: 100,
+            idle_timeout: None,
+            fail_on_late: false,
+        };
         let rule = EventTime::new(&watermark, &Env::default()).unwrap();
         let times = [Some(20), Some(15), Some(14), None, Some(101), Some(16), Some(100), Some(94)];
         for batch_rows in 1..=times.len() {

@@ -35,7 +35,7 @@ pub use file_access::FileAccess;
 pub use format::{Spelling, binary_kind, encoding_by_name, null_advice, utf16_encoding};
 pub use infer::{Inferred, infer_columns};
 pub use kafka::join_offsets;
-pub use millrace_incremental::source::Watermark;
+pub use millrace_incremental::source::WatermarkRule;
 pub use object_folder::ObjectFolder;
 pub use sink::{Layout, Position, RecordEnvelope, Sink, SinkWriter};
 pub use source::{Completion, Slices, Source, SourceDefinition, stores_rows};

@@ -16,7 +16,7 @@ use crate::options::{Options, invalid};
 use crate::postgres::{PostgresReader, PostgresSource};
 use crate::schema::Schema;
 use crate::webhook::{Webhook, WebhookReader};
-use crate::{FileAccess, Watermark};
+use crate::{FileAccess, WatermarkRule};
 
 /// What `CREATE SOURCE` says.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub struct SourceDefinition {
     pub key: Vec<usize>,
     /// The position of each `METADATA` column, with the name of what it holds.
     pub metadata: Vec<(usize, String)>,
-    pub watermark: Option<Watermark>,
+    pub watermark: Option<WatermarkRule>,
     /// Names are in lower case, and so is the `envelope`, which is `append` if it is missing.
     pub options: BTreeMap<String, String>,
 }

@@ -91,7 +91,7 @@ pub struct Outlook {
 
 /// A `WATERMARK` clause with the options that govern it. Durations are in microseconds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Watermark {
+pub struct WatermarkRule {
     /// A `timestamp` or `timestamptz`.
     pub column: usize,
     /// Over the whole row, and of the column's type. Without it, rows do not move the watermark.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use millrace_incremental::plan::{Changelog, HistoryLimits, Plan, RelationId};
-pub use millrace_incremental::source::Watermark;
+pub use millrace_incremental::source::WatermarkRule;
 use millrace_scalar::{Column, Datum, Expr};
 use serde::{Deserialize, Serialize};
 
@@ -167,7 +167,7 @@ pub struct Table {
     pub checks: Vec<Check>,
     /// Asked for, or implied by a watermark or a `proctime()` column.
     pub append_only: bool,
-    pub watermark: Option<Watermark>,
+    pub watermark: Option<WatermarkRule>,
     /// The `timestamptz` column that takes the clock of its row's epoch, whatever its default gave it.
     pub proctime: Option<usize>,
     /// Microseconds behind the watermark, or without one behind the clock, at which rows leave storage.
@@ -213,7 +213,7 @@ pub struct Source {
     pub metadata: Vec<(usize, String)>,
     /// The columns in which a NULL makes the record malformed.
     pub not_null: Vec<usize>,
-    pub watermark: Option<Watermark>,
+    pub watermark: Option<WatermarkRule>,
     /// The `timestamptz` column that takes the clock of its row's epoch. It is among the generated ones.
     pub proctime: Option<usize>,
     /// All but the watermark's. The connector checks them.

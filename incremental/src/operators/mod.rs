@@ -171,8 +171,11 @@ pub(crate) fn exchange_keys(op: &Op, port: usize) -> Option<Vec<usize>> {
 /// Weights multiply in joins, and a product of many relations' duplicates can leave 64 bits.
 fn multiply(left: Weight, right: Weight, output: &mut dyn Output) -> Weight {
     left.checked_mul(right).unwrap_or_else(|| {
-        let message = "a row has more copies than a bigint can count";
-        output.abort(SqlError::new(millrace_scalar::SqlState::ProgramLimitExceeded, message));
+        output.abort(too_many("a row has more copies"));
         0
     })
+}
+
+fn too_many(what: &str) -> SqlError {
+    SqlError::new(millrace_scalar::SqlState::ProgramLimitExceeded, format!("{what} than a bigint can count"))
 }

@@ -3,9 +3,9 @@
 use millrace_incremental::plan::{ColumnFrontier, Frontier};
 
 use super::Binder;
-use crate::catalog::{Kind, Relation, Watermark};
+use crate::catalog::{Kind, Relation, WatermarkRule};
 
-fn watermark(relation: &Relation) -> Option<&Watermark> {
+fn watermark(relation: &Relation) -> Option<&WatermarkRule> {
     match &relation.kind {
         Kind::Table(table) => table.watermark.as_ref(),
         Kind::Source(source) => source.watermark.as_ref(),
@@ -17,8 +17,10 @@ pub(super) fn frontiers(relation: &Relation) -> Vec<ColumnFrontier> {
     if let Kind::MaterializedView(view) = &relation.kind {
         return view.plan.result().facts.frontiers.clone();
     }
-    let own =
-        |watermark: &Watermark| ColumnFrontier { column: watermark.column, frontier: Frontier::Relation(relation.id) };
+    let own = |watermark: &WatermarkRule| ColumnFrontier {
+        column: watermark.column,
+        frontier: Frontier::Relation(relation.id),
+    };
     let proctime = match &relation.kind {
         Kind::Table(table) => table.proctime,
         Kind::Source(source) => source.proctime,

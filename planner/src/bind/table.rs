@@ -13,7 +13,7 @@ use super::settings::Settings;
 use super::source_envelope::{primary_key, settle_envelope};
 use super::types::{check_comparable, resolve_type};
 use super::{Binder, Located, error, unsupported};
-use crate::catalog::{Check, ColumnRules, Key, Source, Table, Watermark};
+use crate::catalog::{Check, ColumnRules, Key, Source, Table, WatermarkRule};
 use crate::limits::MAX_TABLE_COLUMNS;
 use crate::syntax::ast::{ColumnDefinition, Constraint, Elements, Rule};
 use crate::syntax::{position, syntax_error};
@@ -274,7 +274,7 @@ impl Binder<'_> {
         columns: &[Column],
         elements: &Elements,
         settings: &mut Settings,
-    ) -> SqlResult<Option<Watermark>> {
+    ) -> SqlResult<Option<WatermarkRule>> {
         let Some((name, expr)) = &elements.watermark else {
             let options = ["allowed_lateness", "max_lead", "idle_timeout", "on_late"];
             let Some(name) = options.iter().find_map(|option| settings.take(option)).map(|setting| &setting.name)
@@ -290,7 +290,7 @@ impl Binder<'_> {
             let message = format!("watermark column \"{}\" must be a timestamp, not type {ty}", name.value);
             return Err(error(SqlState::DatatypeMismatch, message).at(position(name)));
         }
-        Ok(Some(Watermark {
+        Ok(Some(WatermarkRule {
             column,
             expr: expr
                 .as_ref()

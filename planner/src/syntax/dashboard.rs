@@ -54,7 +54,11 @@ impl Parsed {
     /// The name and the layout, if this is a `CREATE DASHBOARD`.
     pub fn dashboard(&self) -> Option<(String, &Layout)> {
         let Ast::Dashboard(create) = self.ast() else { return None };
-        let parts: Vec<&str> = create.name.iter().map(|part| part.value.as_str()).collect();
+        let mut parts: Vec<&str> = create.name.iter().map(|part| part.value.as_str()).collect();
+        // Its own dot would otherwise be taken for the end of a schema.
+        if matches!(parts[..], [name] if name.contains('.')) {
+            parts.insert(0, "public");
+        }
         Some((parts[parts.len().saturating_sub(2)..].join("."), &create.layout))
     }
 }

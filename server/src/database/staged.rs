@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, TimestampMicrosecondArray};
 use arrow::datatypes::TimestampMicrosecondType;
 use imbl::Vector;
-use millrace_connectors::{EventTime, Refusal, Watermark, machine_clock};
+use millrace_connectors::{EventTime, Refusal, WatermarkRule, machine_clock};
 use millrace_incremental::Changes;
 use millrace_incremental::source::Rejected;
 use millrace_planner::catalog::{Kind, Relation, Table};
@@ -147,7 +147,7 @@ impl Staged {
         let Some(clause) = rules(table).watermark.as_ref().filter(|_| self.is_overtaken(table, watermark)) else {
             return Ok(0);
         };
-        let fixed = Watermark { expr: None, ..clause.clone() };
+        let fixed = WatermarkRule { expr: None, ..clause.clone() };
         let (before, mut kept) = (self.changes().total(), Vec::new());
         self.earliest = None;
         for batch in self.in_order() {
@@ -178,7 +178,7 @@ pub fn rules(table: &Relation) -> &Table {
 /// Splits rows into the accepted and the rejected. `earlier` is how many the statement offered before these.
 fn judge(
     table: &Relation,
-    rule: &Watermark,
+    rule: &WatermarkRule,
     rows: &Changes,
     watermark: &mut Option<i64>,
     earlier: Option<usize>,

@@ -15,7 +15,7 @@ use rand::prelude::*;
 use tempfile::TempDir;
 
 use crate::testing::{definition, parquet_bytes, show};
-use crate::{FileAccess, Slices, Source, SourceDefinition, Watermark};
+use crate::{FileAccess, Slices, Source, SourceDefinition, WatermarkRule};
 
 const ALL: &[bool] = &[true, true];
 
@@ -55,7 +55,7 @@ impl Fixture {
     fn watermarked(options: &[(&str, &str)]) -> Self {
         let mut fixture = Self::new(SqlType::Timestamp(None), options);
         let expr = Some(Expr::column(1, SqlType::Timestamp(None)));
-        fixture.definition.watermark = Some(Watermark {
+        fixture.definition.watermark = Some(WatermarkRule {
             column: 1,
             expr,
             allowed_lateness: 0,

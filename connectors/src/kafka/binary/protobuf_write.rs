@@ -8,6 +8,8 @@ use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Va
 use super::{Field, Shape, check_name};
 
 const TIMESTAMP: &str = "google.protobuf.Timestamp";
+/// It holds the years 1 to 9999.
+const TIMESTAMP_MICROS: std::ops::Range<i64> = -62_135_596_800_000_000..253_402_300_800_000_000;
 
 /// The schema of a sink that names none.
 pub(super) fn schema(name: &str, fields: &[Field]) -> SqlResult<String> {
@@ -146,7 +148,7 @@ fn convert(array: &ArrayRef, row: usize, ty: &SqlType, kind: &Kind) -> Option<Va
         (Kind::Uint64 | Kind::Fixed64, _) => Value::U64(integer()?.try_into().ok()?),
         (Kind::Enum(choices), Datum::Text(name)) => Value::EnumNumber(choices.get_value_by_name(name)?.number()),
         (Kind::Enum(_), _) => Value::EnumNumber(integer()?.try_into().ok()?),
-        (Kind::Message(descriptor), Datum::Int(micros)) => {
+        (Kind::Message(descriptor), Datum::Int(micros)) if TIMESTAMP_MICROS.contains(micros) => {
             let mut timestamp = DynamicMessage::new(descriptor.clone());
             timestamp.set_field_by_number(1, Value::I64(micros.div_euclid(1_000_000)));
             timestamp.set_field_by_number(2, Value::I32(micros.rem_euclid(1_000_000) as i32 * 1000));

@@ -53,14 +53,15 @@ impl Combiner {
             return changes;
         }
         self.pause = 1;
-        self.aggregate(&changes, &slots, groups.len())
+        self.aggregate(&changes, &slots, groups.len()).unwrap_or(changes)
     }
 
-    fn aggregate(&mut self, changes: &Changes, slots: &[Slot], groups: usize) -> Changes {
+    /// `None` if a group has too many rows, which is for the aggregate to report.
+    fn aggregate(&mut self, changes: &Changes, slots: &[Slot], groups: usize) -> Option<Changes> {
         let (mut rows, mut weights) = (vec![0; groups], vec![0; groups]);
         for ((&slot, weight), row) in slots.iter().zip(changes.weights()).zip(0..) {
             rows[slot as usize] = row;
-            weights[slot as usize] += weight;
+            weights[slot as usize] = weight.checked_add(weights[slot as usize])?;
         }
         let filtered = Filtered::new(&self.calls, changes);
         for call in &mut self.calls {
@@ -76,6 +77,6 @@ impl Combiner {
         self.calls.iter_mut().for_each(|call| call.accumulator.grow(0));
         let mut columns = take_columns(changes.columns(), rows);
         columns.push(Arc::new(states.finish()));
-        Changes::new(columns, weights)
+        Some(Changes::new(columns, weights))
     }
 }

@@ -254,14 +254,20 @@ impl GroupBy {
 }
 
 impl Operator for GroupBy {
-    fn push(&mut self, _: usize, changes: Changes, _: &mut dyn Output) {
+    fn push(&mut self, _: usize, changes: Changes, output: &mut dyn Output) {
         let columns = changes.columns();
         let keys = Rows::keys(self.keys.iter().map(|&key| &columns[key]), changes.len());
         let slots = self.groups.intern_all(&keys);
         self.touch(&slots);
         self.groups.note_times(&slots, columns);
         self.gate.iter_mut().for_each(|gate| gate.extend(&slots, &time_values(&columns[gate.column()])));
-        slots.iter().zip(changes.weights()).for_each(|(&slot, weight)| self.groups[slot].rows += weight);
+        for (&slot, &weight) in slots.iter().zip(changes.weights()) {
+            let rows = &mut self.groups[slot].rows;
+            let Some(sum) = rows.checked_add(weight) else {
+                return output.abort(super::too_many("a group has more rows"));
+            };
+            *rows = sum;
+        }
 
         if let Some(states) = columns.get(self.input_width) {
             for (&slot, mut head) in slots.iter().zip(states.as_binary_view().iter().flatten()) {
