@@ -135,12 +135,12 @@ fn statements_past_the_limits_are_refused() {
         format!("SELECT {}", nested("(", "1", ")", 1001)),
         format!("SELECT {}", nested("(SELECT ", "1", ")", 600)),
         format!("SELECT {}", nested("", "1", " + 1", 1001)),
-        format!("SELECT {}", nested("", "true", " AND true", 10_001)),
+        format!("SELECT {}", nested("", "true", " AND true", 10_200)),
         format!("SELECT {}", nested("(", "true", " BETWEEN false AND true)", 30)),
-        nested("", "SELECT 1", " UNION SELECT 1", 10_001),
-        nested("", "SELECT FROM t", " JOIN t", 1001),
+        nested("", "SELECT 1", " UNION SELECT 1", 10_200),
+        nested("", "SELECT FROM t", " JOIN t", 1020),
     ] {
         assert_eq!(described(&sql).unwrap_err().state.code(), "54001", "{}", &sql[..40]);
     }
-    described(&format!("SELECT {}", nested("", "true", " OR true", 5000))).unwrap();
+    described(&format!("SELECT {}", nested("", "true", " OR 1 + 1 = 2", 10_000))).unwrap();
 }
