@@ -17,8 +17,9 @@ fn build() -> PathBuf {
     let test = env::current_exe().expect("the test's path");
     let profile_dir = test.ancestors().nth(2).expect("a test is in TARGET/PROFILE/deps");
     let mut cargo = Command::new(env!("CARGO"));
-    // Selecting the workspace gives the dependencies the features that the tests were built with.
-    cargo.args(["build", "--quiet", "--workspace", "--bin", "millrace"]).current_dir(env!("CARGO_MANIFEST_DIR"));
+    // Selecting the workspace and a test gives the dependencies the features that the tests were built with.
+    cargo.args(["build", "--quiet", "--workspace", "--bin", "millrace", "--test", "main"]);
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
     cargo.arg("--target-dir").arg(profile_dir.parent().expect("the target directory"));
     if let Some(profile) = profile_dir.file_name().filter(|&name| name != "debug") {
         cargo.arg("--profile").arg(profile);
