@@ -171,7 +171,7 @@ impl Catalog {
         self.routines.range(overloads).map(|(_, id)| &self.relations[id])
     }
 
-    pub(super) fn get(&self, id: RelationId) -> Option<&Arc<Relation>> {
+    pub(crate) fn get(&self, id: RelationId) -> Option<&Arc<Relation>> {
         self.relations.get(&id)
     }
 
