@@ -101,7 +101,6 @@ impl Topic {
             ("group.id", "millrace"),
             ("isolation.level", "read_committed"),
             ("auto.offset.reset", "error"),
-            ("check.crcs", "true"),
             ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
             ("enable.partition.eof", "true"),
