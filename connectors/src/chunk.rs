@@ -36,10 +36,38 @@ enum Rows {
 pub(crate) struct Outline {
     lines: usize,
     /// One for each row.
+    #[serde(with = "as_steps")]
     spans: Vec<Span>,
     malformed: Vec<(Span, String)>,
     times: Option<Times>,
     truncates: bool,
+}
+
+/// Spans mostly follow each other, so each travels as a gap and a length, in about three bytes.
+mod as_steps {
+    use millrace_incremental::spill::{read_varint, write_varint};
+    use millrace_incremental::wire::whole;
+
+    use super::Span;
+
+    pub fn serialize<S: serde::Serializer>(spans: &[Span], serializer: S) -> Result<S::Ok, S::Error> {
+        let (mut bytes, mut last) = (Vec::with_capacity(3 * spans.len()), 0);
+        for place in spans.iter().flat_map(|span| [span.start, span.end]) {
+            write_varint(&mut bytes, place.wrapping_sub(std::mem::replace(&mut last, place)).into());
+        }
+        whole::serialize(&bytes, serializer)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Span>, D::Error> {
+        let bytes = whole::deserialize(deserializer)?;
+        let (mut spans, mut position, mut end) = (Vec::with_capacity(bytes.len() / 2), 0, 0_u32);
+        while position < bytes.len() {
+            let start = end.wrapping_add(read_varint(&bytes, &mut position) as u32);
+            end = start.wrapping_add(read_varint(&bytes, &mut position) as u32);
+            spans.push(start..end);
+        }
+        Ok(spans)
+    }
 }
 
 impl Chunk {
@@ -169,4 +197,16 @@ pub(crate) fn rejected(partition: &str, lines_before: u64, reason: Reason, detai
 /// A bug in a decoder fails its source, where it would otherwise leave the reader waiting for ever.
 pub(crate) fn contain_panic<T>(task: impl FnOnce() -> SqlResult<T>) -> SqlResult<T> {
     catch_unwind(AssertUnwindSafe(task)).unwrap_or_else(|_| Err(SqlError::internal("a source's decoder panicked")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_survive_the_journey_in_any_order() {
+        let spans = vec![0..10, 11..300, 11..300, 5..5, u32::MAX - 1..u32::MAX];
+        let outline = Outline { lines: 5, spans: spans.clone(), malformed: Vec::new(), times: None, truncates: false };
+        assert_eq!(wire::from_bytes::<Outline>(&wire::to_bytes(&outline)).spans, spans);
+    }
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, RecordBatch, RecordBatchOptions};
+use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema};
-use arrow::ipc::reader::StreamReader;
+use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use serde::de::{DeserializeOwned, Error, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -84,7 +85,7 @@ pub(crate) fn encode(changes: &Changes) -> Vec<u8> {
 }
 
 pub(crate) fn decode(bytes: &[u8]) -> Changes {
-    let batch = StreamReader::try_new(bytes, None).and_then(|mut reader| reader.next().transpose());
+    let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes));
     let batch = batch.ok().flatten().expect("written by `encode`");
     match (batch.columns().split_last(), batch.schema_ref().fields().last()) {
         (Some((weights, columns)), Some(field)) if field.name() == WEIGHTS => {
@@ -102,7 +103,7 @@ fn compacted(column: &ArrayRef) -> ArrayRef {
         DataType::List(field) => {
             let list = column.as_list::<i32>();
             let (first, last) = (list.offsets()[0] as usize, list.offsets()[list.len()] as usize);
-            let offsets = arrow::buffer::OffsetBuffer::from_lengths(list.offsets().lengths());
+            let offsets = OffsetBuffer::from_lengths(list.offsets().lengths());
             let values = compacted(&list.values().slice(first, last - first));
             Arc::new(ListArray::new(field.clone(), offsets, values, list.nulls().cloned()))
         }

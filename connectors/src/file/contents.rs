@@ -69,10 +69,7 @@ impl<'a> Stored<'a> {
             _ if len == 0 => Ok(Vec::new()),
             Medium::Bucket(objects) => Ok(objects.read(&self.name, self.stamp, range.start..range.start + len)?.into()),
             Medium::Disk(file) => {
-                let (mut file, mut bytes) = (file, Vec::with_capacity(len as usize));
-                // Unlike `read_exact_at`, this does not have to clear the buffer first.
-                let read = file.seek(SeekFrom::Start(range.start)).and_then(|_| file.take(len).read_to_end(&mut bytes));
-                read.map(|_| bytes).map_err(|error| io_error(Path::new(&self.name), &error))
+                read_at(file, range.start, len).map_err(|error| io_error(Path::new(&self.name), &error))
             }
         }
     }
@@ -226,4 +223,12 @@ impl<'a> Contents<'a> {
         };
         changed(&self.stored.name, what)
     }
+}
+
+/// Up to `len` bytes. Unlike `read_exact_at`, this does not have to clear the buffer first.
+pub(super) fn read_at(mut file: &File, start: u64, len: u64) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(len as usize);
+    file.seek(SeekFrom::Start(start))?;
+    file.take(len).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

@@ -1,7 +1,6 @@
 //! A chunk of lines, as another node is told of it.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use millrace_scalar::SqlResult;
 use serde::{Deserialize, Serialize};
 
 use super::changed;
+use super::contents::read_at;
 use crate::FileAccess;
 use crate::chunk::Chunk;
 use crate::file_access::io_error;
@@ -40,13 +40,13 @@ impl Lines {
         let bytes = match self.text {
             Text::Enclosed(bytes) => Arc::unwrap_or_clone(bytes).0,
             Text::InFile { name, start, len, checksum } => {
-                let (path, mut bytes) = (files.resolve(Path::new(&*name))?, vec![0; len]);
+                let (path, mut bytes) = (files.resolve(Path::new(&*name))?, Vec::new());
                 // Opening a pipe would block the worker.
                 if path.is_file() {
-                    let read = File::open(&path).and_then(|file| file.read_exact_at(&mut bytes, start));
-                    read.map_err(|error| io_error(&path, &error))?;
+                    let read = File::open(&path).and_then(|file| read_at(&file, start, len as u64));
+                    bytes = read.map_err(|error| io_error(&path, &error))?;
                 }
-                if u64::from(crc32fast::hash(&bytes)) != checksum {
+                if bytes.len() != len || u64::from(crc32fast::hash(&bytes)) != checksum {
                     return Err(changed(&name, "is another file on this node"));
                 }
                 bytes

@@ -1,6 +1,7 @@
 //! The `file` source. Each file is a partition, and may only grow or be rotated.
 
 mod advice;
+mod blocking;
 mod contents;
 mod fetch;
 mod inflate;

@@ -25,7 +25,7 @@ use super::listing::Stamp;
 use super::objects::{back_off, is_outage};
 use super::partition::Partition;
 use super::shared_read::SharedRead;
-use super::{FileSource, Location, changed, cost, slice_cost};
+use super::{FileSource, Location, blocking, changed, cost, slice_cost};
 use crate::chunk::{Chunk, contain_panic};
 use crate::errand::LEAST_BYTES;
 
@@ -234,7 +234,7 @@ impl Prefetch {
         };
         if !is_slow {
             self.pool.spawn(read);
-        } else if let Err(error) = thread::Builder::new().name("file-read".to_owned()).spawn(read) {
+        } else if let Err(error) = blocking::spawn(read) {
             let piece = Some(Err(SqlError::internal(format!("cannot start a thread: {error}"))));
             *state.slot(slot).expect("a new slot") = Slot { cost: 0, is_last: true, piece };
             (self.waker)();

@@ -18,6 +18,8 @@ pub(super) struct Run {
     blocks: Vec<Block>,
     /// For each block, the shortest string that is above all entries before it and not above its own.
     separators: Vec<u8>,
+    /// The first bytes of each separator. They fit a cache, and decide nearly every step of a search.
+    prefixes: Vec<u32>,
     filter: Filter,
     pub keys: usize,
 }
@@ -40,10 +42,11 @@ impl Run {
 
     /// Stands on the first entry that is not below `start`. `buffer` is for its blocks.
     pub fn seek(&self, start: &[u8], buffer: Vec<u8>) -> Cursor<'_> {
-        let (mut low, mut high) = (0, self.blocks.len());
+        let (mut low, mut high, wanted) = (0, self.blocks.len(), prefix(start));
         while high - low > 1 {
             let middle = low.midpoint(high);
-            *(if is_not_above(self.separator(middle), start) { &mut low } else { &mut high }) = middle;
+            let order = self.prefixes[middle].cmp(&wanted).then_with(|| self.separator(middle).cmp(start));
+            *(if order.is_le() { &mut low } else { &mut high }) = middle;
         }
         let mut cursor = Cursor { run: self, blocks: low..low, buffer, bytes: 0..0, key_len: 0, weight: 0 };
         cursor.buffer.clear();
@@ -75,10 +78,10 @@ impl Run {
     }
 }
 
-/// A separator is a few bytes long, which a loop compares sooner than a call.
+/// Where two of these differ, their strings differ in the same way.
 #[inline]
-fn is_not_above(separator: &[u8], bytes: &[u8]) -> bool {
-    separator.iter().le(bytes)
+fn prefix(bytes: &[u8]) -> u32 {
+    u32::from_be_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)))
 }
 
 /// Nothing right can be computed without it, and a restart rebuilds it from what is durable.
@@ -141,8 +144,9 @@ pub(super) struct RunWriter {
 
 impl RunWriter {
     pub fn create(scratch: &dyn Scratch, most_keys: usize) -> io::Result<Self> {
-        let (blocks, separators, unwritten, carried, probes) = Default::default();
-        let run = Run { file: scratch.create()?, blocks, separators, filter: Filter::for_keys(most_keys), keys: 0 };
+        let (blocks, separators, prefixes, unwritten, carried, probes) = Default::default();
+        let filter = Filter::for_keys(most_keys);
+        let run = Run { file: scratch.create()?, blocks, separators, prefixes, filter, keys: 0 };
         Ok(Self { run, unwritten, block_start: 0, last: None, carried, probes })
     }
 
@@ -183,6 +187,7 @@ impl RunWriter {
         self.write()?;
         self.run.blocks.shrink_to_fit();
         self.run.separators.shrink_to_fit();
+        self.run.prefixes.shrink_to_fit();
         Ok(self.run)
     }
 
@@ -193,6 +198,8 @@ impl RunWriter {
 
     fn end_block(&mut self) {
         let block = &self.unwritten[std::mem::replace(&mut self.block_start, self.unwritten.len())..];
+        let separator_start = self.run.blocks.last().map_or(0, |before| before.separator_end as usize);
+        self.run.prefixes.push(prefix(&self.run.separators[separator_start..]));
         self.run.blocks.push(Block {
             end: self.run.bytes() + block.len() as u64,
             separator_end: u32::try_from(self.run.separators.len()).expect("an index fits in memory"),

@@ -17,7 +17,7 @@ const PAGE_BYTES: usize = if cfg!(test) { 64 } else { 32 << 10 };
 /// A longer string has a page to itself.
 const LONGEST_PACKED: usize = if cfg!(test) { 24 } else { PAGE_BYTES / 8 };
 /// A full page is young until this many bytes have followed it, and then on trial for as many.
-const GENERATION_BYTES: usize = if cfg!(test) { 30 } else { 16 << 20 };
+const GENERATION_BYTES: usize = if cfg!(test) { 30 } else { 8 << 20 };
 
 /// Where a string is. The default is the empty string.
 #[derive(Clone, Copy, Default)]
