@@ -39,6 +39,7 @@ keywords!(is_unreserved:
 
 // Unreserved, yet a parenthesis after one opens an operand and not a call.
 keywords!(takes_operand: BETWEEN BY ESCAPE EVERY GROUPS RANGE ROWS ZONE);
+keywords!(is_quantifier: ALL ANY SOME);
 keywords!(starts_query: SELECT TABLE VALUES WITH);
 keywords!(continues_query: EXCEPT FETCH INTERSECT LIMIT OFFSET ORDER UNION);
 
@@ -123,6 +124,14 @@ impl Dialect for Millrace {
             {
                 Some(Ok(self.prec_unknown()))
             }
+            // `sqlparser` reads the set at the operator's level, which would stop it in `x ~ ANY (a || b)`.
+            [operator, Token::Word(word)] if is_pattern_operator(operator) && is_quantifier(word.keyword) => {
+                Some(Ok(self.prec_value(Precedence::Like)))
+            }
+            [operator, _] if is_pattern_operator(operator) => Some(Ok(self.prec_value(Precedence::PgOther))),
+            [Token::Word(word), Token::LParen] if word.keyword == Keyword::OPERATOR => {
+                Some(Ok(self.prec_value(Precedence::PgOther)))
+            }
             _ => POSTGRES.get_next_precedence(parser),
         }
     }
@@ -134,10 +143,9 @@ impl Dialect for Millrace {
             // Without this shortcut, each literal of a long list is first tried as a type name.
             Token::Number(digits, _) => Value::Number(digits.clone(), false),
             Token::SingleQuotedString(text) => Value::SingleQuotedString(text.clone()),
-            Token::Minus | Token::Plus => {
-                let op = if parser.next_token() == Token::Minus { UnaryOperator::Minus } else { UnaryOperator::Plus };
-                // A sign binds more tightly than `^`.
-                let operand = parser.parse_subexpr(self.prec_value(Precedence::AtTz));
+            token if let Some((op, precedence)) = prefix_operator(token) => {
+                parser.advance_token();
+                let operand = parser.parse_subexpr(self.prec_value(precedence));
                 return Some(operand.map(|expr| Expr::UnaryOp { op, expr: Box::new(expr) }));
             }
             Token::LParen if after.token == Token::RParen => {
@@ -177,6 +185,34 @@ impl Dialect for Millrace {
         parser.advance_token();
         Some(Ok(Expr::Value(literal.with_span(span))))
     }
+}
+
+/// The operator, and the level at which its operand ends. A sign binds more tightly than `^`, the others less than `+`.
+fn prefix_operator(token: &Token) -> Option<(UnaryOperator, Precedence)> {
+    match token {
+        Token::Minus => Some((UnaryOperator::Minus, Precedence::AtTz)),
+        Token::Plus => Some((UnaryOperator::Plus, Precedence::AtTz)),
+        Token::Tilde => Some((UnaryOperator::BitwiseNot, Precedence::PgOther)),
+        Token::AtSign => Some((UnaryOperator::PGAbs, Precedence::PgOther)),
+        Token::PGSquareRoot => Some((UnaryOperator::PGSquareRoot, Precedence::PgOther)),
+        Token::PGCubeRoot => Some((UnaryOperator::PGCubeRoot, Precedence::PgOther)),
+        _ => None,
+    }
+}
+
+/// `sqlparser` ranks these with `=`, and PostgreSQL with `||`.
+fn is_pattern_operator(token: &Token) -> bool {
+    matches!(
+        token,
+        Token::Tilde
+            | Token::TildeAsterisk
+            | Token::ExclamationMarkTilde
+            | Token::ExclamationMarkTildeAsterisk
+            | Token::DoubleTilde
+            | Token::DoubleTildeAsterisk
+            | Token::ExclamationMarkDoubleTilde
+            | Token::ExclamationMarkDoubleTildeAsterisk
+    )
 }
 
 /// Whether the next parenthesis opens only the first part of a subquery, as in `((SELECT 1) UNION SELECT 2)`.
