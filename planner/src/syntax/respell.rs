@@ -1,4 +1,4 @@
-//! Respells what `sqlparser` cannot read as something that it can, and bounds the tree it will build.
+//! Respells what `sqlparser` cannot read as something that it can.
 //!
 //! A construct with no place in its tree travels as a *marker*: a name in a quoting style that no
 //! script can produce.
