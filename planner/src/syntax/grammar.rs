@@ -109,7 +109,8 @@ impl<'a> Grammar<'a> {
     pub fn parsed(&mut self, read: fn(&mut Self) -> SqlResult<Ast>) -> SqlResult<Parsed> {
         let first = self.parser.index();
         let (ast, text) = self.with_text(read)?;
-        let symbols = self.places[first..].iter().map(|(position, bytes)| (*position, &self.script[bytes.clone()]));
+        let places = &self.places[first..self.parser.index().min(self.places.len())];
+        let symbols = places.iter().map(|(position, bytes)| (*position, &self.script[bytes.clone()]));
         let operators = symbols.filter(|(_, text)| is_operator(text)).map(|(at, text)| (at, text.replace("!=", "<>")));
         Ok(Parsed(Arc::new(Syntax { position: self.places[first].0, text, ast, operators: operators.collect() })))
     }
