@@ -196,7 +196,7 @@ fn check_alterable(relation: &Relation, written: ObjectType, action: &Action) ->
             Err(error(SqlState::WrongObjectType, format!("cannot change schema of index \"{}\"", relation.name.name))
                 .hint("Change the schema of the table instead."))
         }
-        (Action::RenameColumn { .. }, Kind::Index(_) | Kind::Sink(_) | Kind::Dashboard(_), _) => {
+        (Action::RenameColumn { .. }, Kind::Index(_) | Kind::Sink(_) | Kind::Trigger(_) | Kind::Dashboard(_), _) => {
             Err(wrong_type(relation, "table, source, view or materialized view"))
         }
         (Action::Rename(_), _, ObjectType::Table | ObjectType::Index)
