@@ -127,6 +127,8 @@ pub(super) fn split_fraction(number: &str) -> Result<(&str, Option<f64>), Fault>
     match number.find('.').map(|point| number.split_at(point)) {
         None => Ok((number, None)),
         Some((whole, ".")) => Ok((whole, Some(0.0))),
+        // A float's parser would take an exponent, and apply it to the fraction alone.
+        Some((_, fraction)) if fraction.contains(['e', 'E']) => Err(Fault::Syntax),
         Some((whole, fraction)) => Ok((whole, Some(fraction.parse().map_err(|_| Fault::Syntax)?))),
     }
 }
