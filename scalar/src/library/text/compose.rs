@@ -18,7 +18,8 @@ const KEYWORDS: &str = "all analyse analyze and any array as asc asymmetric auth
     normalize not notnull null nullif numeric offset on only or order out outer overlaps overlay placing position \
     precision primary real references returning right row select session_user setof similar smallint some substring \
     symmetric system_user table tablesample then time timestamp to trailing treat trim true union unique user using \
-    values varchar variadic verbose when where window with";
+    values varchar variadic verbose when where window with xmlattributes xmlconcat xmlelement xmlexists xmlforest \
+    xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable";
 
 pub fn register(registry: &mut Registry) {
     registry.add("||", &[Text, Text], Text, |args| {
