@@ -5,6 +5,7 @@ use std::fmt::Write;
 use arrow::array::Array;
 use arrow::datatypes::i256;
 
+use crate::datetime::calendar::DAY;
 use crate::number::text::{not_finite, parse_numeric};
 use crate::registry::{Elements, Input};
 use crate::{
@@ -13,8 +14,7 @@ use crate::{
 
 /// The format counts from 2000-01-01, this many days after 1970-01-01.
 const EPOCH_DAYS: i32 = 10_957;
-const DAY_MICROS: i64 = 86_400_000_000;
-const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
+const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY;
 const JSONB_VERSION: u8 = 1;
 const NUMERIC_NEGATIVE: u16 = 0x4000;
 
@@ -43,7 +43,7 @@ pub fn parse(bytes: &[u8], ty: &SqlType, env: &Env) -> SqlResult<Datum> {
             days => datetime::check_date(i64::from(days) + i64::from(EPOCH_DAYS))?.into(),
         }),
         SqlType::Time => match fields.int8()? {
-            micros @ 0..=DAY_MICROS => Datum::Int(micros),
+            micros @ 0..=DAY => Datum::Int(micros),
             _ => return Err(SqlError::new(SqlState::DatetimeFieldOverflow, "time out of range")),
         },
         SqlType::Timestamp(digits) | SqlType::TimestampTz(digits) => Datum::Int(match fields.int8()? {

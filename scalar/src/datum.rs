@@ -14,6 +14,7 @@ use arrow::datatypes::{
 use serde::{Deserialize, Serialize};
 
 use crate::SqlType;
+use crate::datetime::calendar::DAY;
 
 /// A value, whose meaning comes from the [`SqlType`] beside it. Equality is identity, not SQL's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -53,7 +54,7 @@ pub struct Interval {
 impl Interval {
     /// The microseconds by which intervals compare: a month is 30 days, and a day 24 hours.
     pub fn span(self) -> i128 {
-        (i128::from(self.months) * 30 + i128::from(self.days)) * 86_400_000_000 + i128::from(self.micros)
+        (i128::from(self.months) * 30 + i128::from(self.days)) * i128::from(DAY) + i128::from(self.micros)
     }
 }
 

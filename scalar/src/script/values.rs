@@ -2,11 +2,11 @@
 
 use rquickjs::{Array, BigInt, Coerced, Ctx, Type, Value};
 
+use crate::datetime::calendar::DAY;
 use crate::{Column, Datum, Decimal, Env, SqlError, SqlType, text};
 
 /// A number holds every integer up to this one.
 const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 pub(super) enum Fault {
     /// The engine holds the exception.
@@ -55,7 +55,7 @@ pub(super) fn to_js<'js>(ctx: &Ctx<'js>, value: &Datum, ty: &SqlType) -> Result<
         (&Datum::Int(days), SqlType::Date) if [i32::MIN, i32::MAX].map(i64::from).contains(&days) => {
             number(days as f64 * f64::INFINITY)
         }
-        (&Datum::Int(days), SqlType::Date) => integer(days.saturating_mul(MICROS_PER_DAY))?,
+        (&Datum::Int(days), SqlType::Date) => integer(days.saturating_mul(DAY))?,
         (&Datum::Int(micros @ (i64::MIN | i64::MAX)), SqlType::Timestamp(_) | SqlType::TimestampTz(_)) => {
             number(micros as f64 * f64::INFINITY)
         }
@@ -191,12 +191,12 @@ fn from_text(written: &str, ty: &SqlType) -> Result<Datum, Fault> {
 }
 
 fn from_micros(micros: i64, ty: &SqlType) -> Result<Datum, Fault> {
-    let days = micros.div_euclid(MICROS_PER_DAY);
+    let days = micros.div_euclid(DAY);
     match ty {
         _ if days < crate::datetime::FIRST_DAY => {
             Err(Fault::Invalid(format!("it gave a Date too early for type {ty}")))
         }
-        SqlType::Date if micros % MICROS_PER_DAY == 0 => Ok(Datum::Int(days)),
+        SqlType::Date if micros % DAY == 0 => Ok(Datum::Int(days)),
         SqlType::Date => Err(Fault::Invalid("it gave a Date with a time of day where type date is needed".to_owned())),
         _ => Ok(Datum::Int(micros)),
     }
