@@ -12,7 +12,7 @@ use crate::registry::Output;
 use crate::{Datum, Env, SqlResult, SqlType, datetime, text};
 
 /// A view holds text up to this length itself.
-const INLINE_BYTES: usize = 12;
+pub(crate) const INLINE_BYTES: usize = 12;
 /// A block is closed at this size, well before its offsets run out.
 const BLOCK_BYTES: usize = 1 << 24;
 

@@ -7,10 +7,8 @@ use arrow::buffer::Buffer;
 
 use super::{MAX_VALUE_BYTES, check_size};
 use crate::SqlResult;
+use crate::builder::INLINE_BYTES;
 use crate::registry::{Args, Operand};
-
-/// A view holds this many bytes itself.
-const INLINE_BYTES: usize = 12;
 
 pub struct Texts<'a> {
     input: &'a Operand,

@@ -9,9 +9,8 @@ use arrow::datatypes::{DataType, FieldRef};
 use super::PRESENT;
 use super::fixed::{Fixed, with_primitive};
 use crate::SqlType;
+use crate::builder::INLINE_BYTES;
 
-/// A view holds this many bytes itself.
-const INLINE_BYTES: usize = 12;
 /// Past this, text goes on in another buffer, since a view's offset has 32 bits.
 const BUFFER_BYTES: usize = if cfg!(test) { 40 } else { 1 << 30 };
 
