@@ -5,6 +5,7 @@ use std::fmt::Write;
 use arrow::array::Array;
 use arrow::datatypes::i256;
 
+use crate::array::too_many_dimensions;
 use crate::datetime::calendar::DAY;
 use crate::number::text::{not_finite, parse_numeric};
 use crate::registry::{Elements, Input};
@@ -180,7 +181,7 @@ impl Fields<'_> {
         let (count, _lower_bound) = match dimensions {
             0 => (0, 1),
             1 => (self.int4()?, self.int4()?),
-            2.. => return Err(SqlError::unsupported("arrays have only one dimension")),
+            2.. => return Err(too_many_dimensions()),
             _ => return Err(self.malformed()),
         };
         (0..u32::try_from(count).map_err(|_| self.malformed())?)

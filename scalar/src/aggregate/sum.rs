@@ -4,6 +4,8 @@ use arrow::datatypes::i256;
 use serde::{Deserialize, Serialize};
 
 use super::exact::{Exact, float_overflow, scale_float, split_float};
+use crate::datetime::interval_out_of_range;
+use crate::number::out_of_range;
 use crate::{Datum, Decimal, Interval, SqlError, SqlResult, SqlState, SqlType};
 
 /// The exact sum of floats, rounded when it is read.
@@ -108,14 +110,11 @@ impl Sum {
             SqlType::Float4 => self.numbers.real().map(|value| Datum::float(value.into())),
             SqlType::Float8 => self.numbers.value().map(Datum::float),
             SqlType::Numeric(decimal) => numeric(integer(), *decimal),
-            SqlType::Interval => self
-                .interval()
-                .map(Datum::Interval)
-                .ok_or_else(|| SqlError::new(SqlState::DatetimeFieldOverflow, "interval out of range")),
+            SqlType::Interval => self.interval().map(Datum::Interval).ok_or_else(interval_out_of_range),
             _ => integer()
                 .and_then(|total| i64::try_from(total.to_i128()?).ok())
                 .map(Datum::Int)
-                .ok_or_else(|| SqlError::new(SqlState::NumericValueOutOfRange, "bigint out of range")),
+                .ok_or_else(|| out_of_range(&SqlType::Int8)),
         }
     }
 

@@ -2,7 +2,8 @@
 
 use super::calendar::{Civil, DAY, SECOND, days_in_month};
 use super::{Zone, check_timestamp, from_local, interval_out_of_range, is_finite, overflow, timestamp_at, to_local};
-use crate::{Interval, SqlError, SqlResult, SqlState};
+use crate::number::division_by_zero;
+use crate::{Interval, SqlResult};
 
 /// An interval from fields that may be too large for one.
 pub(crate) fn checked_interval(months: i64, days: i64, micros: i128) -> SqlResult<Interval> {
@@ -37,7 +38,7 @@ pub fn multiply_interval(interval: Interval, factor: f64) -> SqlResult<Interval>
 
 pub fn divide_interval(interval: Interval, divisor: f64) -> SqlResult<Interval> {
     if divisor == 0.0 {
-        return Err(SqlError::new(SqlState::DivisionByZero, "division by zero"));
+        return Err(division_by_zero());
     }
     scale(interval, |field| field / divisor)
 }

@@ -30,7 +30,7 @@ pub(crate) fn out_of_range(ty: &SqlType) -> SqlError {
 }
 
 #[cold]
-fn division_by_zero() -> SqlError {
+pub(crate) fn division_by_zero() -> SqlError {
     SqlError::new(SqlState::DivisionByZero, "division by zero")
 }
 

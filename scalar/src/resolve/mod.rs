@@ -8,7 +8,7 @@ mod overload;
 pub use coerce::{can_cast, cast, common_type, unify};
 pub use comparison::{compare, in_list, sortable};
 pub use literal::number_literal;
-pub(crate) use overload::overload_of;
+pub(crate) use overload::{no_match, overload_of};
 
 use crate::registry::overloads;
 use crate::system::ObjectKind;

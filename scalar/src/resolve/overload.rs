@@ -147,7 +147,7 @@ fn signature(name: &str, types: &[&SqlType]) -> String {
     }
 }
 
-pub(super) fn no_match(name: &str, types: &[&SqlType]) -> SqlError {
+pub(crate) fn no_match(name: &str, types: &[&SqlType]) -> SqlError {
     let (kind, message) = match signature(name, types) {
         signature if is_operator(name) => ("operator", format!("operator does not exist: {signature}")),
         signature => ("function", format!("function {signature} does not exist")),

@@ -3,7 +3,7 @@
 use super::json::Shape;
 use super::windows::Overlap;
 use crate::SqlType::{Bool, Int4, Int8, Interval, Json, Jsonb, Numeric, Text, Timestamp, TimestampTz, Unknown};
-use crate::{CastContext, Column, Env, Expr, SqlError, SqlResult, SqlState, SqlType, resolve};
+use crate::{CastContext, Column, Env, Expr, SqlResult, SqlType, resolve};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Kind {
@@ -109,11 +109,8 @@ pub fn resolve(name: &str, args: Vec<Expr>, env: &Env) -> SqlResult<Option<(Vec<
     let converts =
         |(from, to): (&SqlType, &SqlType)| *from == Unknown || resolve::can_cast(from, to, CastContext::Implicit);
     let fits = |params: &Vec<SqlType>| params.len() == types.len() && types.iter().zip(params).all(converts);
-    let params = kind.overloads(&types).into_iter().find(fits).ok_or_else(|| {
-        let types: Vec<String> = types.iter().map(SqlType::to_string).collect();
-        SqlError::new(SqlState::UndefinedFunction, format!("function {name}({}) does not exist", types.join(", ")))
-            .hint("No function matches the given name and argument types. You might need to add explicit type casts.")
-    })?;
+    let no_match = || resolve::no_match(name, &types.iter().collect::<Vec<_>>());
+    let params = kind.overloads(&types).into_iter().find(fits).ok_or_else(no_match)?;
     let args = args.into_iter().zip(&params).map(|(arg, ty)| resolve::cast(arg, ty, CastContext::Implicit, env));
     Ok(Some((args.collect::<SqlResult<_>>()?, kind.columns(name, &params))))
 }
