@@ -9,7 +9,7 @@ use crate::database::pg_catalog::directory::Class;
 use crate::database::pg_catalog::names::qualified;
 use crate::database::pg_catalog::routines::type_name;
 use crate::database::pg_catalog::sheet::Value;
-use crate::database::pg_catalog::{Viewer, oids, types};
+use crate::database::pg_catalog::{CATALOG_SCHEMA, Viewer, oids, types};
 
 pub const ALL: &[Declaration] = &[
     declare("format_type(oid, int4) text", format_type).takes_nulls(),
@@ -142,7 +142,7 @@ fn look_up(viewer: &Viewer, kind: ObjectKind, args: Args) -> SqlResult<Datum> {
 
 fn object_description(viewer: &Viewer, args: Args) -> SqlResult<Datum> {
     let catalog =
-        args.string(1).map(|name| viewer.directory().find_class("pg_catalog", name).map_or(0, |found| found.oid));
+        args.string(1).map(|name| viewer.directory().find_class(CATALOG_SCHEMA, name).map_or(0, |found| found.oid));
     give(viewer.directory().comment(catalog, args.oid(0), 0))
 }
 

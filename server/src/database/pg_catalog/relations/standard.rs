@@ -8,11 +8,11 @@ use millrace_scalar::{SqlType, Volatility};
 use super::Computed;
 use super::classes::{connector, sources};
 use super::typing::COLLATIONS;
-use crate::database::pg_catalog::Viewer;
 use crate::database::pg_catalog::directory::{Class, Constraint, Rule};
 use crate::database::pg_catalog::routines::Proc;
 use crate::database::pg_catalog::sheet::{Rows, Sheet};
 use crate::database::pg_catalog::types::{self, measures, standard_name};
+use crate::database::pg_catalog::{CATALOG_SCHEMA, Viewer};
 
 pub const ALL: &[Computed] = &[
     (13000, "applicable_roles", applicable_roles),
@@ -349,6 +349,6 @@ fn character_sets(sheet: &mut Sheet) {
 fn collations(sheet: &mut Sheet) {
     sheet
         .rows(|_| COLLATIONS)
-        .named("collation", |(_, name)| ("pg_catalog".to_owned(), (*name).to_owned()))
+        .named("collation", |(_, name)| (CATALOG_SCHEMA.to_owned(), (*name).to_owned()))
         .fixed("pad_attribute varchar NO PAD");
 }
