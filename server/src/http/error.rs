@@ -1,7 +1,7 @@
 //! Errors as HTTP responses: a status, and the SQL error as JSON.
 
 use axum::Json;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use millrace_scalar::{SqlError, SqlState};
 use serde_json::Value;
@@ -16,6 +16,12 @@ pub(super) struct HttpError {
 impl HttpError {
     pub fn not_found(message: impl Into<String>) -> Self {
         SqlError::new(SqlState::UndefinedObject, message).into()
+    }
+
+    pub fn wrong_method(method: &Method) -> Self {
+        let error = SqlError::unsupported(format!("this path does not take {method} requests"))
+            .hint("The Allow header lists the methods that it takes.");
+        Self { status: StatusCode::METHOD_NOT_ALLOWED, error }
     }
 
     pub fn body(&self) -> Value {

@@ -15,6 +15,7 @@ mod webhook;
 
 use std::sync::Arc;
 
+use axum::http::Method;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 use tokio::net::TcpListener;
@@ -45,6 +46,7 @@ pub async fn serve(listener: TcpListener, database: Database, logins: Arc<Logins
         .merge(api::session_routes(guard.clone(), database))
         .merge(console::routes())
         .route("/health", get(async || "ok\n"))
+        .method_not_allowed_fallback(async |method: Method| HttpError::wrong_method(&method))
         .layer(middleware::from_fn_with_state(guard, guard::check_site));
     listener::accept(listener, router, tls, limits).await;
 }

@@ -25,6 +25,16 @@ fn the_console_is_served_without_a_login_and_under_a_strict_policy() {
 }
 
 #[test]
+fn a_wrong_method_is_told_the_right_one() {
+    let server = Server::start_in(1, &["--http", "127.0.0.1:0"], &[]);
+    for path in ["/api/sql", "/api/login", "/sources/any"] {
+        let refusal = get(&server, path).send().unwrap();
+        assert_eq!((refusal.status().as_u16(), refusal.headers()["allow"].to_str().unwrap()), (405, "POST"), "{path}");
+        assert!(refusal.text().unwrap().contains("this path does not take GET requests"), "{path}");
+    }
+}
+
+#[test]
 fn a_cookie_outlives_a_restart_but_not_a_new_password() {
     let mut server = Server::start_in(1, &["--http", "127.0.0.1:0"], &[("MILLRACE_PASSWORD", "secret")]);
     let run = |server: &Server, sql: &str| {
