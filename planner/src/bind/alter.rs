@@ -192,8 +192,9 @@ impl Binder<'_> {
 /// As in PostgreSQL, `ALTER TABLE` and `ALTER INDEX` rename any relation.
 fn check_alterable(relation: &Relation, written: ObjectType, action: &Action) -> SqlResult<()> {
     match (action, &relation.kind, written) {
-        (Action::SetSchema(_), Kind::Index(_), _) => {
-            Err(error(SqlState::WrongObjectType, format!("cannot change schema of index \"{}\"", relation.name.name))
+        (Action::SetSchema(_), Kind::Index(_) | Kind::Trigger(_), _) => {
+            let kind = if matches!(relation.kind, Kind::Index(_)) { "index" } else { "trigger" };
+            Err(error(SqlState::WrongObjectType, format!("cannot change schema of {kind} \"{}\"", relation.name.name))
                 .hint("Change the schema of the table instead."))
         }
         (Action::RenameColumn { .. }, Kind::Index(_) | Kind::Sink(_) | Kind::Trigger(_) | Kind::Dashboard(_), _) => {

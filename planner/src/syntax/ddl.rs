@@ -92,6 +92,8 @@ impl Grammar<'_> {
         let object_type = self.object_type("CREATE")?;
         if (or_replace && !matches!(object_type, ObjectType::View | ObjectType::MaterializedView))
             || (unique && object_type != ObjectType::Index)
+            // These have a grammar of their own, which cannot be explained.
+            || matches!(object_type, ObjectType::Trigger | ObjectType::Dashboard)
         {
             return Err(misplaced);
         }

@@ -7,7 +7,7 @@ mod query;
 
 use arrow::array::{Array, AsArray};
 
-pub(crate) use self::order::JSONB_SORT_KEY;
+pub(crate) use self::order::{JSONB_SORT_KEY, jsonb_sort_keys};
 use crate::registry::{Elements, Registry};
 
 pub fn register(registry: &mut Registry) {

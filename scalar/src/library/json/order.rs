@@ -1,5 +1,9 @@
 //! Bytes that sort as PostgreSQL sorts `jsonb`, which its text does not: `9` comes before `10`, and `1.0` is `1`.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BinaryViewArray};
+
 use crate::json::unquote;
 use crate::json::walk::{children, is_object};
 use crate::registry::Param::{Bytea, Jsonb};
@@ -9,6 +13,10 @@ pub const JSONB_SORT_KEY: &str = "jsonb_sort_key";
 
 pub fn register(registry: &mut Registry) {
     registry.add(JSONB_SORT_KEY, &[Jsonb], Bytea, |args| args.map1(sort_key)).infallible();
+}
+
+pub fn jsonb_sort_keys(values: &ArrayRef) -> ArrayRef {
+    Arc::new(values.as_string_view().iter().map(|value| value.map(sort_key)).collect::<BinaryViewArray>())
 }
 
 fn sort_key(value: &str) -> Vec<u8> {

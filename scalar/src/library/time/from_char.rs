@@ -60,6 +60,9 @@ fn read(text: &str, template: &[Piece]) -> SqlResult<(i64, i64, Option<Zone>)> {
     Ok((days, time, scanner.offset().ok_or_else(out_of_range)?))
 }
 
+/// Kept beside the whole year, in case the century is given too.
+const YEAR_OF_CENTURY: Code = Code::Year(2);
+
 struct Scanner<'a> {
     rest: &'a str,
     found: Vec<(Code, i64)>,
@@ -144,6 +147,9 @@ impl Scanner<'_> {
         };
         let is_fixed = runs_into_digits && field.is_padded && field.ordinal.is_none();
         let (value, digits) = self.number(field, is_fixed.then_some(width))?;
+        if let Code::Year(..=2) | Code::IsoYear(..=2) = field.code {
+            self.found.push((YEAR_OF_CENTURY, value % 100));
+        }
         // A partial year is the nearest to 2020.
         let year = |width| match value {
             _ if width == 4 || digits >= 4 => value,
@@ -204,8 +210,10 @@ impl Scanner<'_> {
         if let Some(julian) = self.get(Code::Julian) {
             return Ok(Some(FIRST_DAY + julian));
         }
-        let first_of_century = self.get(Code::Century).map(|century| (century - 1) * 100 + 1);
-        let year = self.get(Code::Year(4)).or(self.get(Code::IsoYear(4))).or(first_of_century).unwrap_or(0);
+        // A century runs from its year 01 to 00.
+        let in_century = |year| self.get(Code::Century).map(|century| (century - 1) * 100 + (year + 99) % 100 + 1);
+        let whole_year = self.get(Code::Year(4)).or(self.get(Code::IsoYear(4)));
+        let year = self.get(YEAR_OF_CENTURY).and_then(in_century).or(whole_year).or(in_century(1)).unwrap_or(0);
         let year = if self.get(Code::Era { dotted: false }) == Some(1) { -year } else { year };
         let year = year + i64::from(year < 0);
         let or_first = |code| self.get(code).filter(|value| *value != 0).unwrap_or(1);

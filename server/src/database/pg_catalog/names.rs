@@ -80,7 +80,13 @@ impl Viewer {
     pub(super) fn proc_named(&self, text: &str) -> SqlResult<Proc> {
         let (name, params) = match text.trim_end().strip_suffix(')').and_then(|text| text.split_once('(')) {
             Some((name, list)) => {
-                let params = list.split(',').filter(|_| !list.trim().is_empty()).map(type_named);
+                // The comma in `numeric(10,2)` parts no parameters.
+                let mut depth = 0;
+                let parts = list.split(|character| {
+                    depth += i64::from(character == '(') - i64::from(character == ')');
+                    character == ',' && depth == 0
+                });
+                let params = parts.filter(|_| !list.trim().is_empty()).map(type_named);
                 (name, Some(params.collect::<SqlResult<Vec<_>>>()?))
             }
             None => (text, None),

@@ -129,7 +129,10 @@ impl Type {
     pub fn format(&self, modifier: Option<i64>) -> String {
         match &self.ty {
             _ if self.is_array() => get(self.element).map_or_else(String::new, |ty| ty.format(modifier)) + "[]",
-            _ if self.oid == BPCHAR => "character".to_owned(),
+            _ if self.oid == BPCHAR => match modifier.filter(|&modifier| modifier > HEADER_BYTES) {
+                Some(modifier) => format!("character({})", modifier - HEADER_BYTES),
+                None => "character".to_owned(),
+            },
             None if self.name == "any" => "\"any\"".to_owned(),
             None => self.name.clone(),
             Some(ty) => format!("{:#}", modifier.and_then(|modifier| modified(ty, modifier)).as_ref().unwrap_or(ty)),
