@@ -20,8 +20,8 @@ async function drag(page: Page, handle: Locator, right: number, down: number) {
 }
 
 async function save(page: Page) {
-  const ran = page.waitForResponse((response) =>
-    /CREATE .*DASHBOARD/.test(response.request().postData() ?? ""),
+  const ran = page.waitForResponse(
+    (response) => response.request().method() === "POST" && response.url().endsWith("/api/dashboards"),
   );
   await page.getByRole("button", { name: "Save" }).click();
   await ran;
