@@ -94,7 +94,8 @@ test("opening and saving loses nothing, and the statement can be edited", async 
                    max(amount) AS high FROM sales WHERE day >= :since GROUP BY day),
       revenue GAUGE WITH (warn = 50, alert = 90, decimals = 0) AS (select SUM(amount) from sales),
       refund FORM WITH (submit = 'Refund') AS (DELETE FROM sales WHERE id = :id))`);
-  const stored = async () => (await page.request.get("/api/dashboards/Ops.Shop floor")).text();
+  const stored = async () =>
+    JSON.stringify((await (await page.request.get("/api/dashboards/Ops.Shop floor")).json()).definition);
   const [, statement = ""] = (await millrace.sql(`SHOW CREATE DASHBOARD "Ops"."Shop floor"`))
     .flat()
     .map(String);
