@@ -105,6 +105,14 @@ impl<'e> Call<'e> {
         ))
     }
 
+    pub fn check_no_window(&self) -> SqlResult<()> {
+        if self.over.is_none() {
+            return Ok(());
+        }
+        let message = format!("OVER specified, but {} is not a window function nor an aggregate function", self.name);
+        Err(error(SqlState::WrongObjectType, message))
+    }
+
     fn is_plain(&self) -> bool {
         self.check_plain().is_ok() && self.over.is_none() && self.named.is_empty()
     }
@@ -152,10 +160,7 @@ impl Binder<'_> {
             return Err(undefined_function(name, &self.exprs(call.positional())?));
         }
         call.check_plain()?;
-        if call.over.is_some() {
-            let message = format!("OVER specified, but {name} is not a window function nor an aggregate function");
-            return Err(error(SqlState::WrongObjectType, message));
-        }
+        call.check_no_window()?;
         if self.is_built_in_set(name) {
             let mut columns = self.set_function(call)?;
             return if columns.len() == 1 { Ok(columns.remove(0).1) } else { self.record(columns) };

@@ -74,11 +74,8 @@ impl Binder<'_> {
         let mut overloads = self.overloads(&call.path)?;
         if overloads.is_empty() {
             return Ok(None);
-        } else if call.over.is_some() {
-            let message =
-                format!("OVER specified, but {} is not a window function nor an aggregate function", call.name);
-            return Err(error(SqlState::WrongObjectType, message));
         }
+        call.check_no_window()?;
         let arguments = self.routine_arguments(call)?;
         if let Some(value) = self.builtin_call(call, &arguments)? {
             return Ok(Some(value));

@@ -2,6 +2,7 @@
 
 use std::mem::discriminant;
 
+use millrace_scalar::system::quote_identifier;
 use millrace_scalar::{Datum, Env, SqlError, SqlResult, SqlState, SqlType, text};
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::Token;
@@ -286,10 +287,8 @@ impl Grammar<'_> {
 
 /// Several values are a list of names, as in a search path.
 fn join_values(values: Vec<String>) -> String {
-    let is_plain = |value: &str| value.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
-    let quote = |value: &String| match values.len() == 1 || is_plain(value) {
-        true => value.clone(),
-        false => format!("\"{}\"", value.replace('"', "\"\"")),
-    };
-    values.iter().map(quote).collect::<Vec<_>>().join(", ")
+    match values.as_slice() {
+        [only] => only.clone(),
+        names => names.iter().map(|name| quote_identifier(name)).collect::<Vec<_>>().join(", "),
+    }
 }

@@ -4,6 +4,7 @@ use arrow::datatypes::i256;
 use num_bigint::{BigInt, Sign};
 use serde::{Deserialize, Serialize};
 
+use crate::number::{narrow, widen};
 use crate::{SqlError, SqlResult, SqlState};
 
 /// A sum of terms `digits × 2^exponent`. It allocates only once its terms outgrow 128 bits.
@@ -134,17 +135,6 @@ pub(super) fn scale_float(mut value: f64, mut exponent: i32) -> SqlResult<f64> {
 
 pub(super) fn float_overflow() -> SqlError {
     SqlError::new(SqlState::NumericValueOutOfRange, "value out of range: overflow")
-}
-
-pub(super) fn widen(digits: i256) -> BigInt {
-    BigInt::from_signed_bytes_le(&digits.to_le_bytes())
-}
-
-pub(super) fn narrow(digits: &BigInt) -> Option<i256> {
-    let given = digits.to_signed_bytes_le();
-    let mut bytes = [if digits.sign() == Sign::Minus { 0xff } else { 0 }; 32];
-    bytes.get_mut(..given.len())?.copy_from_slice(&given);
-    Some(i256::from_le_bytes(bytes))
 }
 
 mod signed_bytes {

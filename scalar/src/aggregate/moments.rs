@@ -4,8 +4,9 @@ use num_bigint::{BigInt, Sign};
 use serde::{Deserialize, Serialize};
 
 use super::Spread;
-use super::exact::{Exact, Wide, narrow, scale_float, split_float, widen};
+use super::exact::{Exact, Wide, scale_float, split_float};
 use super::sum::numeric;
+use crate::number::{narrow, widen};
 use crate::{Datum, Decimal, SqlResult, SqlType};
 
 /// The significant digits that PostgreSQL gives a quotient, at the least.

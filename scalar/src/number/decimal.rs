@@ -216,17 +216,14 @@ impl Number {
     }
 
     pub(super) fn big(self) -> BigInt {
-        BigInt::from_signed_bytes_le(&self.digits.to_le_bytes())
+        widen(self.digits)
     }
 
     /// The number whose digits at `scale` are the rounded ratio.
     pub(super) fn from_ratio(dividend: BigInt, divisor: &BigInt, scale: u32) -> SqlResult<Self> {
         let half = divisor.abs() * dividend.signum();
         let digits: BigInt = (dividend * 2 + half) / (divisor * 2);
-        let mut bytes = [if digits.is_negative() { u8::MAX } else { 0 }; 32];
-        let significant = digits.to_signed_bytes_le();
-        bytes.get_mut(..significant.len()).ok_or_else(|| overflow(None))?.copy_from_slice(&significant);
-        Self::checked(i256::from_le_bytes(bytes), scale)
+        Self::checked(narrow(&digits).ok_or_else(|| overflow(None))?, scale)
     }
 
     #[inline]
@@ -292,6 +289,17 @@ pub(super) fn inexact_scale(magnitude: i32, operand_scale: u32) -> u32 {
 #[inline]
 pub(super) fn shape(decimal: Option<Decimal>) -> (u32, u32) {
     decimal.map_or((MAX_DIGITS, OPEN_SCALE), |decimal| (decimal.precision.into(), decimal.scale.into()))
+}
+
+pub(crate) fn widen(digits: i256) -> BigInt {
+    BigInt::from_signed_bytes_le(&digits.to_le_bytes())
+}
+
+pub(crate) fn narrow(digits: &BigInt) -> Option<i256> {
+    let given = digits.to_signed_bytes_le();
+    let mut bytes = [if digits.is_negative() { 0xff } else { 0 }; 32];
+    bytes.get_mut(..given.len())?.copy_from_slice(&given);
+    Some(i256::from_le_bytes(bytes))
 }
 
 pub(super) fn big_power_of_ten(exponent: u32) -> BigInt {

@@ -10,7 +10,7 @@ mod tests;
 pub(crate) mod text;
 
 pub use decimal::Number;
-pub(crate) use decimal::Rounding;
+pub(crate) use decimal::{Rounding, narrow, widen};
 pub(crate) use float::check_range;
 pub(crate) use integer::Integer;
 pub(crate) use numeric::map_numbers;

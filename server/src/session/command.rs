@@ -2,6 +2,7 @@
 
 use millrace_planner::statement::{Discard, SessionStatement};
 use millrace_planner::{Arguments, Parameter, Parsed};
+use millrace_scalar::system::quote_identifier;
 use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::portal::Lifetime;
@@ -161,14 +162,11 @@ impl Session {
 
 /// The one text that a `SET` with these values stores, or `None` for `DEFAULT`.
 fn join_values(name: &str, values: &[String]) -> SqlResult<Option<String>> {
-    let quote = |schema: &String| {
-        let is_plain = schema.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
-            && schema.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
-        if is_plain { schema.clone() } else { format!("\"{}\"", schema.replace('"', "\"\"")) }
-    };
     match (name, values) {
         (_, []) => Ok(None),
-        ("search_path", _) => Ok(Some(values.iter().map(quote).collect::<Vec<_>>().join(", "))),
+        ("search_path", _) => {
+            Ok(Some(values.iter().map(|schema| quote_identifier(schema)).collect::<Vec<_>>().join(", ")))
+        }
         ("datestyle", _) | (_, [_]) => Ok(Some(values.join(", "))),
         _ => Err(SqlError::new(SqlState::InvalidParameterValue, format!("SET {name} takes only one argument"))),
     }

@@ -2,7 +2,7 @@
 //!
 //! A relation's OID is its id. What has no id gets a hash of its name, so that no OID needs storing.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
 
 use hashbrown::{HashMap, HashSet};
@@ -94,9 +94,10 @@ pub struct Attribute<'a> {
 }
 
 pub fn hashed_oid(identity: impl Hash) -> u32 {
-    let mut hasher = DefaultHasher::new();
+    // Unlike the standard library's, this hash is the same in every build, and clients keep OIDs.
+    let mut hasher = crc32fast::Hasher::new();
     identity.hash(&mut hasher);
-    FIRST_HASHED | (hasher.finish() as u32 % FIRST_HASHED)
+    FIRST_HASHED | (hasher.finalize() % FIRST_HASHED)
 }
 
 /// The OIDs given out so far. Of two objects with one hash, the older keeps it.
