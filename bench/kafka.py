@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """JSON ingest from Kafka, beside kcat reading the same topic from the same broker to nowhere.
 
 The broker is librdkafka's mock cluster, run by kcat, unless --brokers names another. The mock keeps 5 MiB of a

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """A simple pattern beside Flink, and the cost of a trivial JavaScript function.
 
 The pattern runs over Nexmark's bids, on the engines and settings of nexmark/run.py. Each function runs in a

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Apache Superset connects to Millrace, lists its views, and charts one as rows arrive.
 
 Superset needs an environment of its own, which SUPERSET_BIN names the program of:
