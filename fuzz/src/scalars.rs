@@ -20,8 +20,8 @@ pub fn values(input: &[u8]) {
             for value in from_text.into_iter().chain(accepted(binary::parse(line, &ty, env))) {
                 let mut bytes = check_round_trips(&value, &ty, env);
                 // Few lines are binary values by chance, but a damaged one is close.
-                if let Some(at) = input.len().checked_rem(bytes.len()) {
-                    bytes[at] ^= input[input.len() / 2].rotate_left(input.len() as u32);
+                if let Some((at, damage)) = input.len().checked_rem(bytes.len()).zip(input.get(input.len() / 2)) {
+                    bytes[at] ^= damage.rotate_left(input.len() as u32);
                     accepted(binary::parse(&bytes, &ty, env)).map(|value| check_round_trips(&value, &ty, env));
                 }
             }

@@ -62,7 +62,8 @@ fn check(name: &str, target: fn(&[u8])) {
     let (first, end) =
         (number("MILLRACE_FUZZ_SEED"), Instant::now() + Duration::from_secs(number("MILLRACE_FUZZ_SECONDS")));
     let rounds = (first..).take_while(|round| round - first < ROUNDS || Instant::now() < end);
-    let inputs = seeds.iter().cloned().chain(rounds.map(|round| mutated(&seeds, &mut StdRng::seed_from_u64(round))));
+    let mutations = rounds.map(|round| mutated(&seeds, &mut StdRng::seed_from_u64(round)));
+    let inputs = seeds.iter().cloned().chain([Vec::new()]).chain(mutations);
     let failures = inputs.filter(|input| panic::catch_unwind(|| target(input)).is_err()).take(5);
     let failures: Vec<String> = failures.map(|input| input.escape_ascii().to_string()).collect();
     assert!(failures.is_empty(), "{name} fails on:\n{}", failures.join("\n\n"));
