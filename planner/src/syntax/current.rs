@@ -8,6 +8,7 @@ use sqlparser::tokenizer::Token;
 use super::dialect::is_reserved;
 use super::secrets::hide_secrets;
 use super::spelling::{Edit, Spelling, quote_name, quote_names, quote_path, splice};
+use super::trigger_text;
 use crate::catalog::{Catalog, Definition, Kind, Reference};
 
 impl Definition {
@@ -22,6 +23,7 @@ impl Definition {
                 let columns = quote_names(index.columns.iter().map(|&column| &on.columns[column].name));
                 return format!("CREATE {unique}INDEX {name} ON {} ({columns})", quote_path(&on.name));
             }
+            Kind::Trigger(trigger) => return trigger_text::current(self, trigger, catalog),
             Kind::Dashboard(dashboard) => {
                 let layout = dashboard.current_layout(catalog);
                 return if layout == dashboard.layout { self.sql.clone() } else { layout.statement(&self.name, false) };

@@ -22,6 +22,7 @@ pub mod size;
 mod spelling;
 mod time;
 mod tokens;
+mod trigger_text;
 pub mod undeclared;
 pub mod written;
 

@@ -6,6 +6,7 @@ use sqlparser::keywords::{ALL_KEYWORDS, ALL_KEYWORDS_INDEX};
 use super::ast::{Ast, Object, Rule};
 use super::dialect::{is_reserved, is_unreserved};
 use super::grammar::Grammar;
+pub use super::trigger_text::TriggerText;
 use super::{parse, parse_path, tokens};
 use crate::bind::resolve_type;
 

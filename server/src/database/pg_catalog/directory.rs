@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use hashbrown::{HashMap, HashSet};
 use millrace_planner::access::{Object, RoleId};
 use millrace_planner::catalog::{Key, Kind, Name, Relation};
+use millrace_planner::procedure::Trigger;
 use millrace_planner::written;
 use millrace_scalar::system::quote_identifier;
 use millrace_scalar::{Column, Expr, SqlError, SqlResult, SqlState};
@@ -24,6 +25,8 @@ pub struct Directory {
     pub schemas: Vec<Schema>,
     pub classes: Vec<Class>,
     pub constraints: Vec<Constraint>,
+    /// Each after the OID of the relation that it is on, and in that order.
+    triggers: Vec<(u32, Arc<Relation>)>,
     /// Where in its list the class or constraint with an OID is.
     positions: HashMap<u32, usize>,
     by_name: HashMap<Name, usize>,
@@ -124,8 +127,9 @@ impl Directory {
             owner: catalog.access.owner(&Object::Schema(name.clone())),
         };
         let schemas = catalog.schemas().map(schema).collect();
-        let (classes, constraints, positions, by_name) = Default::default();
-        let mut directory = Self { snapshot: snapshot.clone(), schemas, classes, constraints, positions, by_name };
+        let (classes, constraints, triggers, positions, by_name) = Default::default();
+        let mut directory =
+            Self { snapshot: snapshot.clone(), schemas, classes, constraints, triggers, positions, by_name };
         for relation in catalog.relations() {
             let oid = relation.id.0 as u32;
             match &relation.kind {
@@ -138,9 +142,11 @@ impl Directory {
                     directory.add_class(oid, relation.name.clone(), relation, None);
                     directory.add_constraints(relation, &mut taken);
                 }
+                Kind::Trigger(trigger) => directory.triggers.push((trigger.on.0 as u32, relation.clone())),
                 _ => {}
             }
         }
+        directory.triggers.sort_by_key(|&(on, _)| on);
         directory
     }
 
@@ -216,6 +222,15 @@ impl Directory {
     /// The query of a view, ending in a semicolon.
     pub fn view_definition(&self, class: &Class) -> Option<String> {
         class.index.is_none().then(|| class.relation.current_query(&*self.snapshot))?.map(|query| format!(" {query};"))
+    }
+
+    /// Each with the class that it is on.
+    pub fn triggers(&self) -> impl Iterator<Item = (&Relation, &Trigger, &Class)> {
+        self.triggers.iter().filter_map(|(on, relation)| Some((&**relation, relation.trigger()?, self.class(*on)?)))
+    }
+
+    pub fn has_triggers(&self, class: &Class) -> bool {
+        self.triggers.binary_search_by_key(&class.oid, |&(on, _)| on).is_ok()
     }
 
     pub fn has_index(&self, class: &Class) -> bool {

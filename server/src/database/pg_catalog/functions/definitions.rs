@@ -1,5 +1,6 @@
 //! The functions that name an object, or say how it is defined. An OID that nothing has gives NULL.
 
+use millrace_incremental::plan::RelationId;
 use millrace_planner::written;
 use millrace_scalar::system::{ObjectKind, quote_identifier};
 use millrace_scalar::{Datum, SqlResult, SqlState};
@@ -54,13 +55,17 @@ pub const ALL: &[Declaration] = &[
                 .map(|found| found.current_sql(&*directory.snapshot) + "\n"),
         )
     }),
+    declare("pg_get_triggerdef(oid, bool|) text", |viewer, args| {
+        let directory = viewer.directory();
+        let found = directory.catalog().get(RelationId(args.oid(0).into())).filter(|found| found.trigger().is_some());
+        give(found.map(|found| found.current_sql(&*directory.snapshot)))
+    }),
     declare("pg_get_function_sqlbody(oid) text", none),
     declare("pg_get_partkeydef(oid) text", none),
     declare("pg_get_partition_constraintdef(oid) text", none),
     declare("pg_get_ruledef(oid, bool|) text", none),
     declare("pg_get_statisticsobjdef(oid) text", none),
     declare("pg_get_statisticsobjdef_columns(oid) text", none),
-    declare("pg_get_triggerdef(oid, bool|) text", none),
     declare("pg_partition_ancestors(regclass) setof relid regclass", none),
     declare("pg_partition_tree(regclass) setof relid regclass, parentrelid regclass, isleaf bool, level int4", none),
     declare("pg_relation_is_publishable(regclass) bool", |_, _| give(false)),

@@ -45,10 +45,6 @@ pub const ALL: &[(u32, &str, &str)] = &[
     (6100, "pg_subscription", "oid oid, subdbid oid, subskiplsn text, subname name, subowner oid, subenabled bool, \
         subbinary bool, substream bool, subtwophasestate char, subdisableonerr bool, subconninfo text, \
         subslotname name, subsynccommit text, subpublications text[]"),
-    (2620, "pg_trigger", "oid oid, tgrelid oid, tgparentid oid, tgname name, tgfoid oid, tgtype int2, \
-        tgenabled char, tgisinternal bool, tgconstrrelid oid, tgconstrindid oid, tgconstraint oid, \
-        tgdeferrable bool, tginitdeferred bool, tgnargs int2, tgattr int2vector, tgargs bytea, tgqual text, \
-        tgoldtable name, tgnewtable name"),
     (3602, "pg_ts_config", "oid oid, cfgname name, cfgnamespace oid, cfgowner oid, cfgparser oid"),
     (3600, "pg_ts_dict", "oid oid, dictname name, dictnamespace oid, dictowner oid, dicttemplate oid, \
         dictinitoption text"),
@@ -80,9 +76,4 @@ pub const ALL: &[(u32, &str, &str)] = &[
     (13501, "sequences", "sequence_catalog name, sequence_schema name, sequence_name name, data_type varchar, \
         numeric_precision int4, numeric_precision_radix int4, numeric_scale int4, start_value varchar, \
         minimum_value varchar, maximum_value varchar, increment varchar, cycle_option varchar"),
-    (13502, "triggers", "trigger_catalog name, trigger_schema name, trigger_name name, event_manipulation varchar, \
-        event_object_catalog name, event_object_schema name, event_object_table name, action_order int4, \
-        action_condition varchar, action_statement varchar, action_orientation varchar, action_timing varchar, \
-        action_reference_old_table name, action_reference_new_table name, action_reference_old_row name, \
-        action_reference_new_row name, created timestamptz"),
 ];

@@ -7,6 +7,7 @@ mod server;
 mod sessions;
 mod standard;
 mod summaries;
+mod triggers;
 mod typing;
 
 use std::sync::{Arc, LazyLock};
@@ -29,7 +30,7 @@ type Computed = (u32, &'static str, Fill);
 const FIRST_STANDARD: u32 = 13000;
 
 fn computed() -> impl Iterator<Item = &'static Computed> {
-    [classes::ALL, typing::ALL, roles::ALL, server::ALL, sessions::ALL, summaries::ALL, standard::ALL]
+    [classes::ALL, typing::ALL, roles::ALL, server::ALL, sessions::ALL, summaries::ALL, triggers::ALL, standard::ALL]
         .into_iter()
         .flatten()
 }

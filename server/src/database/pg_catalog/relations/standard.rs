@@ -76,7 +76,7 @@ fn parts(name: &Name) -> (String, String) {
     (name.schema.clone(), name.name.clone())
 }
 
-fn is_shown(class: &Class, viewer: &Viewer) -> bool {
+pub(super) fn is_shown(class: &Class, viewer: &Viewer) -> bool {
     let may = |wanted| viewer.access().may(viewer.role, wanted, &class.relation);
     Privileges::ALL_ON_RELATION.names().filter_map(Privileges::named).any(may)
 }

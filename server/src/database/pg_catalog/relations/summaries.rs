@@ -28,7 +28,9 @@ fn pg_tables(sheet: &mut Sheet) {
     listing(sheet, "r", "table")
         .fixed("tablespace name")
         .ask("hasindexes bool", |class, viewer| viewer.directory().has_index(class))
-        .fixed("hasrules bool f, hastriggers bool f, rowsecurity bool f");
+        .fixed("hasrules bool f")
+        .ask("hastriggers bool", |class, viewer| viewer.directory().has_triggers(class))
+        .fixed("rowsecurity bool f");
 }
 
 fn pg_views(sheet: &mut Sheet) {
