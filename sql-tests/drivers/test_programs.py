@@ -26,6 +26,18 @@ def test_psql_copies_a_file(tmp_path: Path) -> None:
     assert (tmp_path / "totals.csv").read_text() == "lamp,10\n"
 
 
+def test_psql_describes_a_trigger() -> None:
+    script = """
+        CREATE TABLE knocks (n int) WITH (append_only = true);
+        CREATE TABLE answers (n int);
+        CREATE PROCEDURE answer(n int) BEGIN ATOMIC INSERT INTO answers VALUES (n); END;
+        CREATE TRIGGER door AFTER INSERT ON knocks FOR EACH ROW CALL answer(NEW.n);
+        \\d knocks
+    """
+    shown = subprocess.check_output(["psql", "-Xq", "-v", "ON_ERROR_STOP=1"], input=script, text=True, timeout=60)
+    assert "Triggers:\n    door AFTER INSERT ON knocks FOR EACH ROW CALL answer(NEW.n)\n" in shown
+
+
 def test_ctrl_c_ends_a_subscription_and_a_watch() -> None:
     for following in ["COPY (SUBSCRIBE (SELECT 'row')) TO STDOUT;", "SELECT 'row' \\watch 0.1"]:
         pipe = subprocess.PIPE
