@@ -95,33 +95,71 @@ impl EventTime {
     }
 
     pub(crate) fn judge_times(&self, times: &Times, watermark: &mut Option<i64>, clock: i64) -> Vec<Refusal> {
-        let WatermarkRule { allowed_lateness, max_lead, .. } = self.watermark;
-        let latest = clock.saturating_add(max_lead);
-        let mut current = watermark.unwrap_or(i64::MIN);
-        let mut failures = times.failures.iter().peekable();
+        let mut judge = Judge::new(&self.watermark, times, *watermark, clock);
         let mut refusals = Vec::new();
-        let (events, proposals): (&TimestampMicrosecondArray, _) =
-            (times.columns.columns()[0].as_primitive(), times.proposals());
-        for (row, &time) in events.values().iter().enumerate() {
-            let earliest = current.saturating_sub(allowed_lateness);
-            let (reason, detail) = if let Some((_, error)) = failures.next_if(|failure| failure.0 == row) {
-                (Reason::Malformed, format!("the watermark cannot be computed: {error}"))
-            } else if events.is_null(row) {
-                (Reason::Malformed, "the event time is NULL".to_owned())
-            } else if time < earliest {
-                (Reason::Late, late(time, earliest))
-            } else if time > latest {
-                (Reason::Future, future(time, latest))
-            } else {
-                if let Some(proposals) = proposals.filter(|proposals| proposals.is_valid(row)) {
-                    current = current.max(proposals.value(row));
-                }
-                continue;
-            };
-            refusals.push(Refusal { row, reason, detail });
+        for row in 0..times.columns.len() {
+            if let Some((reason, detail)) = judge.judge(row) {
+                refusals.push(Refusal { row, reason, detail });
+            }
         }
-        *watermark = Some(current).filter(|&current| current > i64::MIN);
+        *watermark = Some(judge.watermark).filter(|&reached| reached > i64::MIN);
         refusals
+    }
+
+    /// Lends `choose` a function that says whether a row is accepted after those that it has accepted before.
+    /// So which rows are offered can depend on the verdicts.
+    pub fn judge_chosen<T>(
+        &self,
+        rows: &Changes,
+        watermark: Option<i64>,
+        clock: i64,
+        choose: impl FnOnce(&mut dyn FnMut(usize) -> bool) -> T,
+    ) -> T {
+        let times = self.times(rows.columns(), rows.len());
+        let mut judge = Judge::new(&self.watermark, &times, watermark, clock);
+        choose(&mut |row| judge.judge(row).is_none())
+    }
+}
+
+struct Judge<'a> {
+    events: &'a TimestampMicrosecondArray,
+    proposals: Option<&'a TimestampMicrosecondArray>,
+    failures: &'a Failures,
+    allowed_lateness: i64,
+    latest: i64,
+    watermark: i64,
+}
+
+impl<'a> Judge<'a> {
+    fn new(rule: &WatermarkRule, times: &'a Times, watermark: Option<i64>, clock: i64) -> Self {
+        Self {
+            events: times.columns.columns()[0].as_primitive(),
+            proposals: times.proposals(),
+            failures: &times.failures,
+            allowed_lateness: rule.allowed_lateness,
+            latest: clock.saturating_add(rule.max_lead),
+            watermark: watermark.unwrap_or(i64::MIN),
+        }
+    }
+
+    /// Says why a row is refused, or else moves the watermark past it.
+    #[inline(always)]
+    fn judge(&mut self, row: usize) -> Option<(Reason, String)> {
+        let (time, earliest) = (self.events.values()[row], self.watermark.saturating_sub(self.allowed_lateness));
+        if let Ok(found) = self.failures.binary_search_by_key(&row, |failure| failure.0) {
+            Some((Reason::Malformed, format!("the watermark cannot be computed: {}", self.failures[found].1)))
+        } else if self.events.is_null(row) {
+            Some((Reason::Malformed, "the event time is NULL".to_owned()))
+        } else if time < earliest {
+            Some((Reason::Late, late(time, earliest)))
+        } else if time > self.latest {
+            Some((Reason::Future, future(time, self.latest)))
+        } else {
+            if let Some(proposals) = self.proposals.filter(|proposals| proposals.is_valid(row)) {
+                self.watermark = self.watermark.max(proposals.value(row));
+            }
+            None
+        }
     }
 }
 

@@ -96,7 +96,7 @@ impl Binder<'_> {
             return Err(misused("function changes takes a relation's name and an epoch".to_owned()));
         };
         let written = self.text_argument(name)?;
-        let found = parse_path(&written).and_then(|path| self.referenced_relation(&path));
+        let found = parse_path(&written).and_then(|path| self.relation_referenced_at(&path, start(name)));
         let (relation, _) = found.map_err(|mut error| {
             // It counts from the start of the name.
             error.position = Some(start(name));

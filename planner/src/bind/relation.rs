@@ -128,6 +128,15 @@ impl<'a> Binder<'a> {
 
     /// The relation that a name in a query means, and the names of those of its columns that the query sees.
     pub(super) fn referenced_relation(&mut self, path: &[Ident]) -> SqlResult<(Arc<Relation>, Vec<String>)> {
+        self.relation_referenced_at(path, position(&path[0]))
+    }
+
+    /// For a name that is inside a string, whose parts do not know their `place` in the statement.
+    pub(super) fn relation_referenced_at(
+        &mut self,
+        path: &[Ident],
+        place: usize,
+    ) -> SqlResult<(Arc<Relation>, Vec<String>)> {
         let written: Vec<_> = path.iter().map(|part| part.value.clone()).collect();
         if let Some(view) = self.view.as_ref().and_then(|expanded| expanded.stored_query()) {
             let reference = view.references.iter().find(|reference| reference.written == written);
@@ -137,7 +146,6 @@ impl<'a> Binder<'a> {
         }
         let relation = self.relation(path)?;
         let columns: Vec<String> = relation.columns.iter().map(|column| column.name.clone()).collect();
-        let place = position(&path[0]);
         match self.references.iter_mut().find(|known| known.relation == relation.id && known.written == written) {
             Some(known) => known.places.extend(Some(place).filter(|place| !known.places.contains(place))),
             None => {

@@ -7,7 +7,7 @@ use sqlparser::tokenizer::Token;
 
 use super::dialect::is_reserved;
 use super::secrets::hide_secrets;
-use super::spelling::{Edit, Spelling, quote_name, quote_names, quote_path, splice};
+use super::spelling::{Edit, Spelling, quote_name, quote_names, quote_path, quote_text, splice};
 use super::trigger_text;
 use crate::catalog::{Catalog, Definition, Kind, Reference};
 
@@ -62,6 +62,13 @@ impl Definition {
 
 /// What replaces the name that starts at a token, with its alias, unless it still means the same.
 fn respelled(spelling: &Spelling, start: usize, reference: &Reference, now: &Definition) -> Option<Edit> {
+    if spelling.name(start) != reference.written[0] {
+        // The argument of changes() names it, and no alias can give it its old columns.
+        let is_lone_string =
+            matches!(spelling.token(start), Token::SingleQuotedString(_)) && spelling.token(start + 1) == &Token::Comma;
+        return (is_lone_string && now.name != reference.name)
+            .then(|| (spelling.bytes(start..start + 1), quote_text(&quote_path(&now.name))));
+    }
     let present: Vec<&String> = now.columns.iter().map(|column| &column.name).collect();
     let (kept, added) = present.split_at(reference.columns.len().min(present.len()));
     let is_used = |name: &str| (0..spelling.len()).any(|index| spelling.name(index) == name);
@@ -73,14 +80,26 @@ fn respelled(spelling: &Spelling, start: usize, reference: &Reference, now: &Def
     });
     let is_whole = spelling.word(start - 1) == "table" && !is_argument(spelling, start - 1);
     let is_sink_input = spelling.query_start() == spelling.len();
-    let takes_all = has_star || is_whole || is_sink_input || is_used("natural");
+    let path = spelling.path(start);
+    let own = alias(spelling, path.end).unwrap_or(path.end - 1);
+    let is_whole_row = (0..spelling.len()).any(|index| {
+        !path.contains(&index)
+            && index != own
+            && spelling.name(index) == spelling.name(own)
+            && spelling.token(index + 1) != &Token::Period
+            && !reference
+                .places
+                .iter()
+                .any(|&place| spelling.at(place).is_some_and(|other| spelling.path(other).contains(&index)))
+    });
+    let takes_all = has_star || is_whole_row || is_whole || is_sink_input || is_used("natural");
     let is_wider = !added.is_empty() && (takes_all || added.iter().any(|name| is_used(name)));
     let renamed = kept.iter().zip(&reference.columns).rposition(|(now, then)| *now != then).map_or(0, |last| last + 1);
     if now.name == reference.name && !is_wider && renamed == 0 {
         return None;
     }
 
-    let (path, source) = (spelling.path(start), quote_path(&now.name));
+    let source = quote_path(&now.name);
     let shown = |(now, then): (&&String, &String)| match *now == then {
         true => quote_name(now),
         false => format!("{} AS {}", quote_name(now), quote_name(then)),
@@ -100,7 +119,7 @@ fn respelled(spelling: &Spelling, start: usize, reference: &Reference, now: &Def
     let first = start - usize::from(spelling.word(start - 1) == "table");
     if is_argument(spelling, first) {
         return Some(match is_reshaped {
-            true => (spelling.bytes(first..path.end), format!("({subquery})")),
+            true => (spelling.bytes(path), format!("({subquery})")),
             false => (spelling.bytes(path), source),
         });
     }

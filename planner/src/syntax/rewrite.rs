@@ -19,7 +19,10 @@ impl Definition {
             let elements = spelling.parenthesized(written.end);
             let qualifies =
                 |index: &usize| spelling.name(*index) == self.name.name && spelling.token(index + 1) == &Token::Period;
-            let mut edits = vec![(spelling.bytes(written), quote_path(&renamed.name))];
+            // A trigger is in the schema of its relation.
+            let name =
+                if self.trigger().is_some() { quote_name(&renamed.name.name) } else { quote_path(&renamed.name) };
+            let mut edits = vec![(spelling.bytes(written), name)];
             let qualifier = quote_name(&renamed.name.name);
             edits.extend(elements.filter(qualifies).map(|index| (spelling.bytes(index..index + 1), qualifier.clone())));
             renamed.edit(edits);

@@ -175,6 +175,11 @@ pub fn rules(table: &Relation) -> &Table {
     rules
 }
 
+/// A table's expressions keep the time zone of its creation.
+pub fn own_env(table: &Relation) -> SqlResult<Env> {
+    Ok(Env::new(Zone::parse(&rules(table).time_zone)?, 0))
+}
+
 /// Splits rows into the accepted and the rejected. `earlier` is how many the statement offered before these.
 fn judge(
     table: &Relation,
@@ -183,7 +188,7 @@ fn judge(
     watermark: &mut Option<i64>,
     earlier: Option<usize>,
 ) -> SqlResult<(Changes, Vec<Rejected>)> {
-    let env = Env::new(Zone::parse(&rules(table).time_zone)?, 0);
+    let env = own_env(table)?;
     let refusals = EventTime::new(rule, &env)?.judge(rows.columns(), rows.len(), watermark, machine_clock());
     let (mut keep, mut rejected) = (vec![true; rows.len()], Vec::new());
     for Refusal { row, reason, detail } in refusals {

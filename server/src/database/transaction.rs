@@ -171,6 +171,11 @@ impl Transaction {
         Ok(accepted)
     }
 
+    /// A table's watermark after the rows staged so far.
+    pub(super) fn watermark(&self, table: RelationId) -> SqlResult<Option<i64>> {
+        Ok(self.writes.get(&table).and_then(|staged| staged.watermark).max(self.snapshot.table(table)?.watermark))
+    }
+
     /// Stages all its changes to a table that is not append-only. The caller has made sure that they fit its
     /// rows and keys, by reads that the commit checks.
     pub(super) fn stage_checked(&mut self, table: RelationId, changes: &[Changes]) -> SqlResult<()> {

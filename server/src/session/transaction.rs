@@ -180,7 +180,7 @@ pub(super) fn outside_block(command: &str) -> SqlError {
 }
 
 pub(super) fn warn_that_ddl_stays(context: &Context) {
-    let report = SqlError::new(SqlState::Warning, "CREATE and DROP statements were not rolled back")
+    let report = SqlError::new(SqlState::Warning, "CREATE, ALTER and DROP statements were not rolled back")
         .detail("They take effect at once, also inside a transaction.");
     context.notify(Notice::warning(report));
 }

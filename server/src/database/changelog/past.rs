@@ -39,7 +39,11 @@ impl Snapshot {
         }
         let message = format!("epoch {epoch} has left the history of {relation}; the oldest kept is {oldest}");
         Err(SqlError::new(SqlState::SnapshotTooOld, message)
-            .hint("Start again from the present contents. The options history and history_size set how much is kept."))
+            .detail(
+                "The options history and history_size set how much is kept, \
+                 and replacing a view with other columns starts it again.",
+            )
+            .hint("Start again from the present contents."))
     }
 
     pub(super) fn check_reached(&self, epoch: Epoch) -> SqlResult<()> {

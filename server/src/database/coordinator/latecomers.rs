@@ -127,12 +127,27 @@ impl Coordinator {
     ) -> SqlResult<Option<BackfillRecord>> {
         self.dataflows.latecomers.get(id)?;
         self.head.check_failures(self.dataflows.dependencies(id))?;
+        self.feed_all_missed(id, contents)?;
         let latecomer = self.dataflows.latecomers.get(id)?;
-        for (_, inputs) in latecomer.missed.drain(..) {
-            contents.absorb(self.engine.catch_up(id, inputs, latecomer.times.clone()))?;
-        }
         contents.absorb(self.engine.catch_up(id, Vec::new(), self.head.times(latecomer.watched.clone())))?;
         Ok(latecomer.is_logged.then_some(BackfillRecord::End(id)))
+    }
+
+    /// Starts the delays of a view's replacement long ago, so that they are over when it finishes catching up.
+    /// Otherwise all that the old view has emitted would be retracted for the length of a delay.
+    pub(super) fn backdate_delays(&mut self, id: RelationId, contents: &mut Contents) -> SqlResult<()> {
+        self.feed_all_missed(id, contents)?;
+        let times = &mut self.dataflows.latecomers.get(id)?.times;
+        if times.clock == Times::STILL {
+            times.clock = 0;
+            contents.absorb(self.engine.catch_up(id, Vec::new(), times.clone()))?;
+        }
+        Ok(())
+    }
+
+    fn feed_all_missed(&mut self, id: RelationId, contents: &mut Contents) -> SqlResult<()> {
+        let Latecomer { missed, times, .. } = self.dataflows.latecomers.get(id)?;
+        missed.drain(..).try_for_each(|(_, inputs)| contents.absorb(self.engine.catch_up(id, inputs, times.clone())))
     }
 
     /// A view may have been replaced since the plan was made.

@@ -35,6 +35,7 @@ impl Coordinator {
             // What is built on a view that has failed no longer agrees with its rows.
             self.head.check_failures(&[old.id])?;
         }
+        self.backdate_delays(dataflow, &mut contents)?;
         let backfill = self.finish_catching_up(dataflow, &mut contents)?;
         let visible = self.visible_difference(old, &new, &mut contents);
         let breach = Breach::new(&self.head.catalog, old, &new, visible.as_ref());

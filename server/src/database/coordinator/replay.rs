@@ -133,6 +133,7 @@ impl Coordinator {
         };
         let (plan, _) = stored_plan(relation)?;
         let mut contents = Contents::new(plan);
+        let is_replacement = self.head.catalog.get(relation.id).is_some();
         let mut catch_up = || {
             plan.scans().try_for_each(|scan| await_peer(&origin, scan.relation, &self.files))?;
             let feeder = Feeder::new(plan, &origin, &self.files, &self.engine.pool())?;
@@ -142,6 +143,9 @@ impl Coordinator {
                 let (outcome, taken) = self.catch_up(dataflow, inputs, times)?;
                 contents.absorb(outcome).map(|()| taken)
             })?;
+            if is_replacement {
+                self.backdate_delays(dataflow, &mut contents)?;
+            }
             self.finish_catching_up(dataflow, &mut contents)
         };
         let failure = catch_up().err();

@@ -2,6 +2,7 @@
 
 use arrow::array::{Array, AsArray};
 use hashbrown::HashSet;
+use millrace_connectors::{EventTime, machine_clock};
 use millrace_incremental::Changes;
 use millrace_planner::catalog::Relation;
 use millrace_planner::statement::{ConflictUpdate, OnConflict};
@@ -10,6 +11,7 @@ use millrace_scalar::{SqlError, SqlResult, SqlState};
 
 use super::constraints::Constraints;
 use super::{evaluate, evaluate_all};
+use crate::database::staged::{own_env, rules};
 use crate::database::{Context, Matches, Transaction};
 
 /// A key on which rows conflict.
@@ -79,17 +81,27 @@ impl<'a> Arbiter<'a> {
                 .for_each(|&row| conflicts[row as usize] = true);
             values.push(key.values(proposed));
         }
-        let mut fresh = Vec::new();
-        for row in (0..proposed.len()).filter(|&row| !conflicts[row]) {
-            let is_taken = |(key, values): (&Key, &Vec<Option<Vec<u8>>>)| {
-                values[row].as_ref().is_some_and(|value| key.written.contains(value))
-            };
-            if !self.keys.iter().zip(&values).any(is_taken) {
-                self.keys.iter_mut().zip(&mut values).for_each(|(key, values)| key.written.extend(values[row].take()));
+        let mut choose = |is_accepted: &mut dyn FnMut(usize) -> bool| {
+            let mut fresh = Vec::new();
+            for row in (0..proposed.len()).filter(|&row| !conflicts[row]) {
+                let is_taken = |(key, values): (&Key, &Vec<Option<Vec<u8>>>)| {
+                    values[row].as_ref().is_some_and(|value| key.written.contains(value))
+                };
+                if self.keys.iter().zip(&values).any(is_taken) {
+                    continue;
+                }
                 fresh.push(row as u32);
+                // A row that staging will reject for its event time leaves its keys to the rows after it.
+                if is_accepted(row) {
+                    let keys = self.keys.iter_mut().zip(&mut values);
+                    keys.for_each(|(key, values)| key.written.extend(values[row].take()));
+                }
             }
-        }
-        Ok(proposed.take(fresh))
+            proposed.take(fresh)
+        };
+        let Some(rule) = &rules(self.table).watermark else { return Ok(choose(&mut |_| true)) };
+        let (time, watermark) = (EventTime::new(rule, &own_env(self.table)?)?, transaction.watermark(self.table.id)?);
+        Ok(time.judge_chosen(proposed, watermark, machine_clock(), choose))
     }
 
     fn upsert(
