@@ -40,6 +40,21 @@ fn timers_lookups_and_open_windows_survive_with_or_without_a_checkpoint() {
 }
 
 #[test]
+fn a_delayed_view_that_was_replaced_has_its_rows_after_a_restart() {
+    let mut server = Server::start_with(2, &["--clock", "manual", "--checkpoint-interval", "1h"]);
+    let view = "MATERIALIZED VIEW delayed AS SELECT sum(n) FROM t EMIT AFTER DELAY INTERVAL '1 minute'";
+    let mut client = server.connect();
+    client.run("CREATE TABLE t (n int); INSERT INTO t VALUES (1)");
+    client.run(&format!("CREATE {view}; CREATE OR REPLACE {view}"));
+    client.run("INSERT INTO t VALUES (2)");
+    let changes = client.lines("SELECT * FROM changes('delayed', 0)");
+    server.restart(3);
+    let mut client = server.connect();
+    assert_eq!(client.lines("TABLE delayed"), ["1"]);
+    assert_eq!(client.lines("SELECT * FROM changes('delayed', 0)"), changes);
+}
+
+#[test]
 fn the_machines_clock_fires_timers_and_checkpoints_unasked() {
     let server = Server::start_with(1, &["--checkpoint-interval", "50ms"]);
     let mut client = server.connect();
