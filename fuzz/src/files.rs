@@ -41,6 +41,8 @@ pub fn records(input: &[u8]) {
 pub fn json(input: &[u8]) {
     for line in input.split(|byte| b"\n\r".contains(byte)) {
         let text = str::from_utf8(line).unwrap_or("?");
+        // A source also takes a line that was cut from an array.
+        let text = text.trim_end_matches([' ', '\t']).strip_suffix(',').unwrap_or(text);
         let is_valid = serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok();
         let value = serde_json::from_str::<Value>(text).ok();
         // They differ on deep nesting, half a surrogate and U+0000.
