@@ -80,18 +80,7 @@ fn respelled(spelling: &Spelling, start: usize, reference: &Reference, now: &Def
     });
     let is_whole = spelling.word(start - 1) == "table" && !is_argument(spelling, start - 1);
     let is_sink_input = spelling.query_start() == spelling.len();
-    let path = spelling.path(start);
-    let own = alias(spelling, path.end).unwrap_or(path.end - 1);
-    let is_whole_row = (0..spelling.len()).any(|index| {
-        !path.contains(&index)
-            && index != own
-            && spelling.name(index) == spelling.name(own)
-            && spelling.token(index + 1) != &Token::Period
-            && !reference
-                .places
-                .iter()
-                .any(|&place| spelling.at(place).is_some_and(|other| spelling.path(other).contains(&index)))
-    });
+    let is_whole_row = names_whole_row(spelling, start, reference);
     let takes_all = has_star || is_whole_row || is_whole || is_sink_input || is_used("natural");
     let is_wider = !added.is_empty() && (takes_all || added.iter().any(|name| is_used(name)));
     let renamed = kept.iter().zip(&reference.columns).rposition(|(now, then)| *now != then).map_or(0, |last| last + 1);
@@ -99,7 +88,7 @@ fn respelled(spelling: &Spelling, start: usize, reference: &Reference, now: &Def
         return None;
     }
 
-    let source = quote_path(&now.name);
+    let (path, source) = (spelling.path(start), quote_path(&now.name));
     let shown = |(now, then): (&&String, &String)| match *now == then {
         true => quote_name(now),
         false => format!("{} AS {}", quote_name(now), quote_name(then)),
@@ -147,6 +136,16 @@ fn respelled(spelling: &Spelling, start: usize, reference: &Reference, now: &Def
         text = format!("{text} ({})", quote_names(&names));
     }
     Some((spelling.bytes(start..list.end), text))
+}
+
+/// Whether the relation that is named at a token also stands somewhere for its whole row, as in `to_jsonb(t)`.
+fn names_whole_row(spelling: &Spelling, start: usize, reference: &Reference) -> bool {
+    let end = spelling.path(start).end;
+    let own = alias(spelling, end).unwrap_or(end - 1);
+    let starts = reference.places.iter().filter_map(|&place| spelling.at(place));
+    let definitions: Vec<usize> = starts.flat_map(|start| spelling.path(start)).chain([own]).collect();
+    let is_bare = |index| spelling.name(index) == spelling.name(own) && spelling.token(index + 1) != &Token::Period;
+    (0..spelling.len()).any(|index| is_bare(index) && !definitions.contains(&index))
 }
 
 /// Whether the token is the first argument of a function in `FROM`, such as `TUMBLE`.
