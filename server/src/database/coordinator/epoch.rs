@@ -1,12 +1,10 @@
 //! One epoch: the waiting commits and a slice of each source, logged and then run through the dataflows.
 
 use std::collections::BTreeMap;
-use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::thread;
 
+use millrace_incremental::Input;
 use millrace_incremental::plan::RelationId;
-use millrace_incremental::{Input, Weight};
 use millrace_planner::catalog::Relation;
 use millrace_scalar::SqlResult;
 use millrace_storage::{Conflict, Overlay, RowSet};
@@ -17,9 +15,6 @@ use crate::database::reads::Reads;
 use crate::database::record::{Record, TableRecord, keep_newest};
 use crate::database::staged::Staged;
 use crate::database::triggers::Firing;
-
-/// So many new rows are decoded for the dataflows on a second thread, while their history is written.
-const BULK_ROWS: Weight = 100_000;
 
 pub struct Commit {
     pub writes: BTreeMap<RelationId, Staged>,
@@ -153,19 +148,8 @@ impl Coordinator {
     /// Sets the rows of a table or a stored source. Gives their changes as input, if a dataflow reads it.
     pub(super) fn store_table(&mut self, table: RelationId, rows: RowSet, changes: &RowSet) -> Option<Input> {
         self.head.rows.insert(table, Arc::new(rows));
-        let wanted = self.dataflows.wanted(table).map(<[bool]>::to_vec);
-        let decode = || {
-            let rows = Overlay::from(changes.clone()).scan(wanted.as_ref()?, None);
-            Some(Input { relation: table, changes: rows.collect() })
-        };
-        thread::scope(|scope| {
-            let is_bulk = wanted.is_some() && changes.total() >= BULK_ROWS;
-            let helper = is_bulk.then(|| thread::Builder::new().name("decode".to_owned()).spawn_scoped(scope, decode));
-            self.deliver(table, changes);
-            match helper {
-                Some(Ok(helper)) => helper.join().unwrap_or_else(|panic| resume_unwind(panic)),
-                Some(Err(_)) | None => decode(),
-            }
-        })
+        self.deliver(table, changes);
+        let wanted = self.dataflows.wanted(table)?;
+        Some(Input { relation: table, changes: Overlay::from(changes.clone()).scan(wanted, None).collect() })
     }
 }
